@@ -18,7 +18,7 @@ for (const name of [
   'LICENSE',
   'NOTICE',
 ]) {
-  cpSync(`node_modules/swagger-ui-dist/${name}`, `dist/openapi/page/${name}`);
+  cpSync(`node_modules/swagger-ui-dist/${name}`, `dist/service/platform/openapi/page/${name}`);
 }
 
 for (const file of await filesIn('src')) {

@@ -1,5 +1,5 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { readSettings, type Settings } from '../service/settings.js';
+import { readSettings, type Settings } from '../service/platform/settings.js';
 import { DEV_DATABASE, DEV_FOLDER, socketPathFor, socketUrl } from './local-mysql/address.js';
 
 /** Without DATABASE_URL, an operator's command works on the `onceover dev` that runs in this folder, and says so. */

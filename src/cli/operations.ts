@@ -1,12 +1,12 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { AccountsService } from '../accounts/accounts.service.js';
-import { ApiKeysService } from '../accounts/api-keys.service.js';
-import { Auditor } from '../audit/auditor.js';
-import { BillingService } from '../billing/billing.service.js';
-import { LedgerReader } from '../billing/ledger-reader.js';
+import { AccountsService } from '../service/accounts/accounts.service.js';
+import { ApiKeysService } from '../service/accounts/api-keys.service.js';
+import { Auditor } from '../service/admin/audit/auditor.js';
+import { BillingService } from '../service/billing/billing.service.js';
+import { LedgerReader } from '../service/billing/ledger-reader.js';
 import { IdempotencyService, ResultCache } from '../index.js';
-import { migrateService } from '../service/schema.js';
+import { migrateService } from '../service/platform/schema.js';
 import { StorageModule } from '../service/storage.module.js';
 import { commandSettings } from './command-settings.js';
 

@@ -1,24 +1,24 @@
 import type { DataSource } from 'typeorm';
-import { Sealer } from '../encryption/sealer.js';
-import { Database, type Log } from '../mysql/database.js';
-import { migrate } from '../mysql/migrate.js';
-import { Periodic } from '../mysql/periodic.js';
-import { sql } from '../mysql/sql.js';
-import { sweep, SWEEP_INTERVAL_MS } from '../mysql/sweep.js';
-import { ResultCache } from '../result-cache/result-cache.js';
-import { Events } from './lifecycle/events.js';
-import { Leases } from './lifecycle/leases.js';
-import { Lifecycle } from './lifecycle/lifecycle.js';
-import { PendingWork } from './lifecycle/pending-work.js';
-import { RecordCodec } from './lifecycle/record-codec.js';
-import { loadTransformer } from './lifecycle/serialized-form.js';
-import { StepValues } from './lifecycle/step-value.js';
+import { Sealer } from '../shared/encryption/sealer.js';
+import { Database, type Log } from '../shared/mysql/database.js';
+import { migrate } from '../shared/mysql/migrate.js';
+import { Periodic } from '../shared/mysql/periodic.js';
+import { sql } from '../shared/mysql/sql.js';
+import { sweep, SWEEP_INTERVAL_MS } from '../shared/mysql/sweep.js';
+import { ResultCache } from './result-cache/result-cache.js';
+import { Events } from './core/events.js';
+import { Leases } from './core/leases.js';
+import { Lifecycle } from './core/lifecycle.js';
+import { PendingWork } from './core/pending-work.js';
+import { RecordCodec } from './codec/record-codec.js';
+import { loadTransformer } from './internals/serialized-form.js';
+import { StepValues } from './codec/step-value.js';
 import type { Settings } from './options.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
 import { ClaimStore } from './store/claim-store.js';
 import { KeyTable } from './store/key-table.js';
-import { UnrecordedExecution } from './unrecorded-execution.js';
+import { UnrecordedExecution } from './core/unrecorded-execution.js';
 
 /** Everything of the library that talks to MySQL, put together and taken down in one place. */
 export class Engine {

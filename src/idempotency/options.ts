@@ -1,5 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
-import type { EncryptionKey } from '../encryption/sealer.js';
+import type { EncryptionKey } from '../shared/encryption/sealer.js';
 
 /** The platform's request, with whatever guards and middleware have added to it, or a message's data. */
 // oxlint-disable-next-line typescript/no-explicit-any

@@ -1,6 +1,6 @@
 import type { EntitySchema } from 'typeorm';
-import type { MigrationClass } from '../mysql/migrate.js';
-import { resultCacheEntity, resultCacheMigrations } from '../result-cache/result-cache.schema.js';
+import type { MigrationClass } from '../shared/mysql/migrate.js';
+import { resultCacheEntity, resultCacheMigrations } from './result-cache/result-cache.schema.js';
 import { checkOptions, DEFAULT_TABLE_PREFIX } from './options.js';
 import { keyEntity, keyMigrations } from './store/key.schema.js';
 

@@ -1,14 +1,14 @@
 import { Module, type DynamicModule } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
-import { ErrorFilter } from '../api/error.filter.js';
-import { OPERATOR_TOKEN } from '../api/operator.guard.js';
-import type { Catalog } from '../catalog/index.js';
-import { ConsoleModule } from '../console/console.module.js';
-import { MetricsModule } from '../observability/metrics.module.js';
-import { OpenApiController } from '../openapi/openapi.controller.js';
-import { VerificationModule } from '../verification/verification.module.js';
-import { HealthController } from './health.controller.js';
-import type { Settings } from './settings.js';
+import { ErrorFilter } from './platform/api/error.filter.js';
+import { OPERATOR_TOKEN } from './platform/api/operator.guard.js';
+import type { Catalog } from './catalog/index.js';
+import { ConsoleModule } from './admin/console/console.module.js';
+import { MetricsModule } from './platform/observability/metrics.module.js';
+import { OpenApiController } from './platform/openapi/openapi.controller.js';
+import { VerificationModule } from './verification/verification.module.js';
+import { HealthController } from './platform/health.controller.js';
+import type { Settings } from './platform/settings.js';
 import { StorageModule } from './storage.module.js';
 
 @Module({})

@@ -1,15 +1,15 @@
 import { Logger, Module, type DynamicModule, type OnApplicationShutdown } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource } from 'typeorm';
-import { AccountsModule } from '../accounts/accounts.module.js';
-import type { AuthenticatedRequest } from '../accounts/api-key.guard.js';
-import { Auditor } from '../audit/auditor.js';
-import { BillingModule } from '../billing/billing.module.js';
-import { RETENTION_MS } from '../billing/billing.service.js';
+import { AccountsModule } from './accounts/accounts.module.js';
+import type { AuthenticatedRequest } from './accounts/api-key.guard.js';
+import { Auditor } from './admin/audit/auditor.js';
+import { BillingModule } from './billing/billing.module.js';
+import { RETENTION_MS } from './billing/billing.service.js';
 import { IdempotencyModule } from '../index.js';
-import { Database } from '../mysql/database.js';
-import { dataSourceOptions } from './schema.js';
-import type { Settings } from './settings.js';
+import { Database } from '../shared/mysql/database.js';
+import { dataSourceOptions } from './platform/schema.js';
+import type { Settings } from './platform/settings.js';
 
 /** All of the service that needs only MySQL. Commands run on this alone, without a catalogue. */
 @Module({})

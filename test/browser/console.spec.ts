@@ -1,5 +1,5 @@
 import type { Browser, BrowserContextOptions } from 'playwright-core';
-import { BillingService } from '../../src/billing/billing.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { IdempotencyService } from '../../src/index.js';
 import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
 import { launchChromium, openTab, type Tab } from './chromium.js';

@@ -1,5 +1,5 @@
 // Takes docs/console.png: node scripts/run.js test/browser/screenshot.ts [FILE] [light|dark] [WIDTH]
-import { ReplayCounter } from '../../src/console/replay-counter.js';
+import { ReplayCounter } from '../../src/service/admin/console/replay-counter.js';
 import { TOKEN } from '../support/console.js';
 import { createDatabase, startMysql } from '../support/mysql.js';
 import { httpProduct, productsFile, startService } from '../support/service.js';

@@ -1,9 +1,9 @@
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { BillingService } from '../../src/billing/billing.service.js';
-import { parseMoney } from '../../src/billing/money.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
+import { parseMoney } from '../../src/service/billing/money.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
-import { eraseIdentifier } from '../../src/verification/erase.js';
+import { eraseIdentifier } from '../../src/service/verification/erase.js';
 import { benchBulk } from '../bench/bulk.js';
 import { gate, startFixture } from '../client/service-fixture.js';
 import { ended, startBulk, UNATTENDED } from './command.js';

@@ -1,5 +1,5 @@
-import { Caller } from '../../src/bulk/caller.js';
-import { Pacer } from '../../src/bulk/pacer.js';
+import { Caller } from '../../src/cli/bulk/caller.js';
+import { Pacer } from '../../src/cli/bulk/pacer.js';
 import { OnceoverClient } from '../../src/client/index.js';
 import { answer, refuse, startScriptedServer } from '../client/scripted-server.js';
 

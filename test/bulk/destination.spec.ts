@@ -2,7 +2,7 @@ import { appendFileSync, linkSync, lstatSync, readdirSync, readFileSync, statSyn
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
-import { Destination } from '../../src/bulk/destination.js';
+import { Destination } from '../../src/cli/bulk/destination.js';
 import { saveInput } from './files.js';
 
 let folder, file, out;

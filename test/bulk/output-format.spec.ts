@@ -1,4 +1,4 @@
-import { asText, OutputFormat } from '../../src/bulk/output-format.js';
+import { asText, OutputFormat } from '../../src/cli/bulk/output-format.js';
 
 test.each([
   '=1+1',

@@ -1,6 +1,6 @@
-import { findLayout } from '../../src/bulk/layout.js';
-import { readRows } from '../../src/bulk/rows.js';
-import { openTextFile } from '../../src/bulk/text-file.js';
+import { findLayout } from '../../src/cli/bulk/layout.js';
+import { readRows } from '../../src/cli/bulk/rows.js';
+import { openTextFile } from '../../src/cli/bulk/text-file.js';
 import { saveInput } from './files.js';
 
 async function read(content, { encoding, kind = 'phone' }: { encoding?: string; kind?: string } = {}) {

@@ -1,6 +1,6 @@
 import { getEventListeners } from 'node:events';
 import { inspect } from 'node:util';
-import { poolFetch } from '../../src/bulk/pool-fetch.js';
+import { poolFetch } from '../../src/cli/bulk/pool-fetch.js';
 import { IdempotentClient, OnceoverClient, OnceoverError } from '../../src/client/index.js';
 import { answer, cut, hang, refuse, startScriptedServer } from './scripted-server.js';
 

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { Auditor } from '../../src/audit/auditor.js';
+import { Auditor } from '../../src/service/admin/audit/auditor.js';
 import { IdempotencyService } from '../../src/index.js';
 import { onceover } from '../support/process.js';
 import { startService } from '../support/service.js';

@@ -1,5 +1,5 @@
-import { AccountsService } from '../../src/accounts/accounts.service.js';
-import { BillingService } from '../../src/billing/billing.service.js';
+import { AccountsService } from '../../src/service/accounts/accounts.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eventually } from '../support/library-app.js';
 import { apiCaller } from '../support/service.js';
 import { order, useService } from './harness.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ReplayCounter } from '../../src/console/replay-counter.js';
+import { ReplayCounter } from '../../src/service/admin/console/replay-counter.js';
 import { send } from '../support/http.js';
 import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
 import { apiCaller } from '../support/service.js';

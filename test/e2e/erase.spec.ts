@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
-import { eraseIdentifier, storedForms } from '../../src/verification/erase.js';
+import { eraseIdentifier, storedForms } from '../../src/service/verification/erase.js';
 import { eventually } from '../support/library-app.js';
 import { onceover } from '../support/process.js';
 import { httpProduct } from '../support/service.js';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach } from '@jest/globals';
-import { Auditor } from '../../src/audit/auditor.js';
+import { Auditor } from '../../src/service/admin/audit/auditor.js';
 import { createDatabase, type TestDatabase } from '../support/mysql.js';
 import { onceover } from '../support/process.js';
 import { apiCaller, httpProduct, productsFile, startService, type TestService } from '../support/service.js';

@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { BillingService } from '../../src/billing/billing.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { useService } from './harness.js';
 
 const ORDER = { identifier: 'known', products: ['a'] };

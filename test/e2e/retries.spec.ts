@@ -1,4 +1,4 @@
-import { BillingService } from '../../src/billing/billing.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { send } from '../support/http.js';
 import { eventually } from '../support/library-app.js';
 import { order, useService } from './harness.js';

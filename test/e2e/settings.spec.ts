@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { readSettings } from '../../src/service/settings.js';
+import { readSettings } from '../../src/service/platform/settings.js';
 import { onceover } from '../support/process.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { order, useService } from './harness.js';

@@ -1,5 +1,5 @@
 import { parse } from 'csv-parse/sync';
-import { BillingService } from '../../src/billing/billing.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { order, useService } from './harness.js';
 
 const world = useService();

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { migrateService } from '../../src/service/schema.js';
-import { readSettings } from '../../src/service/settings.js';
+import { migrateService } from '../../src/service/platform/schema.js';
+import { readSettings } from '../../src/service/platform/settings.js';
 import { scratchFolder } from '../support/build.js';
 import { createDatabase, startMysql } from '../support/mysql.js';
 import { freePort } from '../support/ports.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BillingService } from '../../src/billing/billing.service.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eventually } from '../support/library-app.js';
 import { freePort } from '../support/ports.js';
 import { httpProduct } from '../support/service.js';

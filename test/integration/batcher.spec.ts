@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { Batcher, type BatcherOptions } from '../../src/mysql/batcher.js';
-import { DatabaseUnavailableError } from '../../src/mysql/errors.js';
+import { Batcher, type BatcherOptions } from '../../src/shared/mysql/batcher.js';
+import { DatabaseUnavailableError } from '../../src/shared/mysql/errors.js';
 import { gate } from '../faults/wait.js';
 import { range } from './engines.js';
 

@@ -1,4 +1,4 @@
-import { Attempt } from '../../src/idempotency/lifecycle/attempt.js';
+import { Attempt } from '../../src/idempotency/core/attempt.js';
 import type { Mishap, Write } from '../faults/proxy.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder, type Asking, type Instance } from './engines.js';

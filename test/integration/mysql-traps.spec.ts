@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createConnection } from 'mysql2/promise';
 import { DataSource } from 'typeorm';
-import { ApiKey } from '../../src/accounts/api-key.entity.js';
-import { sql } from '../../src/mysql/sql.js';
-import { sweep } from '../../src/mysql/sweep.js';
-import { dataSourceOptions, migrateService } from '../../src/service/schema.js';
+import { ApiKey } from '../../src/service/accounts/api-key.entity.js';
+import { sql } from '../../src/shared/mysql/sql.js';
+import { sweep } from '../../src/shared/mysql/sweep.js';
+import { dataSourceOptions, migrateService } from '../../src/service/platform/schema.js';
 import { finish, openSite, range } from './engines.js';
 
 test('keys and scopes that a collation would merge are separate records', async () => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Attempt } from '../../src/idempotency/lifecycle/attempt.js';
+import type { Attempt } from '../../src/idempotency/core/attempt.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder, range, type Instance } from './engines.js';
 

@@ -1,6 +1,6 @@
 import { DataSource } from 'typeorm';
 import { idempotencyMigrations } from '../../src/index.js';
-import { dataSourceOptions, migrateService } from '../../src/service/schema.js';
+import { dataSourceOptions, migrateService } from '../../src/service/platform/schema.js';
 import { finish, openSite, range } from './engines.js';
 
 test('instances that boot together run each migration once', async () => {

@@ -27,7 +27,7 @@ import { jest } from '@jest/globals';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
 import { lastValueFrom, map, of, throwError, toArray } from 'rxjs';
-import { keyOfMessage } from '../../src/idempotency/rpc/message.js';
+import { keyOfMessage } from '../../src/idempotency/transports/rpc/message.js';
 import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../src/index.js';
 import { appModule, eventually, newKey, Order, useDatabase, useProbe } from '../support/library-app.js';
 import { schemaPipe } from './schema-pipe.js';

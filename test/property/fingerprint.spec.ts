@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
-import { fingerprint } from '../../src/idempotency/lifecycle/fingerprint.js';
+import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
 import { seed } from './seed.js';
 
 const options = { seed, numRuns: 1000 };

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Attempt } from '../../src/idempotency/lifecycle/attempt.js';
+import { Attempt } from '../../src/idempotency/core/attempt.js';
 import { finish, openSite, placeOrder, type Instance, type Site } from '../integration/engines.js';
 import { seed } from './seed.js';
 

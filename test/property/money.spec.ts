@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { formatMoney, parseMoney, sumMoney } from '../../src/billing/money.js';
+import { formatMoney, parseMoney, sumMoney } from '../../src/service/billing/money.js';
 import { seed } from './seed.js';
 
 const options = { seed, numRuns: 1000 };

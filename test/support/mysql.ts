@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { createConnection, createPool } from 'mysql2/promise';
 import type { LocalMysql } from '../../src/cli/local-mysql/local-mysql.js';
-import { connectionOptions } from '../../src/mysql/url.js';
+import { connectionOptions } from '../../src/shared/mysql/url.js';
 
 export { startMysql } from './mysql-server.js';
 

@@ -3,8 +3,8 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach } from '@jest/globals';
-import { normalizeIdentifier, type Catalog } from '../../src/catalog/index.js';
-import { loadCatalog, VendorRouter } from '../../src/vendors/index.js';
+import { normalizeIdentifier, type Catalog } from '../../src/service/catalog/index.js';
+import { loadCatalog, VendorRouter } from '../../src/service/vendors/index.js';
 import { startJsonServer, startVendor, type Respond } from './vendor.js';
 
 type Env = Record<string, string>;

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { loadCatalog } from '../../src/vendors/index.js';
+import { loadCatalog } from '../../src/service/vendors/index.js';
 import { catalogFrom, DAY_MS } from '../support/vendor-routing.js';
 
 const ROUTE = { vendor: 'http', url: 'http://127.0.0.1:9000/check', timeout_ms: 5000 };

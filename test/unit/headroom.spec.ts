@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { Headroom } from '../../src/billing/headroom.js';
+import { Headroom } from '../../src/service/billing/headroom.js';
 
 const DEAREST = 1000n;
 const AMPLE = { available: 20_000n * DEAREST, room: 6400 };

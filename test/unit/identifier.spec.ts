@@ -5,7 +5,7 @@ import {
   MAX_IDENTIFIER_LENGTH,
   normalizeIdentifier,
   type IdentifierKind,
-} from '../../src/catalog/index.js';
+} from '../../src/service/catalog/index.js';
 
 type Row = [typed: string, expected: string, country?: string];
 

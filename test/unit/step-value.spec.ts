@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { of } from 'rxjs';
-import { fingerprint } from '../../src/idempotency/lifecycle/fingerprint.js';
-import { StepValues } from '../../src/idempotency/lifecycle/step-value.js';
+import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
+import { StepValues } from '../../src/idempotency/codec/step-value.js';
 
 class Order {
   lines = [];

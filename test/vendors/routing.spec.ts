@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
-import { loadCatalog, VendorRouter, type VendorCall } from '../../src/vendors/index.js';
+import { loadCatalog, VendorRouter, type VendorCall } from '../../src/service/vendors/index.js';
 import type { Respond } from '../support/vendor.js';
 import {
   closeAfterTest,

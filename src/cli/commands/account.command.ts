@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { parseName } from '../../accounts/account-name.js';
-import type { Account } from '../../accounts/account.entity.js';
-import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
-import { CURRENCY, formatMoney, parseMoney, type Micros } from '../../billing/money.js';
+import { parseName } from '../../service/accounts/account-name.js';
+import type { Account } from '../../service/accounts/account.entity.js';
+import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../service/accounts/rate-limit.js';
+import { CURRENCY, formatMoney, parseMoney, type Micros } from '../../service/billing/money.js';
 import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { CommandOptions } from '../../bulk/terminal.js';
+import type { CommandOptions } from '../bulk/terminal.js';
 import { wholeNumber } from '../arguments.js';
 
 const MAX_CONCURRENCY = 512;
@@ -21,7 +21,7 @@ export function registerBulk(program: Command): void {
     .option('-y, --yes', 'do not ask before spending')
     .option('--json', 'print the summary as JSON')
     .action(async (file: string, options: Omit<CommandOptions, 'file'>) => {
-      const { runBulk } = await import('../../bulk/terminal.js');
+      const { runBulk } = await import('../bulk/terminal.js');
       process.exitCode = await runBulk({ ...options, file });
     });
 }

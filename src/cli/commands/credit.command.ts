@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { LedgerReader } from '../../billing/ledger-reader.js';
-import { CURRENCY, formatMoney, parseMoney, sumMoney, type Micros } from '../../billing/money.js';
+import type { LedgerReader } from '../../service/billing/ledger-reader.js';
+import { CURRENCY, formatMoney, parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
 import { ACCOUNT, parsedBy, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';

@@ -4,7 +4,7 @@ import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { INestApplicationContext } from '@nestjs/common';
 import type { Command } from 'commander';
-import { parseMoney } from '../../billing/money.js';
+import { parseMoney } from '../../service/billing/money.js';
 import { DEV_DATABASE, DEV_FOLDER } from '../local-mysql/address.js';
 import type { LocalMysql } from '../local-mysql/local-mysql.js';
 import { untilSignal } from '../until-signal.js';
@@ -29,7 +29,7 @@ export function registerDev(program: Command): void {
 }
 
 async function serveOn(mysql: LocalMysql): Promise<void> {
-  const { readSettings } = await import('../../service/settings.js');
+  const { readSettings } = await import('../../service/platform/settings.js');
   const { serve } = await import('../../service/serve.js');
   const databaseUrl = await mysql.database(DEV_DATABASE);
   const operatorToken =
@@ -76,6 +76,6 @@ async function remembered(path: string, make: () => string | Promise<string>): P
 }
 
 async function createDemoAccount(app: INestApplicationContext): Promise<string> {
-  const { BillingService } = await import('../../billing/billing.service.js');
+  const { BillingService } = await import('../../service/billing/billing.service.js');
   return (await app.get(BillingService).openAccount('demo', parseMoney(DEMO_CREDIT))).apiKey;
 }

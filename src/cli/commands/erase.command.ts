@@ -20,8 +20,8 @@ export function registerErase(program: Command): void {
       '\nIts keys stay spent, and the ledger stays whole. Exits 1 if something may be left.',
     )
     .action(async (typed: string, options: Options) => {
-      const { IDENTIFIER_KINDS } = await import('../../catalog/index.js');
-      const { eraseIdentifier, storedForms } = await import('../../verification/erase.js');
+      const { IDENTIFIER_KINDS } = await import('../../service/catalog/index.js');
+      const { eraseIdentifier, storedForms } = await import('../../service/verification/erase.js');
       const kind = IDENTIFIER_KINDS.find((known) => known === options.kind);
       if (options.kind !== kind) throw new Error(`--kind must be one of ${IDENTIFIER_KINDS.join(', ')}`);
       const forms = storedForms(typed, options.country, kind);

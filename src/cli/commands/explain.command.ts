@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { viewOfKey, type KeyView } from '../../audit/key-view.js';
-import type { EntryView } from '../../billing/ledger-reader.js';
-import { CURRENCY, formatMoney, sumMoney } from '../../billing/money.js';
+import { viewOfKey, type KeyView } from '../../service/admin/audit/key-view.js';
+import type { EntryView } from '../../service/billing/ledger-reader.js';
+import { CURRENCY, formatMoney, sumMoney } from '../../service/billing/money.js';
 import type { KeyDetails, KeyState } from '../../index.js';
 import { ACCOUNT, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
@@ -26,7 +26,7 @@ export function registerExplain(program: Command): void {
     .argument('<idempotency-key>', 'as the caller sent it, without quotes')
     .action(async (name: string, key: string, options: OutputOptions) => {
       const story = await operate(async ({ accounts, idempotency, ledger }) => {
-        const { viewOfEntry } = await import('../../billing/ledger-reader.js');
+        const { viewOfEntry } = await import('../../service/billing/ledger-reader.js');
         const { id } = await accounts.find(name);
         const details = await idempotency.inspect({ scope: id, key });
         const entries = await ledger.ofKey(id, Buffer.from(key));

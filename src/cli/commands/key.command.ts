@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { IssuedKey, KeyInfo } from '../../accounts/api-keys.service.js';
+import type { IssuedKey, KeyInfo } from '../../service/accounts/api-keys.service.js';
 import { ACCOUNT, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';

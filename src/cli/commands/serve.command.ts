@@ -6,7 +6,7 @@ export function registerServe(program: Command): void {
     .command('serve')
     .description('Serve on DATABASE_URL, after bringing its schema up to date')
     .action(async () => {
-      const { readSettings } = await import('../../service/settings.js');
+      const { readSettings } = await import('../../service/platform/settings.js');
       const settings = readSettings(process.env);
       const { serve } = await import('../../service/serve.js');
       const { app, url, log } = await serve(settings);

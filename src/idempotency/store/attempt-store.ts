@@ -1,9 +1,9 @@
 import type { EntityManager } from 'typeorm';
-import { Batcher } from '../../mysql/batcher.js';
-import { SILENCE_LIMIT_S } from '../../mysql/connection.js';
-import { DEADLINE_MS, type Database } from '../../mysql/database.js';
-import { DatabaseUnavailableError } from '../../mysql/errors.js';
-import type { Session } from '../../mysql/session.js';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
+import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
+import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import type { Session } from '../../shared/mysql/session.js';
 import type { KeyTable } from './key-table.js';
 import {
   nameOf,

@@ -1,7 +1,7 @@
-import { Batcher } from '../../mysql/batcher.js';
-import type { Database } from '../../mysql/database.js';
-import { DatabaseUnavailableError } from '../../mysql/errors.js';
-import type { Session } from '../../mysql/session.js';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import type { Database } from '../../shared/mysql/database.js';
+import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import type { Session } from '../../shared/mysql/session.js';
 import type { KeyTable } from './key-table.js';
 import { nameOf, type Claim, type KeyRecord, type RecordKey, type Resumption } from './records.js';
 

@@ -1,6 +1,6 @@
-import type { Session } from '../../mysql/session.js';
-import { caseOf, fromNow, identifier, matchPairs, NOW, sql, type Sql } from '../../mysql/sql.js';
-import type { Sweep } from '../../mysql/sweep.js';
+import type { Session } from '../../shared/mysql/session.js';
+import { caseOf, fromNow, identifier, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { Sweep } from '../../shared/mysql/sweep.js';
 import {
   nameOf,
   type Claim,

@@ -1,5 +1,5 @@
 import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
-import type { MigrationClass } from '../../mysql/migrate.js';
+import type { MigrationClass } from '../../shared/mysql/migrate.js';
 
 export function keyEntity(tablePrefix: string): EntitySchema {
   return new EntitySchema({

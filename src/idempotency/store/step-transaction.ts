@@ -1,11 +1,11 @@
 import type { PoolConnection } from 'mysql2';
 import type { EntityManager, QueryRunner } from 'typeorm';
-import { failOnceRolledBack, hangUp, SILENCE_LIMIT_S } from '../../mysql/connection.js';
-import { DEADLINE_MS, type Database } from '../../mysql/database.js';
-import { withDeadline } from '../../mysql/deadline.js';
-import { classify, DatabaseUnavailableError } from '../../mysql/errors.js';
-import { ManagerSession } from '../../mysql/session.js';
-import { sql } from '../../mysql/sql.js';
+import { failOnceRolledBack, hangUp, SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
+import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
+import { withDeadline } from '../../shared/mysql/deadline.js';
+import { classify, DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { ManagerSession } from '../../shared/mysql/session.js';
+import { sql } from '../../shared/mysql/sql.js';
 import type { KeyTable } from './key-table.js';
 import type { SavedStep } from './records.js';
 

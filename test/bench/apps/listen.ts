@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import type { EntitySchema } from 'typeorm';
-import { connectionOptions } from '../../../src/mysql/url.js';
+import { connectionOptions } from '../../../src/shared/mysql/url.js';
 
 export function typeOrm(entities: EntitySchema[] = []) {
   const options = connectionOptions(process.env.DATABASE_URL!);

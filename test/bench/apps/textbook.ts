@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { ConflictException, Injectable, type CallHandler, type ExecutionContext } from '@nestjs/common';
 import { concatMap, of } from 'rxjs';
 import { DataSource, EntitySchema } from 'typeorm';
-import { isDuplicateKey } from '../../../src/mysql/errors.js';
+import { isDuplicateKey } from '../../../src/shared/mysql/errors.js';
 
 interface TextbookRecord {
   scope: string;

@@ -1,16 +1,16 @@
 // `onceover serve`, with a DEFECT put into it, or set to send itself a SIGNAL when it reaches a POINT.
 import 'reflect-metadata';
 import { writeSync } from 'node:fs';
-import { BillingService } from '../../../src/billing/billing.service.js';
-import { Leases } from '../../../src/idempotency/lifecycle/leases.js';
+import { BillingService } from '../../../src/service/billing/billing.service.js';
+import { Leases } from '../../../src/idempotency/core/leases.js';
 import { AttemptStore } from '../../../src/idempotency/store/attempt-store.js';
 import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
-import type { Database } from '../../../src/mysql/database.js';
-import type { Session } from '../../../src/mysql/session.js';
-import { sql } from '../../../src/mysql/sql.js';
-import { VendorRouter } from '../../../src/vendors/index.js';
+import type { Database } from '../../../src/shared/mysql/database.js';
+import type { Session } from '../../../src/shared/mysql/session.js';
+import { sql } from '../../../src/shared/mysql/sql.js';
+import { VendorRouter } from '../../../src/service/vendors/index.js';
 
 type Method = (...args: unknown[]) => Promise<unknown>;
 

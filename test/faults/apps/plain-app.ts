@@ -10,7 +10,7 @@ import {
   Idempotent,
   type Execution,
 } from '../../../src/index.js';
-import { connectionOptions } from '../../../src/mysql/url.js';
+import { connectionOptions } from '../../../src/shared/mysql/url.js';
 
 const { DATABASE_URL, RECORDER_URL, IDEMPOTENCY_LEASE_MS, SHUTDOWN_HOOKS } = process.env;
 const scope = 'plain';

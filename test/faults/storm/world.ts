@@ -1,5 +1,5 @@
 import type { NetConnectOpts } from 'node:net';
-import { parseMoney } from '../../../src/billing/money.js';
+import { parseMoney } from '../../../src/service/billing/money.js';
 import { createDatabase, type TestDatabase } from '../../support/mysql.js';
 import { startService } from '../../support/service.js';
 import { MysqlProxy } from '../proxy.js';

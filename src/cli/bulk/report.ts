@@ -1,0 +1,62 @@
+import Table from 'cli-table3';
+import { formatMoney, parseMoney } from '../../service/billing/money.js';
+import type { Plan } from './plan.js';
+import type { Summary } from './summary.js';
+
+const count = (value: number) => value.toLocaleString('en-US');
+const rows = (value: number) => `${count(value)} ${value === 1 ? 'row' : 'rows'}`;
+
+/** Text from the file must not move the cursor or change the terminal. */
+const printable = (text: string) => text.replace(/\p{Cc}/gu, ' ');
+
+export function describePlan(plan: Plan): string {
+  const { file, layout, balance, destination, options } = plan;
+  const money = (amount: string) => `${amount} ${balance.currency}`;
+  const column = JSON.stringify(layout.header[layout.column]?.trim());
+  const example = plan.rows > 0 ? `, starting with ${JSON.stringify(plan.firstIdentifier.slice(0, 60))}` : '';
+  return lines(
+    `Input:    ${file.path}, column ${column} (header in row ${layout.headerIndex + 1})`,
+    file.assumed &&
+      '          Not UTF-8, so read as Windows-1252. If it is in another encoding, pass --encoding.',
+    `To check: ${rows(plan.rows)}${example}`,
+    plan.badRows > 0 && `Rejected: ${rows(plan.badRows)}, which the output marks and which cost nothing`,
+    `Products: ${plan.products.map(({ id, price }) => `${id} at ${price}`).join(', ')}`,
+    `Cost:     at most ${money(formatMoney(plan.maxCost))}, with ${money(balance.available)} available`,
+    (destination.resumed || options.retryInconclusive) &&
+      '          What earlier runs paid for is not paid for again.',
+    plan.maxCost > parseMoney(balance.available) &&
+      '          If funds run out, the job stops and can be resumed.',
+  );
+}
+
+export function describeSummary(summary: Summary): string {
+  const table = new Table({
+    head: ['Product', 'Valid', 'Invalid', 'Risky', 'Unknown', 'Failed'],
+    colAligns: ['left', 'right', 'right', 'right', 'right', 'right'],
+    style: { head: [], border: [], compact: true },
+  });
+  for (const [product, counts] of Object.entries(summary.verdicts)) {
+    table.push([product, ...Object.values(counts).map(count)]);
+  }
+  const statuses = Object.entries(summary.rows).filter(([status, value]) => value > 0 || status === 'done');
+  return `${table.toString()}\n${lines(
+    `Rows:       ${statuses.map(([status, value]) => `${count(value)} ${status}`).join(', ')}`,
+    `Cache hits: ${count(summary.cache_hits)}`,
+    `Replays:    ${count(summary.replays)}${summary.replays > 0 ? ' (answered before, so free)' : ''}`,
+    `Spent:      ${summary.spent} ${summary.currency} in this run`,
+    `Output:     ${summary.output ?? 'not written, since this run has no more answers than were there before'}`,
+    summary.first_rejection !== null && `The first rejection is ${summary.first_rejection}`,
+    summary.rows.inconclusive > 0 && 'To ask the inconclusive rows again, add --retry-inconclusive.',
+  )}`;
+}
+
+export function describeStop({ stopped, rows: { pending } }: Summary): string {
+  return lines(
+    stopped ?? 'Some calls got no answer.',
+    `${rows(pending)} to go. Run the same command again to finish: no row is paid for twice.`,
+  );
+}
+
+function lines(...parts: (string | false | undefined)[]): string {
+  return parts.flatMap((part) => (part ? printable(part) : [])).join('\n');
+}

@@ -1,0 +1,102 @@
+import type { Sealer } from '../../shared/encryption/sealer.js';
+import type { Log } from '../../shared/mysql/database.js';
+import { IdempotencyError } from '../errors.js';
+import type { RecordKey } from '../store/records.js';
+import type { StepValues } from './step-value.js';
+
+export type StoredHeaders = Record<string, string | string[]>;
+
+export interface StoredResponse {
+  status: number;
+  headers: StoredHeaders;
+  body: Buffer;
+  /** Why the body is not there. A retry then gets an error, and nothing runs. */
+  omitted?: 'too_large' | 'erased';
+}
+
+export function tooLarge(status: number): StoredResponse {
+  return { status, headers: {}, body: Buffer.alloc(0), omitted: 'too_large' };
+}
+
+/** What a stored value is bound to. */
+export interface RecordIdentity extends RecordKey {
+  executionId: Buffer;
+}
+
+const NEWLINE = 0x0a;
+const LENGTH_BYTES = 4;
+
+/**
+ * The stored form of responses and steps.
+ *
+ * A response is `[status, headers, omitted?]` in JSON, a newline and the body, sealed. Steps are a row
+ * of frames, each a 32-bit length and a sealed `[name, value]` in JSON.
+ */
+export class RecordCodec {
+  constructor(
+    private readonly sealer: Sealer,
+    readonly values: StepValues,
+    private readonly log: Log,
+  ) {}
+
+  encodeResponse(record: RecordIdentity, { status, headers, body, omitted }: StoredResponse): Buffer {
+    const head = JSON.stringify(omitted ? [status, headers, omitted] : [status, headers]);
+    return this.sealer.seal([Buffer.from(`${head}\n`), body], contextOf(record, 'response'));
+  }
+
+  decodeResponse(record: RecordIdentity, stored: Buffer): StoredResponse {
+    return this.reading(() => {
+      const bytes = this.sealer.open(stored, contextOf(record, 'response'));
+      const end = bytes.indexOf(NEWLINE);
+      const [status, headers, omitted] = JSON.parse(bytes.toString('utf8', 0, end)) as [
+        number,
+        StoredHeaders,
+        StoredResponse['omitted'],
+      ];
+      if (!Number.isInteger(status) || typeof headers !== 'object') throw new SyntaxError();
+      return { status, headers, omitted, body: bytes.subarray(end + 1) };
+    });
+  }
+
+  /** Also gives the value as a later attempt will see it. */
+  encodeStep(record: RecordIdentity, name: string, result: unknown): { frame: Buffer; value: unknown } {
+    const encoded = this.values.encode(result);
+    const sealed = this.sealer.seal(
+      [Buffer.from(JSON.stringify([name, encoded]))],
+      contextOf(record, 'step'),
+    );
+    const frame = Buffer.allocUnsafe(LENGTH_BYTES + sealed.length);
+    frame.writeUInt32BE(sealed.length);
+    sealed.copy(frame, LENGTH_BYTES);
+    return { frame, value: this.values.decode(encoded) };
+  }
+
+  decodeSteps(record: RecordIdentity, stored: Buffer | null): Map<string, unknown> {
+    return this.reading(() => {
+      const steps = new Map<string, unknown>();
+      for (let offset = 0; stored && offset < stored.length;) {
+        const start = offset + LENGTH_BYTES;
+        offset = start + stored.readUInt32BE(offset);
+        const json = this.sealer.open(stored.subarray(start, offset), contextOf(record, 'step')).toString();
+        const [name, encoded] = JSON.parse(json) as [string, unknown];
+        steps.set(name, this.values.decode(encoded));
+      }
+      return steps;
+    });
+  }
+
+  private reading<T>(read: () => T): T {
+    try {
+      return read();
+    } catch (error) {
+      // A JSON error would quote the record.
+      const { name, message } = error as Error;
+      this.log.error(`A record cannot be read: ${name === 'SyntaxError' ? 'it is damaged' : message}`);
+      throw new IdempotencyError('idempotency_record_unreadable');
+    }
+  }
+}
+
+function contextOf({ scope, key, executionId }: RecordIdentity, purpose: string): (Buffer | string)[] {
+  return [purpose, scope, key, executionId];
+}

@@ -1,0 +1,126 @@
+import { isDate, isMap, isNativeError, isPromise, isSet, isUint8Array } from 'node:util/types';
+import { serializedForm } from '../internals/serialized-form.js';
+
+const MAX_DEPTH = 200;
+
+/** A class whose instances come back as instances. */
+export interface KeptClass {
+  name: string;
+  target: unknown;
+}
+
+/** A JSON scalar, or a tag followed by the parts of the value. */
+type Encoded = null | boolean | number | string | [tag: string, ...parts: unknown[]];
+
+/**
+ * A step's result as JSON that keeps dates, bytes, big integers, maps, sets and the classes of the
+ * app's entities. An entity that came back as a plain object would slip past its `@Exclude()`.
+ */
+export class StepValues {
+  /** `flatten` gives the members to store for an instance of any other class. */
+  constructor(
+    private readonly dataSource: { entityMetadatas: readonly KeptClass[] },
+    private readonly flatten: (instance: object) => object = serializedForm,
+  ) {}
+
+  /** The same format, with more classes kept. */
+  keeping(classes: readonly KeptClass[]): StepValues {
+    return new StepValues(
+      { entityMetadatas: [...this.dataSource.entityMetadatas, ...classes] },
+      (instance) => instance,
+    );
+  }
+
+  /** `seen` numbers arrays and objects in the order met, so that an entity may refer back to its parent. */
+  encode(value: unknown, depth = 0, seen = new Map<object, number>()): Encoded {
+    if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
+    if (typeof value === 'number') return Number.isFinite(value) ? value : ['number', String(value)];
+    if (typeof value === 'bigint') return ['bigint', String(value)];
+    if (typeof value !== 'object') return ['undefined'];
+    if (seen.has(value)) return ['seen', seen.get(value)];
+    if (depth > MAX_DEPTH) throw new RangeError(`it is nested more than ${MAX_DEPTH} levels deep`);
+
+    const inner = (item: unknown) => this.encode(item, depth + 1, seen);
+    const membersOf = (source: object) => {
+      seen.set(value, seen.size);
+      return Object.fromEntries(Object.entries(source).map(([name, member]) => [name, inner(member)]));
+    };
+    if (Array.isArray(value)) {
+      seen.set(value, seen.size);
+      return ['array', Array.from(value, inner)];
+    }
+    if (isDate(value)) return ['date', inner(value.getTime())];
+    if (isUint8Array(value)) return ['bytes', Buffer.from(value).toString('base64')];
+    if (isMap(value)) return ['map', inner([...value])];
+    if (isSet(value)) return ['set', inner([...value])];
+    if (isPromise(value)) return ['undefined'];
+
+    const plain = value.constructor === Object;
+    const entity =
+      !plain && this.dataSource.entityMetadatas.find(({ target }) => target === value.constructor);
+    if (entity) return ['entity', membersOf(value), entity.name];
+    if ('toJSON' in value && typeof value.toJSON === 'function')
+      return inner((value.toJSON as () => unknown)());
+    if (plain) return ['object', membersOf(value)];
+    if (isNativeError(value)) return ['object', membersOf({ name: value.name, message: value.message })];
+    const tag = Object.prototype.toString.call(value);
+    if (
+      tag !== '[object Object]' ||
+      Symbol.asyncIterator in value ||
+      ('subscribe' in value && 'pipe' in value)
+    ) {
+      throw new TypeError(`it holds a ${value.constructor.name}. Return the data that you need from it`);
+    }
+    return ['object', membersOf(this.flatten(value))];
+  }
+
+  decode(encoded: unknown, seen: object[] = []): unknown {
+    if (!Array.isArray(encoded)) return encoded;
+    const [tag, part, entityName] = encoded as [string, unknown, string?];
+    const fill = (target: object) => {
+      seen.push(target);
+      for (const [name, item] of Object.entries(part as object)) {
+        const value = this.decode(item, seen);
+        // A member may be named `__proto__`, or have a setter in its class.
+        if (!(name in target)) (target as Record<string, unknown>)[name] = value;
+        else
+          Object.defineProperty(target, name, {
+            value,
+            writable: true,
+            enumerable: true,
+            configurable: true,
+          });
+      }
+      return target;
+    };
+    switch (tag) {
+      case 'undefined':
+        return undefined;
+      case 'number':
+        return Number(part);
+      case 'bigint':
+        return BigInt(part as string);
+      case 'seen':
+        return seen[part as number];
+      case 'array':
+        return fill([]);
+      case 'date':
+        return new Date(this.decode(part) as number);
+      case 'bytes':
+        return Buffer.from(part as string, 'base64');
+      case 'map':
+        return new Map(this.decode(part, seen) as [unknown, unknown][]);
+      case 'set':
+        return new Set(this.decode(part, seen) as unknown[]);
+      case 'object':
+        return fill({});
+      case 'entity': {
+        const target = this.dataSource.entityMetadatas.find(({ name }) => name === entityName)?.target;
+        if (typeof target !== 'function') throw new Error(`the entity ${entityName} no longer exists`);
+        return fill(Object.create(target.prototype as object) as object);
+      }
+      default:
+        throw new Error('it has a format that this release does not know');
+    }
+  }
+}

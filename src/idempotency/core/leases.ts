@@ -1,0 +1,78 @@
+import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
+import { Periodic } from '../../shared/mysql/periodic.js';
+import type { KeyTable } from '../store/key-table.js';
+import type { Owned } from '../store/records.js';
+
+const RENEW_ROWS = 500;
+
+export interface Lease extends Owned {
+  /** On this process's monotonic clock, a time no later than the start of the current lease. */
+  renewedAt: number;
+}
+
+/** Renews all of a process's leases together, on a pool that does nothing else. */
+export class Leases {
+  private readonly held = new Set<Lease>();
+  private readonly renewal: Periodic;
+
+  constructor(
+    private readonly database: Database,
+    private readonly table: KeyTable,
+    private readonly leaseMs: number,
+    log: Log,
+  ) {
+    // A lease is renewed when a quarter to a half of it has passed, which leaves time for a second try.
+    this.renewal = new Periodic(Math.min(leaseMs / 4, 1000), () => this.renewDue(), log);
+  }
+
+  get size(): number {
+    return this.held.size;
+  }
+
+  /** An outage lapses the leases of live owners too. They get one whole lease in which to renew. */
+  get mayLapseWrongly(): boolean {
+    return this.database.wasUnavailableWithin(this.leaseMs);
+  }
+
+  hold(lease: Lease): void {
+    this.held.add(lease);
+  }
+
+  drop(lease: Lease): void {
+    this.held.delete(lease);
+  }
+
+  /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
+  isHeldHere(owner: Buffer): boolean {
+    for (const lease of this.held) if (lease.owner.equals(owner)) return true;
+    return false;
+  }
+
+  /** Whether nobody can have taken over yet. It is false after a pause or an outage. */
+  isFresh(lease: Lease): boolean {
+    return performance.now() - lease.renewedAt < this.leaseMs;
+  }
+
+  /** Resolves to whether every one of them was still ours. */
+  async renew(leases: Lease[], statement: 'renew' | 'renewUnlocked' = 'renew'): Promise<boolean> {
+    const now = performance.now();
+    const deadlineMs = Math.max(1000, Math.min(DEADLINE_MS, this.leaseMs / 3));
+    const renewed = await this.database.run((session) => this.table[statement](session, leases), deadlineMs);
+    if (renewed < leases.length) return false;
+    for (const lease of leases) lease.renewedAt = now;
+    return true;
+  }
+
+  async close(): Promise<void> {
+    await this.renewal.stop();
+    await this.database.close();
+  }
+
+  private async renewDue(): Promise<void> {
+    const cutoff = performance.now() - this.leaseMs / 4;
+    const due = [...this.held].filter((lease) => lease.renewedAt <= cutoff);
+    for (let start = 0; start < due.length; start += RENEW_ROWS) {
+      await this.renew(due.slice(start, start + RENEW_ROWS), 'renewUnlocked');
+    }
+  }
+}

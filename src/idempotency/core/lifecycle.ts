@@ -1,0 +1,223 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
+import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
+import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
+import { IdempotencyError } from '../errors.js';
+import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
+import { Attempt } from './attempt.js';
+import type { LifecycleContext } from './context.js';
+import type { StoredResponse } from '../codec/record-codec.js';
+
+/** A call as the lifecycle sees it, whatever transport it came by. */
+export interface Call extends RecordKey {
+  fingerprint: Buffer;
+  resumable: boolean;
+  retentionMs: number;
+  waitMs: number;
+}
+
+/** An erased record has this in place of its fingerprint, from which a short payload could be guessed. */
+export const ERASED_FINGERPRINT = Buffer.alloc(32);
+
+const NO_STEPS: ReadonlyMap<string, unknown> = new Map();
+const MAX_POLL_MS = 200;
+
+/** Each `again` follows a change to the record, so a few are plenty. */
+const MAX_LOOKS = 4;
+
+/** No statement that was sent before this long ago can still reach MySQL. */
+const STRAGGLER_MS = 2 * SILENCE_LIMIT_S * 1000;
+
+type Decision = Attempt | StoredResponse | 'busy' | 'again';
+
+/** The life of a key, free of any framework. */
+export class Lifecycle {
+  /** Claims and takeovers that are on their way to becoming attempts. */
+  private claiming = 0;
+
+  /**
+   * Lets one batch of refusals out for each turn of the event loop. Thousands at once, with the retries
+   * that they bring, would make turns so long that admitted calls missed their deadlines with MySQL.
+   */
+  private readonly refusals = new Batcher<void, void>({ name: 'refuse', patient: true, run: async () => [] });
+
+  constructor(
+    private readonly context: LifecycleContext,
+    private readonly maxInFlight: number,
+  ) {}
+
+  /** Resolves to an attempt that the caller must end, or to a response to replay. */
+  async begin(call: Call): Promise<Attempt | StoredResponse> {
+    const { pending, events, log } = this.context;
+    const waitUntil = performance.now() + call.waitMs;
+    pending.enter();
+    try {
+      for (let pollMs = 10, looks = 1; ; looks++) {
+        if (pending.draining) {
+          throw new IdempotencyError(
+            'idempotency_store_unavailable',
+            'The request was not run, because the server is shutting down. Send it again with the same key.',
+          );
+        }
+        const decision = await this.look(call);
+        if (typeof decision !== 'string') return decision;
+        if (decision === 'again' && looks < MAX_LOOKS) continue;
+
+        const leftMs = waitUntil - performance.now();
+        if (leftMs <= 0) {
+          events.emit('inProgress', call, {});
+          throw new IdempotencyError('request_in_progress');
+        }
+        await sleep(Math.min(leftMs, pollMs));
+        pollMs = Math.min(2 * pollMs, MAX_POLL_MS);
+        looks = 0;
+      }
+    } catch (error) {
+      if (error instanceof IdempotencyError && error.status !== 503) throw error;
+      await this.refusals.submit().catch(() => undefined);
+      if (error instanceof IdempotencyError) throw error;
+      if (!(error instanceof DatabaseUnavailableError))
+        log.error(`A key could not be claimed: ${describeError(error)}`);
+      throw new IdempotencyError('idempotency_store_unavailable');
+    } finally {
+      pending.leave();
+    }
+  }
+
+  private get isFull(): boolean {
+    return this.claiming + this.context.leases.size >= this.maxInFlight;
+  }
+
+  private async look(call: Call): Promise<Decision> {
+    if (this.isFull) {
+      // Only new work is refused. A replay costs no more than this read.
+      const found = await this.context.claims.find(call);
+      if (found) return this.meet(call, found);
+      if (this.isFull) throw overloaded();
+    }
+    const claim = claimFor(call);
+    const renewedAt = performance.now();
+    let record: KeyRecord | undefined;
+    this.claiming++;
+    try {
+      record = await this.context.claims.claim(claim);
+    } catch (error) {
+      this.withdraw(claim);
+      throw error;
+    } finally {
+      this.claiming--;
+    }
+    if (record) {
+      this.withdraw(claim);
+      return this.meet(call, record);
+    }
+    return new Attempt(this.context, {
+      scope: call.scope,
+      key: call.key,
+      owner: claim.owner,
+      executionId: claim.owner,
+      id: uuidFromBytes(claim.owner),
+      attempt: 1,
+      resumable: call.resumable,
+      savedSteps: NO_STEPS,
+      renewedAt,
+      onFreed: claim.unansweredWrites > 0 ? () => this.withdraw(claim) : undefined,
+    });
+  }
+
+  private async meet(call: Call, record: KeyRecord): Promise<Decision> {
+    const { claims, events, leases } = this.context;
+    if (record.expired) {
+      await claims.deleteExpired(record);
+      return 'again';
+    }
+    if (!record.fingerprint.equals(call.fingerprint)) {
+      if (record.fingerprint.equals(ERASED_FINGERPRINT))
+        throw new IdempotencyError('idempotency_response_erased');
+      events.emit('conflict', call, {});
+      throw new IdempotencyError('idempotency_conflict');
+    }
+    if (record.state === 'completed') return this.replay(record);
+    if (record.state === 'running' && (!record.lapsed || leases.isHeldHere(record.owner))) return 'busy';
+    if (record.resumable && call.resumable) return this.resume(call);
+    // Callers stop retrying at an unknown outcome, so it is not declared while the owner may yet speak.
+    if (record.state === 'running' && leases.mayLapseWrongly) return 'busy';
+    throw new IdempotencyError('idempotency_outcome_unknown');
+  }
+
+  private async replay(record: KeyRecord): Promise<Decision> {
+    const stored = record.response ?? (await this.context.claims.largeResponse(record));
+    if (!stored) return 'again';
+    const response = this.context.codec.decodeResponse(record, stored);
+    if (response.omitted) throw new IdempotencyError(`idempotency_response_${response.omitted}`);
+    this.context.events.emit('replayed', record, { status: response.status, response });
+    return response;
+  }
+
+  private async resume(call: Call): Promise<Decision> {
+    const { attempts, claims, codec, events, pending } = this.context;
+    if (this.isFull) throw overloaded();
+    const claim = claimFor(call);
+    const renewedAt = performance.now();
+    let resumption: Resumption | undefined;
+    this.claiming++;
+    try {
+      resumption = await claims.takeOver(claim);
+    } catch (error) {
+      // It may have been committed. Unless it is undone, the next retry waits for a lease that nobody holds.
+      pending.persist(() => attempts.suspend(claim)).catch(() => undefined);
+      throw error;
+    } finally {
+      this.claiming--;
+    }
+    if (!resumption) return 'again';
+
+    const { executionId, attempt, steps } = resumption;
+    const record = { scope: call.scope, key: call.key, owner: claim.owner, executionId };
+    let savedSteps: Map<string, unknown>;
+    try {
+      savedSteps = codec.decodeSteps(record, steps);
+    } catch (error) {
+      await attempts.suspend(record);
+      throw error;
+    }
+    const id = uuidFromBytes(executionId);
+    events.emit('resumed', call, { executionId: id, attempt });
+    return new Attempt(this.context, { ...record, id, attempt, resumable: true, savedSteps, renewedAt });
+  }
+
+  /**
+   * Takes back a claim that no handler will use, in case an insert that got no answer was committed.
+   * That insert may still be on its way, so this looks again until it can no longer arrive.
+   */
+  private withdraw(claim: Claim): void {
+    if (claim.unansweredWrites === 0) return;
+    const { attempts, pending, log } = this.context;
+    const until = performance.now() + STRAGGLER_MS;
+    const repeat = async () => {
+      for (;;) {
+        const last = performance.now() > until || pending.draining;
+        await pending.persist(() => attempts.free(claim));
+        if (last) return;
+        await sleep(500);
+      }
+    };
+    pending.enter();
+    repeat()
+      .catch((error: unknown) => log.error(`A claim could not be withdrawn: ${describeError(error)}`))
+      .finally(() => pending.leave());
+  }
+}
+
+function overloaded(): IdempotencyError {
+  return new IdempotencyError(
+    'idempotency_store_unavailable',
+    'The request was not run, because the server is overloaded. Wait, then send it again with the same key.',
+  );
+}
+
+/** The first attempt's token is also the execution's id. */
+function claimFor({ scope, key, fingerprint, resumable, retentionMs }: Call): Claim {
+  return { scope, key, fingerprint, resumable, retentionMs, owner: orderedUuid(), unansweredWrites: 0 };
+}

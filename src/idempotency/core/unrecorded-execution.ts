@@ -1,0 +1,40 @@
+import { randomUUID } from 'node:crypto';
+import type { EntityManager } from 'typeorm';
+import type { Execution } from '../execution.js';
+
+export type Transact = <T>(work: (manager: EntityManager) => Promise<T>) => Promise<T>;
+
+/** What a handler gets when its call has no key: the same methods, and no record. */
+export class UnrecordedExecution implements Execution {
+  readonly id: string = randomUUID();
+  readonly attempt = 1;
+  readonly key = Buffer.alloc(0);
+  private writes: ((manager: EntityManager) => unknown)[] = [];
+
+  constructor(private readonly transact: Transact) {}
+
+  async step<T>(_name: string, fn: () => T | Promise<T>): Promise<T> {
+    return fn();
+  }
+
+  transaction<T>(_name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
+    return this.transact(async (manager) => fn(manager));
+  }
+
+  onCommit<Item>(write: (manager: EntityManager, items: Item[]) => unknown, item?: Item): void {
+    this.writes.push((manager) => write(manager, item === undefined ? [] : [item]));
+  }
+
+  release(): void {
+    this.writes = [];
+  }
+
+  /** Makes the `onCommit` writes that have been added so far. */
+  async commit(): Promise<void> {
+    const writes = this.writes.splice(0);
+    if (writes.length === 0) return;
+    await this.transact(async (manager) => {
+      for (const write of writes) await write(manager);
+    });
+  }
+}

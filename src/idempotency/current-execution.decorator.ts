@@ -1,0 +1,17 @@
+import { createParamDecorator } from '@nestjs/common';
+import { EXECUTION, ownArgument } from './transports/exchange.js';
+
+const ExecutionParameter = createParamDecorator((_data, context) => {
+  const execution = ownArgument(context, EXECUTION);
+  if (!execution) {
+    throw new Error(
+      `${context.getClass().name}.${context.getHandler().name} needs @Idempotent() for @CurrentExecution()`,
+    );
+  }
+  return execution;
+});
+
+/** Injects the `Execution` of an `@Idempotent()` handler. */
+export function CurrentExecution(): ParameterDecorator {
+  return ExecutionParameter(EXECUTION);
+}

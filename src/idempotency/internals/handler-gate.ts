@@ -1,0 +1,76 @@
+import { createParamDecorator, HostParam } from '@nestjs/common';
+import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
+import { CALL_ARGUMENT, EXECUTION, GATE, ownArgument, type Gate } from '../transports/exchange.js';
+import { isGraphql, isRpc, type Handler } from '../transports/route.js';
+
+type Declared = Record<string, { index: number; data?: unknown }>;
+
+const GateParameter = createParamDecorator((_data, context) => ownArgument(context, GATE));
+
+const gated = new WeakSet<Handler>();
+
+export function declaredArguments(prototype: object, name: string | symbol): Declared {
+  return Reflect.getMetadata(ROUTE_ARGS_METADATA, prototype.constructor, name) ?? {};
+}
+
+export function declareArguments(prototype: object, name: string | symbol, declared: Declared): void {
+  Reflect.defineMetadata(ROUTE_ARGS_METADATA, declared, prototype.constructor, name);
+}
+
+/**
+ * Wraps a handler so that we learn when it starts. Pipes run inside interceptors, so nothing else can
+ * tell a pipe's refusal, which frees the key, from the same exception thrown by the handler. Call it at
+ * boot: it must be outside the app's own decorators, which need not pass its argument on.
+ */
+export function gateHandler(prototype: object, name: string | symbol, handler: Handler, bare: boolean): void {
+  if (gated.has(handler)) return;
+  const index = addGateArgument(prototype, name, handler);
+  const gate = disguise(handler, function (...args) {
+    // A call from the app's own code has no such argument.
+    if (args.length <= index) return handler.apply(this, args);
+    const pass = args[index];
+    if (typeof pass === 'function') return (pass as Gate)(handler, this, args.slice(0, index), bare);
+    throw new Error(`${handler.name} was called without the argument that @Idempotent() adds to it`);
+  });
+  gated.add(gate);
+  replaceMethod(prototype, name, gate);
+}
+
+function addGateArgument(prototype: object, name: string | symbol, handler: Handler): number {
+  const declared = Object.entries(declaredArguments(prototype, name));
+  const inherited = declared.find(([, { data }]) => data === GATE);
+  if (inherited) return inherited[1].index;
+
+  const types = (Reflect.getMetadata('design:paramtypes', prototype, name) ?? []) as unknown[];
+  const index = Math.max(
+    declared.length === 0 ? CALL_ARGUMENT : 0,
+    handler.length,
+    types.length,
+    ...declared.map(([, arg]) => arg.index + 1),
+  );
+  if (isRpc(handler) || isGraphql(handler)) {
+    GateParameter(GATE)(prototype, name, index);
+    return index;
+  }
+  // A route's pipes are given every custom argument, and one that checks a schema would refuse ours.
+  // They are not given a host parameter.
+  declareArguments(prototype, name, Object.fromEntries(declared.filter(([, arg]) => arg.data !== EXECUTION)));
+  for (const [, arg] of declared)
+    if (arg.data === EXECUTION) HostParam(EXECUTION as never)(prototype, name, arg.index);
+  HostParam(GATE as never)(prototype, name, index);
+  return index;
+}
+
+export function replaceMethod(prototype: object, name: string | symbol, value: Handler): void {
+  Object.defineProperty(prototype, name, { value, writable: true, configurable: true });
+}
+
+/** Gives `wrapper` the name, the length and the metadata of `handler`. */
+export function disguise(handler: Handler, wrapper: Handler): Handler {
+  Object.defineProperty(wrapper, 'name', { value: handler.name });
+  Object.defineProperty(wrapper, 'length', { value: handler.length });
+  for (const key of Reflect.getOwnMetadataKeys(handler)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, handler), wrapper);
+  }
+  return wrapper;
+}

@@ -1,0 +1,34 @@
+import type { EventEmitter } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { Readable } from 'node:stream';
+import { rawRequestOf, type PlatformRequest } from '../transports/http/platform.js';
+
+/** More than parsers accept by default. The rest of a larger body is not kept. */
+const MAX_BYTES = 8 * 1024 * 1024;
+
+const SENT = Symbol('sent JSON');
+
+type Watched = IncomingMessage & { [SENT]?: { chunks: Buffer[]; bytes: number } };
+
+function keepAndPush(this: Watched, chunk: Buffer | null): boolean {
+  const sent = this[SENT]!;
+  if (chunk && (sent.bytes += chunk.length) <= MAX_BYTES) sent.chunks.push(chunk);
+  return Readable.prototype.push.call(this, chunk);
+}
+
+/**
+ * Keeps the bytes of JSON bodies as they arrive, because the parser rounds large numbers and drops its text.
+ * Requests without a key header are left alone, unless `keyless` says that some route takes its key elsewhere.
+ */
+export function watchJsonBodies(server: EventEmitter, keyless: boolean): void {
+  server.prependListener('request', (request: Watched) => {
+    if (!keyless && request.headers['idempotency-key'] === undefined) return;
+    if (!request.headers['content-type']?.includes('json')) return;
+    request[SENT] = { chunks: [], bytes: 0 };
+    request.push = keepAndPush;
+  });
+}
+
+export function sentJsonOf(request: PlatformRequest): Buffer {
+  return request.rawBody ?? Buffer.concat((rawRequestOf(request) as Watched)[SENT]?.chunks ?? []);
+}

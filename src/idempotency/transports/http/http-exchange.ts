@@ -1,0 +1,208 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Readable } from 'node:stream';
+import { isObservable, lastValueFrom } from 'rxjs';
+import { IdempotencyError } from '../../errors.js';
+import type { Attempt } from '../../core/attempt.js';
+import type { Verdict } from '../../core/ending.js';
+import { errorResponse } from '../../codec/error-response.js';
+import { tooLarge, type StoredResponse } from '../../codec/record-codec.js';
+import type { Exchange } from '../exchange.js';
+import type { RouteSettings } from '../../options.js';
+import { faultIn, HeldResponse, type Outgoing } from '../../internals/held-response.js';
+import { rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { isStream, readAhead } from './read-ahead.js';
+import { toOutgoing, toStored } from './representation.js';
+import { headersOfExchange } from './stored-headers.js';
+
+/** How long a response may still be written after its handler has ended and its client has gone. */
+const LAST_WRITE_MS = 1000;
+
+const CUT_SHORT = 'was cut short';
+
+/** Answers with a stored response, whatever the rest of the pipeline goes on to send. */
+export function replayOn(
+  request: PlatformRequest,
+  response: PlatformResponse,
+  settings: RouteSettings,
+  stored: StoredResponse,
+): void {
+  const held = new HeldResponse(rawResponseOf(response), 0, (sent) => {
+    const headers = headersOfExchange(sent.headers);
+    headers['idempotent-replayed'] = 'true';
+    held.replace(present(request, settings, stored, headers, true));
+  });
+}
+
+function present(
+  request: PlatformRequest,
+  settings: RouteSettings,
+  stored: StoredResponse,
+  headers: OutgoingHttpHeaders,
+  replayed: boolean,
+): Outgoing {
+  const outgoing = toOutgoing(stored, headers, {
+    replayed: settings.replayedField ? replayed : undefined,
+    acceptEncoding: request.headers['accept-encoding'],
+    method: request.method,
+  });
+  if (stored.status >= 400) outgoing.headers['x-should-retry'] = 'false';
+  return outgoing;
+}
+
+/** An attempt over HTTP. It ends when the response does, and the response leaves when that is durable. */
+export class HttpExchange implements Exchange {
+  private handler: 'running' | 'returned' | 'threw' = 'running';
+  private handlerHasResponse = false;
+  private interrupted = false;
+  private starts = 0;
+  private readonly raw: ServerResponse;
+  private readonly before: OutgoingHttpHeaders;
+  private readonly held: HeldResponse;
+
+  constructor(
+    readonly attempt: Attempt,
+    private readonly request: PlatformRequest,
+    private readonly response: PlatformResponse,
+    private readonly settings: RouteSettings,
+  ) {
+    this.raw = rawResponseOf(response);
+    this.before = response.getHeaders();
+    if (request.method === 'GET' || request.method === 'HEAD') {
+      // A 304 in place of the response would be replayed to retries that have nothing cached.
+      delete request.headers['if-none-match'];
+      delete request.headers['if-modified-since'];
+    }
+    this.held = new HeldResponse(this.raw, settings.maxResponseBytes, (sent, whole) => {
+      const fault = whole && this.isCutShort(sent) ? CUT_SHORT : faultIn(sent);
+      const finishing = fault ? this.finish(this.failure(fault), true) : this.finish(sent, whole);
+      finishing.catch((error: unknown) => this.raw.destroy(error as Error));
+    });
+  }
+
+  handlerStarts(args: readonly unknown[]): void {
+    this.attempt.start();
+    this.handler = 'running';
+    this.starts++;
+    this.handlerHasResponse = args.includes(this.response);
+    if (this.handlerHasResponse && this.starts === 1) this.watchOwnStreams();
+  }
+
+  /** Nest drops an Observable or a stream when the client hangs up, but it sees a promise through. */
+  adopt(result: unknown): unknown {
+    if (result instanceof Promise) return result.then((value) => this.adopt(value));
+    if (isObservable(result)) return lastValueFrom(result).then((value) => this.adopt(value));
+    return isStream(result) ? this.adoptStream(result) : result;
+  }
+
+  handlerEnded(how: 'returned' | 'threw'): void {
+    this.handler = how;
+    // Nest cannot answer for a response that has begun, but none of this one has left.
+    if (how === 'threw' && this.held.head) this.held.supply(this.failure(CUT_SHORT), true);
+    this.whenClosed(() => {
+      if (!this.held.ready)
+        setTimeout(() => this.held.ready || this.attempt.abandon(), LAST_WRITE_MS).unref();
+    });
+  }
+
+  interrupt(): void {
+    this.interrupted = true;
+  }
+
+  private whenClosed(listener: () => void): void {
+    if (this.isClosed()) listener();
+    else this.raw.on('close', listener);
+  }
+
+  private isClosed(): boolean {
+    // Under HTTP/2 it is the response's stream that knows.
+    return ((this.raw as { stream?: { destroyed: boolean } }).stream ?? this.raw).destroyed;
+  }
+
+  private async adoptStream(stream: object): Promise<unknown> {
+    const { result, response } = await readAhead(stream, this.settings.maxResponseBytes);
+    if (response) {
+      // Sending a stream takes nearly all the listeners that Node allows without a warning, and we add two.
+      this.raw.setMaxListeners(this.raw.getMaxListeners() + 2);
+      const { status = this.response.statusCode, body, whole } = response;
+      const headers = { ...response.headers, ...this.response.getHeaders() };
+      this.whenClosed(() => {
+        this.handler = 'returned';
+        this.held.supply({ status, headers, body }, whole);
+      });
+    }
+    return result;
+  }
+
+  /** For a handler that sends a stream itself. */
+  private watchOwnStreams(): void {
+    this.raw.on('unpipe', (source: Readable) => this.keepPiping(source));
+    if (!this.response.raw) return;
+    // Fastify's reply takes a stream, and treats it as it does a returned one.
+    const reply = this.response as PlatformResponse & { send(payload: unknown): unknown };
+    const send = reply.send.bind(reply);
+    reply.send = (payload) => {
+      if (!isStream(payload)) return send(payload);
+      this.adoptStream(payload)
+        .catch((error: unknown) => error)
+        .then((result) => void send(result))
+        .catch((error: unknown) => this.raw.destroy(error as Error));
+      return reply;
+    };
+  }
+
+  /** Node unpipes a response whose client has gone, but the rest is still wanted for the record. */
+  private keepPiping(source: Readable): void {
+    if (this.isClosed() && !this.held.ready && !source.readableEnded)
+      process.nextTick(() => source.pipe(this.raw));
+  }
+
+  /** A handler that ends its response early, as when a piped file fails, has sent less than it announced. */
+  private isCutShort({ status, headers, body }: Outgoing): boolean {
+    return (
+      this.handlerHasResponse &&
+      Number(headers['content-length']) > body.length &&
+      this.request.method !== 'HEAD' &&
+      status !== 204 &&
+      status !== 304
+    );
+  }
+
+  private failure(fault: string): Outgoing {
+    const error = new IdempotencyError(
+      'idempotency_commit_failed',
+      `The request ran, but its response ${fault}.`,
+    );
+    return toOutgoing(errorResponse(error), headersOfExchange(this.before), {});
+  }
+
+  private verdict(status: number): Verdict {
+    const { handler, interrupted, handlerHasResponse } = this;
+    return {
+      status,
+      fromHandler: !interrupted && this.starts === 1 && (handler === 'threw' || handlerHasResponse),
+      succeeded: !interrupted && (handler === 'returned' || (handler === 'running' && handlerHasResponse)),
+    };
+  }
+
+  private async finish(sent: Outgoing, whole: boolean): Promise<void> {
+    const { attempt, held, settings } = this;
+    const ending = attempt.end(this.verdict(sent.status));
+    if (ending === 'free' || ending === 'suspend') {
+      const error = await attempt.letGo(ending);
+      if (!error) return whole ? held.replace(sent) : held.release();
+      return held.replace(toOutgoing(errorResponse(error), headersOfExchange(this.before), {}));
+    }
+
+    const response = whole ? toStored(sent, this.before, settings.maxResponseBytes) : undefined;
+    const fits = response && response.body.length <= settings.maxResponseBytes;
+    try {
+      await attempt.store(ending, fits ? response : tooLarge(sent.status));
+    } catch (error) {
+      return held.replace(
+        toOutgoing(errorResponse(error as IdempotencyError), headersOfExchange(this.before), {}),
+      );
+    }
+    if (response) held.replace(present(this.request, settings, response, sent.headers, false));
+    else held.release();
+  }
+}

@@ -1,0 +1,56 @@
+import type { ExecutionContext } from '@nestjs/common';
+import { fingerprint } from '../../codec/fingerprint.js';
+import { optionalKey } from '../../codec/record-key.js';
+import { REPLAY } from '../../replay.filter.js';
+import type { Transport } from '../transport.js';
+import { toHttpError } from './http-error.js';
+import { HttpExchange, replayOn } from './http-exchange.js';
+import { readKeyHeader } from './key-header.js';
+import { holdsLargeNumber, withExactNumbers } from './large-numbers.js';
+import { isMultipart, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { payloadOf } from './request-payload.js';
+import { refuseUnreadBody } from './unread-body.js';
+import { discardUpload, keepUpload } from './upload-cleanup.js';
+import { uploadOf } from './uploads.js';
+
+const requestOf = (context: ExecutionContext) => context.getArgByIndex<PlatformRequest>(0);
+const responseOf = (context: ExecutionContext) => context.getArgByIndex<PlatformResponse>(1);
+
+function fingerprintOf(request: PlatformRequest, chosen: unknown): Buffer | Promise<Buffer> {
+  if (chosen !== undefined) return fingerprint(payloadOf(request, chosen));
+  if (isMultipart(request))
+    return uploadOf(request).then((upload) => fingerprint(payloadOf(request, upload)));
+  const parsed = fingerprint(payloadOf(request, request.body));
+  return holdsLargeNumber(request.body) ? fingerprint([parsed, withExactNumbers(request)]) : parsed;
+}
+
+export const httpTransport: Transport = {
+  request: requestOf,
+
+  key: (context, chosen) => (chosen ? optionalKey(chosen.key) : readKeyHeader(requestOf(context))),
+
+  fingerprint(context, chosen) {
+    const request = requestOf(context);
+    // A selector that gives just the body may be looking at one that nobody has parsed.
+    const usesBody = chosen === undefined || chosen === request.body;
+    const checking = usesBody ? refuseUnreadBody(request) : undefined;
+    return checking ? checking.then(() => fingerprintOf(request, chosen)) : fingerprintOf(request, chosen);
+  },
+
+  isAnswered: (context) => rawResponseOf(responseOf(context)).headersSent,
+
+  open(context, attempt, settings) {
+    const request = requestOf(context);
+    keepUpload(request);
+    return new HttpExchange(attempt, request, responseOf(context), settings);
+  },
+
+  replay(context, stored, settings, subscriber) {
+    replayOn(requestOf(context), responseOf(context), settings, stored);
+    subscriber.error(REPLAY);
+  },
+
+  toError: (context, error) => toHttpError(error, responseOf(context)),
+
+  discard: (context) => discardUpload(requestOf(context)),
+};

@@ -1,0 +1,33 @@
+import type { ExecutionContext } from '@nestjs/common';
+import type { Subscriber } from 'rxjs';
+import type { Attempt } from '../core/attempt.js';
+import type { StoredResponse } from '../codec/record-codec.js';
+import type { StepValues } from '../codec/step-value.js';
+import type { RouteSettings, Settings } from '../options.js';
+import type { Exchange } from './exchange.js';
+
+/** All that differs between HTTP, microservices and GraphQL. */
+export interface Transport {
+  /** What the options `scope`, `key` and `payload` are given. */
+  request(context: ExecutionContext): unknown;
+  /** The key of the record. `chosen` holds what the `key` option gave, if that is set. */
+  key(context: ExecutionContext, chosen?: { key: unknown }): Buffer | undefined;
+  /** `chosen` is what the `payload` option gave. It stands in for the body unless it is undefined. */
+  fingerprint(context: ExecutionContext, chosen: unknown): Buffer | Promise<Buffer>;
+  /** How long a duplicate waits on a route that does not say, where that is not the module's `waitMs`. */
+  waitMs?(context: ExecutionContext, settings: Settings): number;
+  /** The caller has had its answer, such as a timeout. */
+  isAnswered(context: ExecutionContext): boolean;
+  open(context: ExecutionContext, attempt: Attempt, settings: RouteSettings, values: StepValues): Exchange;
+  replay(
+    context: ExecutionContext,
+    stored: StoredResponse,
+    settings: RouteSettings,
+    subscriber: Subscriber<unknown>,
+    values: StepValues,
+  ): void;
+  /** Our errors become the kind that this transport's filters know. Others pass. */
+  toError(context: ExecutionContext, error: unknown): unknown;
+  /** The handler will not run for this call. */
+  discard?(context: ExecutionContext): void;
+}

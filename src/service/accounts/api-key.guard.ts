@@ -1,0 +1,34 @@
+import { createParamDecorator, Injectable, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import type { FastifyRequest } from 'fastify';
+import { ApiError } from '../platform/api/api-error.js';
+import { bearerOf } from '../platform/api/bearer.js';
+import { API_KEY_PATTERN } from './api-key.js';
+import { Authenticator, type Caller } from './authenticator.js';
+
+export type AuthenticatedRequest = FastifyRequest & { accountId: number };
+
+/** The account that `ApiKeyGuard` found. */
+export const AccountId = createParamDecorator(
+  (_data, context) => context.getArgByIndex<AuthenticatedRequest>(0).accountId,
+);
+
+@Injectable()
+export class ApiKeyGuard implements CanActivate {
+  constructor(private readonly authenticator: Authenticator) {}
+
+  canActivate(context: ExecutionContext): boolean | Promise<boolean> {
+    const request = context.getArgByIndex<AuthenticatedRequest>(0);
+    const key = bearerOf(request);
+    if (key === undefined)
+      throw new ApiError('unauthorized', 'Send your API key as "Authorization: Bearer oo_...".');
+    const caller = API_KEY_PATTERN.test(key) ? this.authenticator.callerOf(key) : undefined;
+    return caller instanceof Promise ? caller.then((found) => admit(request, found)) : admit(request, caller);
+  }
+}
+
+function admit(request: AuthenticatedRequest, caller: Caller | undefined): true {
+  if (!caller) throw new ApiError('unauthorized', 'The API key is not known, or has been revoked.');
+  if (caller.suspended) throw new ApiError('account_suspended', 'This account is suspended.');
+  request.accountId = caller.accountId;
+  return true;
+}

@@ -1,0 +1,45 @@
+import { Injectable } from '@nestjs/common';
+import { LRUCache } from 'lru-cache';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import { Database } from '../../shared/mysql/database.js';
+import { sql } from '../../shared/mysql/sql.js';
+import { hashApiKey } from './api-key.js';
+import { IS_ACTIVE } from './api-keys.service.js';
+
+/** How long an instance goes on trusting a key that has been revoked, or an account that is suspended. */
+const TRUST_MS = 3000;
+
+export interface Caller {
+  accountId: number;
+  suspended: boolean;
+}
+
+/** Finds the account of an API key. Unknown keys have their own cache, so a flood cannot evict good ones. */
+@Injectable()
+export class Authenticator {
+  private readonly known = new LRUCache<string, Caller>({ max: 50_000, ttl: TRUST_MS });
+  private readonly unknown = new LRUCache<string, true>({ max: 1000, ttl: TRUST_MS });
+  private readonly lookups = new Batcher({ name: 'api_key', run: (keys: string[]) => this.lookUp(keys) });
+
+  constructor(private readonly database: Database) {}
+
+  callerOf(key: string): Caller | undefined | Promise<Caller | undefined> {
+    return this.known.get(key) ?? (this.unknown.has(key) ? undefined : this.lookups.submit(key));
+  }
+
+  private async lookUp(keys: string[]): Promise<(Caller | undefined)[]> {
+    const start = performance.now();
+    const hashes = keys.map(hashApiKey);
+    const rows = await this.database.rows<{ hash: Buffer; accountId: number; suspended: number }>(sql`
+      SELECT k.hash, a.id accountId, a.suspended FROM api_keys k JOIN accounts a ON a.id=k.account_id
+      WHERE k.hash IN (${hashes}) AND ${IS_ACTIVE}`);
+    const found = new Map(rows.map((row) => [row.hash.toString('hex'), row]));
+    return keys.map((key, index) => {
+      const row = found.get(hashes[index]!.toString('hex'));
+      const caller = row && { accountId: row.accountId, suspended: row.suspended === 1 };
+      if (caller) this.known.set(key, caller, { start });
+      else this.unknown.set(key, true);
+      return caller;
+    });
+  }
+}

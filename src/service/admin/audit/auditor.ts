@@ -1,0 +1,135 @@
+import { Injectable } from '@nestjs/common';
+import { LedgerReader, type StoredEntry } from '../../billing/ledger-reader.js';
+import { IdempotencyService } from '../../../index.js';
+import { Database } from '../../../shared/mysql/database.js';
+import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import { allKeys } from '../../verification/stored-verification.js';
+import { BooksCheck } from './books-check.js';
+import { Findings, quoteKey } from './findings.js';
+import { chargeProblem, responseProblem } from './response-check.js';
+import { takeSnapshot } from './snapshot.js';
+
+const CHUNK = 1000;
+
+/** A charge dates its key by an instance's clock, which may be this far from the database's. */
+const CLOCK_MARGIN_MS = 60_000;
+
+function byExecution(entries: readonly StoredEntry[]): (accountId: number, id: string) => StoredEntry[] {
+  const charges = new Map<string, StoredEntry[]>();
+  for (const entry of entries) {
+    if (entry.kind !== 'charge') continue;
+    const name = `${entry.accountId} ${entry.reference}`;
+    charges.set(name, [...(charges.get(name) ?? []), entry]);
+  }
+  return (accountId, id) => charges.get(`${accountId} ${id}`) ?? [];
+}
+
+/**
+ * Proves that the books agree, beside traffic and without a lock. A response and its charges commit
+ * together, so whichever is read first, the other must be there when it is read after.
+ */
+@Injectable()
+export class Auditor {
+  constructor(
+    private readonly database: Database,
+    private readonly ledger: LedgerReader,
+    private readonly idempotency: IdempotencyService,
+  ) {}
+
+  async audit(): Promise<Findings> {
+    const findings = new Findings();
+    await Promise.all([this.checkAccounts(findings), this.checkResponses(findings)]);
+    return findings;
+  }
+
+  private async checkAccounts(findings: Findings): Promise<void> {
+    for (let last = 0; ;) {
+      const rows = await this.database.rows<{ id: number }>(
+        sql`SELECT id FROM accounts WHERE id>${last} ORDER BY id LIMIT ${CHUNK}`,
+      );
+      if (rows.length === 0) break;
+      for (const { id } of rows) await this.checkAccount((last = id), findings);
+    }
+    const orphans = await this.database.rows<{ id: number }>(sql`
+      SELECT id FROM (
+        SELECT DISTINCT account_id id FROM ledger UNION SELECT DISTINCT account_id FROM holds
+        UNION SELECT DISTINCT account_id FROM daily_usage
+      ) used WHERE id NOT IN (SELECT id FROM accounts) LIMIT ${CHUNK}`);
+    for (const { id } of orphans) findings.add(id, 'balance', 'the account is gone, but its books are not');
+  }
+
+  private async checkAccount(id: number, findings: Findings): Promise<void> {
+    const snapshot = await takeSnapshot(this.database, id);
+    const books = new BooksCheck(snapshot, findings);
+    for (let from = 0; from < snapshot.lastEntry;) {
+      const chunk = await this.ledger.after(id, from, CHUNK);
+      const entries = chunk.filter(({ number }) => number <= snapshot.lastEntry);
+      for (const entry of entries) books.add(entry);
+      await Promise.all([this.checkCharges(entries, findings), this.checkRefunds(entries, findings)]);
+      findings.checked.entries += entries.length;
+      from = chunk.at(-1)?.number ?? Infinity;
+    }
+    books.finish();
+    findings.checked.accounts++;
+    findings.checked.holds += snapshot.holds;
+  }
+
+  private async checkCharges(entries: StoredEntry[], findings: Findings): Promise<void> {
+    const charges = await this.stillKept(entries.filter(({ kind }) => kind === 'charge'));
+    const keys = await this.idempotency.inspectMany(
+      charges.map(({ accountId, idempotencyKey }) => ({
+        scope: accountId,
+        key: idempotencyKey?.length ? idempotencyKey : 'none',
+      })),
+    );
+    const problems = new Map(charges.map((charge, index) => [charge, chargeProblem(charge, keys[index])]));
+    // Asked again, because a key may have expired while it was being read.
+    for (const charge of await this.stillKept(charges.filter((one) => problems.get(one)))) {
+      const { accountId, number, idempotencyKey } = charge;
+      findings.add(
+        accountId,
+        'charge',
+        `entry ${number} charged the key ${quoteKey(idempotencyKey)}, which ${problems.get(charge)}`,
+      );
+    }
+  }
+
+  private async stillKept(charges: StoredEntry[]): Promise<StoredEntry[]> {
+    if (charges.length === 0) return [];
+    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
+    const horizonMs = Number(now!.ms) + CLOCK_MARGIN_MS;
+    return charges.filter(({ keptUntilMs }) => keptUntilMs > horizonMs);
+  }
+
+  private async checkRefunds(entries: StoredEntry[], findings: Findings): Promise<void> {
+    const refunds = entries.filter(({ kind }) => kind === 'refund');
+    const chargesOf = byExecution(
+      await this.ledger.ofExecutions(refunds.map(({ accountId, reference }) => [accountId, reference])),
+    );
+    for (const { accountId, number, reference, product, amount } of refunds) {
+      if (
+        chargesOf(accountId, reference).some(
+          (charge) => charge.product === product && charge.amount === -amount,
+        )
+      )
+        continue;
+      findings.add(accountId, 'ledger', `entry ${number} is a refund that matches no charge`);
+    }
+  }
+
+  private async checkResponses(findings: Findings): Promise<void> {
+    for await (const page of allKeys(this.idempotency)) {
+      // Another app may keep its keys in the same table, under scopes that are no account's.
+      const keys = page.filter(({ state, scope }) => state === 'completed' && /^\d{1,10}$/.test(scope));
+      const chargesOf = byExecution(
+        await this.ledger.ofExecutions(keys.map(({ scope, executionId }) => [Number(scope), executionId])),
+      );
+      for (const key of keys) {
+        const problem = responseProblem(key, chargesOf(Number(key.scope), key.executionId));
+        if (problem)
+          findings.add(key.scope, 'response', `the response of the key ${quoteKey(key.key)} ${problem}`);
+      }
+      findings.checked.responses += keys.length;
+    }
+  }
+}

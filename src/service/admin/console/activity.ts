@@ -1,0 +1,88 @@
+import { Injectable } from '@nestjs/common';
+import { formatMoney } from '../../billing/money.js';
+import { Catalog } from '../../catalog/index.js';
+import { Database } from '../../../shared/mysql/database.js';
+import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import { VendorRouter } from '../../vendors/index.js';
+import { AccountList } from './account-list.js';
+import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from './days.js';
+import { ReplayCounter } from './replay-counter.js';
+
+type Figure =
+  'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
+type Row = { day: Day } & Partial<Record<Figure, string>>;
+
+function sum(rows: readonly Row[]) {
+  const total = (name: Figure) => rows.reduce((sofar, row) => sofar + BigInt(row[name] ?? 0), 0n);
+  return {
+    spend: formatMoney(total('spend')),
+    checks: Number(total('checks')),
+    cache_hits: Number(total('cacheHits')),
+    vendor_calls_saved: Number(total('vendorCallsSaved')),
+    cache_saved: formatMoney(total('cacheSaved')),
+    replays: Number(total('replays')),
+    replays_saved: formatMoney(total('replaysSaved')),
+  };
+}
+
+/** Spend, checks and savings by UTC day, over all accounts and instances. */
+@Injectable()
+export class Activity {
+  constructor(
+    private readonly database: Database,
+    private readonly accounts: AccountList,
+    private readonly replays: ReplayCounter,
+    private readonly catalog: Catalog,
+    private readonly router: VendorRouter,
+  ) {}
+
+  /** The last `length` days, today included. */
+  async over(length: number) {
+    await this.replays.flush().catch(() => undefined);
+    const from = await this.firstDay(length);
+    const rows = [...(await this.usageSince(from)), ...(await this.replaysSince(from))];
+    const days = Array.from({ length }, (): Row[] => []);
+    for (const row of rows) days[row.day - from]?.push(row);
+    return {
+      total: sum(days.flat()),
+      days: days.map((day, index) => ({ day: formatDay(from + index), ...sum(day) })),
+    };
+  }
+
+  /** What each of these accounts spent in the last `length` days. */
+  async spendOf(accountIds: readonly number[], length: number): Promise<Map<number, string>> {
+    if (accountIds.length === 0) return new Map();
+    const rows = await this.database.rows<{ id: number; spend: string }>(sql`
+      SELECT account_id id, SUM(charged-refunded) spend FROM daily_usage
+      WHERE account_id IN (${accountIds}) AND day>=${dayToSql(await this.firstDay(length))} GROUP BY account_id`);
+    return new Map(rows.map(({ id, spend }) => [id, formatMoney(BigInt(spend))]));
+  }
+
+  private async firstDay(length: number): Promise<Day> {
+    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
+    return dayAt(Number(now!.ms)) - length + 1;
+  }
+
+  private async usageSince(from: Day): Promise<Row[]> {
+    const paid = this.catalog.products.filter((product) => !this.router.isLocal(product));
+    const byVendor = paid.length > 0 ? sql`product IN (${paid.map(({ id }) => id)})` : sql`FALSE`;
+    const rows: Row[] = [];
+    for (const group of await this.accounts.inGroups()) {
+      const ids = group.map(({ id }) => id);
+      const part = await this.database.rows<Row>(sql`
+        SELECT ${DAY_COLUMN} day, SUM(charged-refunded) spend, SUM(calls) checks, SUM(cache_hits) cacheHits,
+          SUM(IF(${byVendor},cache_hits,0)) vendorCallsSaved,
+          SUM(IF(${byVendor} AND cache_hits>0,CAST(charged AS DECIMAL(40))*cache_hits DIV calls,0)) cacheSaved
+        FROM daily_usage FORCE INDEX (PRIMARY)
+        WHERE account_id IN (${ids}) AND day>=${dayToSql(from)} GROUP BY daily_usage.day`);
+      rows.push(...part);
+    }
+    return rows;
+  }
+
+  private replaysSince(from: Day): Promise<Row[]> {
+    return this.database.rows<Row>(sql`
+      SELECT ${DAY_COLUMN} day, SUM(replays) replays, SUM(saved) replaysSaved FROM daily_replays
+      WHERE day>=${dayToSql(from)} GROUP BY daily_replays.day`);
+  }
+}

@@ -1,0 +1,85 @@
+import { Column, Entity, PrimaryColumn } from 'typeorm';
+import { bigintColumn } from '../../shared/mysql/bigint-column.js';
+
+export type EntryKind = 'top_up' | 'charge' | 'refund';
+
+/** Funds set aside for one execution, until it is charged or its time is up. */
+@Entity({ name: 'holds', synchronize: false })
+export class Hold {
+  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
+  accountId!: number;
+
+  @PrimaryColumn({ name: 'execution_id', type: 'varbinary', length: 36 })
+  executionId!: Buffer;
+
+  @Column(bigintColumn('amount'))
+  amount!: bigint;
+
+  @Column({ name: 'expires_at', type: 'datetime', precision: 3 })
+  expiresAt!: Date;
+}
+
+/** Entries are only ever added. Their numbers have no gaps, so a missing one shows. */
+@Entity({ name: 'ledger', synchronize: false })
+export class LedgerEntry {
+  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
+  accountId!: number;
+
+  @Column({ ...bigintColumn('number'), primary: true })
+  number!: bigint;
+
+  @Column({ type: 'enum', enum: ['top_up', 'charge', 'refund'] })
+  kind!: EntryKind;
+
+  /** Negative for a charge. */
+  @Column(bigintColumn('amount'))
+  amount!: bigint;
+
+  @Column(bigintColumn('balance_after'))
+  balanceAfter!: bigint;
+
+  /** The execution's id for a charge or a refund, and the operator's reference for a top-up. */
+  @Column({ type: 'varbinary', length: 191 })
+  reference!: Buffer;
+
+  @Column({ type: 'varchar', length: 64 })
+  product!: string;
+
+  @Column({ type: 'boolean' })
+  cached!: boolean;
+
+  @Column({ name: 'idempotency_key', type: 'varbinary', length: 191, nullable: true })
+  idempotencyKey!: Buffer | null;
+
+  /** A charge's key lasts until then at least, whatever the retention is changed to later. */
+  @Column({ name: 'kept_until', type: 'datetime', precision: 3, nullable: true })
+  keptUntil!: Date | null;
+
+  @Column({ name: 'created_at', type: 'datetime', precision: 3 })
+  createdAt!: Date;
+}
+
+/** The ledger's charges and refunds, summed by UTC day in the transactions that make them. */
+@Entity({ name: 'daily_usage', synchronize: false })
+export class DailyUsage {
+  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
+  accountId!: number;
+
+  @PrimaryColumn({ type: 'date' })
+  day!: string;
+
+  @PrimaryColumn({ type: 'varchar', length: 64 })
+  product!: string;
+
+  @Column(bigintColumn('calls'))
+  calls!: bigint;
+
+  @Column(bigintColumn('cache_hits'))
+  cacheHits!: bigint;
+
+  @Column(bigintColumn('charged'))
+  charged!: bigint;
+
+  @Column(bigintColumn('refunded'))
+  refunded!: bigint;
+}

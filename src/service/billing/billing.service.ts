@@ -1,0 +1,206 @@
+import { Inject, Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
+import type { EntityManager } from 'typeorm';
+import { AccountsService } from '../accounts/accounts.service.js';
+import type { Execution } from '../../index.js';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import { Database } from '../../shared/mysql/database.js';
+import { Periodic } from '../../shared/mysql/periodic.js';
+import { ManagerSession, type Session } from '../../shared/mysql/session.js';
+import { NOW, sql } from '../../shared/mysql/sql.js';
+import { Books, type HoldKey } from './books.js';
+import { Headroom } from './headroom.js';
+import { refund, topUp, type Refund } from './credits.js';
+import type { Micros } from './money.js';
+
+const HOLD_SWEEP_MS = 1000;
+const HOLD_SWEEP_ROWS = 500;
+
+/** How long an idempotency key lasts. */
+export const RETENTION_MS = Symbol('RETENTION_MS');
+
+export interface HoldRequest extends HoldKey {
+  amount: Micros;
+  /** If the execution has not been charged by then, the hold frees itself. */
+  ttlMs: number;
+  /** Only an execution's first attempt counts against the account's rate limit. */
+  first: boolean;
+}
+
+export type HoldResult =
+  { status: 'held' | 'rate_limited' } | { status: 'insufficient_funds'; available: Micros };
+
+export interface Charge {
+  product: string;
+  price: Micros;
+  cached: boolean;
+}
+
+interface Settlement extends HoldKey {
+  idempotencyKey: Buffer;
+  retentionMs: number;
+  charges: readonly Charge[];
+  /** It has no hold, and has not been counted against the rate limit. */
+  waved: boolean;
+}
+
+export interface Balance {
+  available: Micros;
+  held: Micros;
+  rateLimit: number;
+}
+
+/** Holds the most that a call can cost, then charges what settled. A replay never reaches it. */
+@Injectable()
+export class BillingService implements OnModuleDestroy {
+  private readonly holdSweep = new Periodic(
+    HOLD_SWEEP_MS,
+    () => this.freeExpiredHolds(),
+    new Logger('Billing'),
+  );
+
+  private readonly headroom = new Headroom();
+
+  private readonly holds = new Batcher({
+    name: 'hold',
+    run: (requests: HoldRequest[]) =>
+      this.database.transaction((session, tries) =>
+        this.eachInBooks(session, requests, hold, (request) => tries > 0 || !request.first),
+      ),
+  });
+
+  private readonly releases = new Batcher({
+    name: 'release_hold',
+    run: (keys: HoldKey[]) =>
+      this.database.transaction((session) =>
+        this.eachInBooks(session, keys, (books, { executionId }) => books.dropHold(executionId)),
+      ),
+  });
+
+  constructor(
+    private readonly database: Database,
+    private readonly accounts: AccountsService,
+    @Inject(RETENTION_MS) private readonly retentionMs: number,
+  ) {}
+
+  /** An execution has one hold, which a later attempt takes over. */
+  hold(request: HoldRequest): Promise<HoldResult> {
+    this.headroom.forget(request.accountId, request.executionId);
+    return this.holds.submit(request);
+  }
+
+  /** Whether a call that waits for no vendor can do without a hold, because its account has plenty of room. */
+  waveThrough({ accountId, executionId }: HoldKey, dearestCall: Micros): boolean {
+    return this.headroom.wave(accountId, executionId, dearestCall);
+  }
+
+  release(key: HoldKey): Promise<void> {
+    return this.releases.submit(key);
+  }
+
+  /** Charges and frees the hold in the transaction that stores the execution's response. */
+  charge(execution: Execution, accountId: number, charges: readonly Charge[]): void {
+    execution.onCommit(this.settle, {
+      accountId,
+      executionId: execution.id,
+      idempotencyKey: execution.key,
+      retentionMs: this.retentionMs,
+      charges,
+      waved: this.headroom.isWaved(accountId, execution.id),
+    });
+  }
+
+  /** Makes the account with its key and its credit, or nothing. */
+  openAccount(name: string, credit: Micros, rateLimit?: number): Promise<{ id: number; apiKey: string }> {
+    return this.accounts.create(name, rateLimit, async (session, id) => {
+      if (credit > 0n) await topUp(session, id, credit, 'opening credit');
+    });
+  }
+
+  topUp(accountId: number, amount: Micros, reference: string): Promise<boolean> {
+    return this.database.transaction((session) => topUp(session, accountId, amount, reference));
+  }
+
+  refund(accountId: number, executionId: string, product?: string): Promise<Refund[]> {
+    return this.database.transaction((session) => refund(session, accountId, executionId, product));
+  }
+
+  async balance(accountId: number): Promise<Balance> {
+    const [row] = await this.database.rows<{ available: string; held: string; rateLimit: number }>(sql`
+      SELECT balance-held available, held, rate_limit rateLimit FROM accounts WHERE id=${accountId}`);
+    if (!row) throw new Error(`There is no account ${accountId}`);
+    return { available: BigInt(row.available), held: BigInt(row.held), rateLimit: row.rateLimit };
+  }
+
+  onModuleDestroy(): Promise<void> {
+    return this.holdSweep.stop();
+  }
+
+  private readonly settle = (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
+    for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
+    return this.eachInBooks(new ManagerSession(manager), settlements, settle, ({ waved }) => !waved);
+  };
+
+  private async eachInBooks<Item extends HoldKey, Result>(
+    session: Session,
+    items: Item[],
+    apply: (books: Books, item: Item) => Result,
+    mayHaveHold: (item: Item) => boolean = () => true,
+  ): Promise<Result[]> {
+    const accountIds = [...new Set(items.map((item) => item.accountId))];
+    const books = await Books.lock(session, accountIds, items.filter(mayHaveHold));
+    const results = items.map((item) => apply(books, item));
+    for (const id of accountIds)
+      this.headroom.note(id, { available: books.available(id), room: books.room(id) });
+    await books.save();
+    return results;
+  }
+
+  private async freeExpiredHolds(): Promise<boolean> {
+    const rows = await this.database.rows<{ accountId: number; executionId: Buffer }>(sql`
+      SELECT account_id accountId, execution_id executionId FROM holds WHERE expires_at<=${NOW} LIMIT ${HOLD_SWEEP_ROWS}`);
+    if (rows.length === 0) return false;
+    const keys = rows.map(({ accountId, executionId }) => ({
+      accountId,
+      executionId: executionId.toString(),
+    }));
+    await this.database.transaction((session) =>
+      this.eachInBooks(session, keys, (books, { executionId }) => {
+        if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
+      }),
+    );
+    return rows.length === HOLD_SWEEP_ROWS;
+  }
+}
+
+function hold(books: Books, request: HoldRequest): HoldResult {
+  const { accountId, executionId, amount } = request;
+  // Left by an earlier attempt, or by a try whose answer was lost. That call has been admitted.
+  const earlier = books.holdOf(executionId);
+  const available = books.available(accountId) + (earlier?.amount ?? 0n);
+  if (available < amount) return { status: 'insufficient_funds', available };
+  if (request.first && !earlier) {
+    if (books.room(accountId) < 1) return { status: 'rate_limited' };
+    books.countCall(accountId);
+  }
+  books.dropHold(executionId);
+  books.placeHold(request, amount, request.ttlMs);
+  return { status: 'held' };
+}
+
+function settle(books: Books, settlement: Settlement): void {
+  const { accountId, executionId: reference, idempotencyKey, retentionMs } = settlement;
+  if (settlement.waved) books.countCall(accountId);
+  books.dropHold(reference);
+  for (const { product, price, cached } of settlement.charges) {
+    books.post({
+      accountId,
+      kind: 'charge',
+      amount: -price,
+      reference,
+      product,
+      cached,
+      idempotencyKey,
+      retentionMs,
+    });
+  }
+}

@@ -1,0 +1,167 @@
+import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { IdempotencyService } from '../../../index.js';
+import { batchChannel, type BatchMessage } from '../../../shared/mysql/batcher.js';
+import { VendorRouter, type RouteHealth } from '../../vendors/index.js';
+import { ResultTally } from '../../verification/result-tally.js';
+
+const SECONDS = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+const BREAKER_STATES = ['closed', 'half_open', 'open'] as const;
+const ROUTE_LABELS = ['product', 'vendor', 'route'];
+
+const KEY_EVENTS = {
+  executed: 'executed',
+  replayed: 'replayed',
+  conflict: 'conflict',
+  inProgress: 'in_progress',
+  resumed: 'resumed',
+  leaseLost: 'lease_lost',
+} as const;
+
+type Sample = [labels: Record<string, string | number>, value: number];
+
+/** No label holds anything that a caller chose, so the number of series is bounded by the catalogue. */
+@Injectable()
+export class Metrics implements OnApplicationShutdown {
+  readonly registry = new Registry();
+  private readonly responses = new Map<string, Map<string | number, Sample>>();
+  private readonly durations = this.histogram(
+    'http_request_duration_seconds',
+    'Time to answer',
+    ['route'],
+    SECONDS,
+  );
+  private readonly batches = this.histogram(
+    'batch_size',
+    'Items that shared a statement or a commit',
+    ['batch'],
+    exponentialBuckets(1, 2, 9),
+  );
+
+  constructor(idempotency: IdempotencyService, router: VendorRouter, results: ResultTally) {
+    collectDefaultMetrics({ register: this.registry });
+    batchChannel.subscribe(this.onBatch);
+    this.atScrape(
+      Counter,
+      'http_responses_total',
+      'Responses, with the code of each error',
+      ['route', 'status', 'code'],
+      () => [...this.responses.values()].flatMap((samples) => [...samples.values()]),
+    );
+    this.watchKeys(idempotency);
+    this.watchResults(results);
+    this.watchVendors(router);
+  }
+
+  countResponse(route: string, status: number, code: string | undefined, durationMs: number): void {
+    let samples = this.responses.get(route);
+    if (!samples) this.responses.set(route, (samples = new Map()));
+    const sample = samples.get(code ?? status);
+    if (sample) sample[1]++;
+    else samples.set(code ?? status, [{ route, status, code: code ?? '' }, 1]);
+    this.durations.observe({ route }, durationMs / 1000);
+  }
+
+  onApplicationShutdown(): void {
+    batchChannel.unsubscribe(this.onBatch);
+  }
+
+  private readonly onBatch = (message: unknown): void => {
+    const { name, size } = message as BatchMessage;
+    this.batches.observe({ batch: name }, size);
+  };
+
+  private watchKeys(idempotency: IdempotencyService): void {
+    const samples = Object.entries(KEY_EVENTS).map(([name, event]) => {
+      const sample: Sample = [{ event }, 0];
+      idempotency.on(name as keyof typeof KEY_EVENTS, () => sample[1]++);
+      return sample;
+    });
+    this.atScrape(Counter, 'key_events_total', 'What happened to idempotency keys', ['event'], () => samples);
+  }
+
+  private watchResults({ products }: ResultTally): void {
+    this.atScrape(Counter, 'results_total', 'Results produced, replays apart', ['product', 'status'], () =>
+      [...products].flatMap(([product, { cached: _, ...counts }]) =>
+        Object.entries(counts).map(([status, count]): Sample => [{ product, status }, count]),
+      ),
+    );
+    this.atScrape(Counter, 'cache_hits_total', 'Results that came from the cache', ['product'], () =>
+      [...products].map(([product, { cached }]) => [{ product }, cached]),
+    );
+  }
+
+  private watchVendors(router: VendorRouter): void {
+    const latency = this.histogram(
+      'vendor_duration_seconds',
+      'Time that a route took',
+      ['product', 'vendor'],
+      SECONDS,
+    );
+    router.onCall(({ product, vendor, durationMs }) =>
+      latency.observe({ product, vendor }, durationMs / 1000),
+    );
+
+    const perRoute = (samplesOf: (health: RouteHealth) => Sample[]) => () =>
+      router.health().flatMap((health) => {
+        const { product, vendor, route } = health;
+        return samplesOf(health).map(([labels, value]): Sample => [
+          { product, vendor, route, ...labels },
+          value,
+        ]);
+      });
+    this.atScrape(
+      Counter,
+      'vendor_calls_total',
+      'Tries of a route, by how they ended',
+      [...ROUTE_LABELS, 'status'],
+      perRoute(({ counts }) => Object.entries(counts).map(([status, count]) => [{ status }, count])),
+    );
+    this.atScrape(
+      Gauge,
+      'vendor_breaker',
+      "1 for the state that a route's breaker is in",
+      [...ROUTE_LABELS, 'state'],
+      perRoute(({ breaker }) => BREAKER_STATES.map((state) => [{ state }, Number(state === breaker)])),
+    );
+    this.atScrape(
+      Gauge,
+      'vendor_in_flight',
+      'Calls that a route is making',
+      ROUTE_LABELS,
+      perRoute(({ inFlight }) => [[{}, inFlight]]),
+    );
+    this.atScrape(
+      Gauge,
+      'vendor_queued',
+      'Calls that wait for a route',
+      ROUTE_LABELS,
+      perRoute(({ queued }) => [[{}, queued]]),
+    );
+  }
+
+  private histogram(name: string, help: string, labelNames: string[], buckets: number[]): Histogram {
+    return new Histogram({ name: `onceover_${name}`, help, labelNames, buckets, registers: [this.registry] });
+  }
+
+  /** The numbers are kept elsewhere as plain counts, and copied only when Prometheus asks. */
+  private atScrape(
+    Kind: typeof Counter | typeof Gauge,
+    name: string,
+    help: string,
+    labelNames: string[],
+    read: () => Sample[],
+  ): void {
+    const collect = () => {
+      metric.reset();
+      for (const [labels, value] of read()) metric.inc(labels, value);
+    };
+    const metric: Counter | Gauge = new Kind({
+      name: `onceover_${name}`,
+      help,
+      labelNames,
+      registers: [this.registry],
+      collect,
+    });
+  }
+}

@@ -1,0 +1,73 @@
+import { parseEncryptionKey } from '../../shared/encryption/sealer.js';
+import type { MysqlOptions } from '../../shared/mysql/sibling.js';
+import { connectionOptions } from '../../shared/mysql/url.js';
+import { LOG_LEVELS, type LogLevel } from './observability/log.js';
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+
+export interface Settings {
+  database: MysqlOptions;
+  host: string;
+  port: number;
+  productsFile: string | undefined;
+  leaseMs: number;
+  maxInFlight: number | undefined;
+  retentionMs: number;
+  encryptionKeys: Buffer[];
+  /** Opens the console and the metrics. Both are off without it. */
+  operatorToken: string | undefined;
+  logLevel: LogLevel;
+  /** Where vendors find their secrets. */
+  env: NodeJS.ProcessEnv;
+}
+
+function numberIn(least: number, most: number, kind: 'whole number' | 'number' = 'whole number') {
+  return (text: string): number => {
+    const value = (kind === 'number' ? /^\d*\.?\d+$/ : /^\d+$/).test(text) ? Number(text) : NaN;
+    if (!(value >= least && value <= most)) throw new Error(`must be a ${kind} from ${least} to ${most}`);
+    return value;
+  };
+}
+
+function token(text: string): string {
+  if (!/^[!-~]{16,}$/.test(text))
+    throw new Error('must be at least 16 printable ASCII characters, without spaces');
+  return text;
+}
+
+function logLevel(text: string): LogLevel {
+  const level = LOG_LEVELS.find((known) => known === text.toLowerCase());
+  if (!level) throw new Error(`must be one of ${LOG_LEVELS.join(', ')}`);
+  return level;
+}
+
+/** Throws naming the first bad setting. An empty one is as good as none. */
+export function readSettings(env: NodeJS.ProcessEnv): Settings {
+  const read = <T>(name: string, parse: (text: string) => T): T | undefined => {
+    const text = env[name]?.trim();
+    try {
+      return text ? parse(text) : undefined;
+    } catch (error) {
+      throw new Error(`${name}: ${(error as Error).message}`, { cause: error });
+    }
+  };
+
+  const database = read('DATABASE_URL', connectionOptions);
+  if (!database)
+    throw new Error('DATABASE_URL is not set. Set it, or run "onceover dev" for a private local MySQL.');
+  return {
+    database,
+    host: read('HOST', String) ?? '127.0.0.1',
+    port: read('PORT', numberIn(0, 65_535)) ?? 3000,
+    productsFile: read('PRODUCTS_FILE', String),
+    leaseMs: read('IDEMPOTENCY_LEASE_MS', numberIn(100, DAY_MS)) ?? 15_000,
+    maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', numberIn(1, 1_000_000)),
+    retentionMs: Math.round(
+      (read('IDEMPOTENCY_RETENTION_DAYS', numberIn(0.00001, 36_500, 'number')) ?? 30) * DAY_MS,
+    ),
+    encryptionKeys: read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [],
+    operatorToken: read('OPERATOR_TOKEN', token),
+    logLevel: read('LOG_LEVEL', logLevel) ?? 'info',
+    env,
+  };
+}

@@ -1,0 +1,172 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { ApiError } from '../platform/api/api-error.js';
+import { BillingService, type Charge, type HoldResult } from '../billing/billing.service.js';
+import { CURRENCY, formatMoney, sumMoney, type Micros } from '../billing/money.js';
+import { Catalog, type Product } from '../catalog/index.js';
+import type { Execution } from '../../index.js';
+import { DEADLINE_MS } from '../../shared/mysql/database.js';
+import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { VendorRouter } from '../vendors/index.js';
+import { Checker, failedCheck, type Check } from './checker.js';
+import type { Order, Verification } from './verification.js';
+
+/** How long a hold outlives the slowest vendor of its call, to cover the commit. */
+export const HOLD_GRACE_MS = Symbol('HOLD_GRACE_MS');
+
+const RELEASE_RETRY_MS = 250;
+
+function refuse(execution: Execution, error: ApiError): never {
+  execution.release();
+  throw error;
+}
+
+function costOf(products: readonly Product[]): Micros {
+  return sumMoney(products.map((product) => product.price));
+}
+
+function noRoute(product: Product): ApiError {
+  return new ApiError(
+    'realtime_route_unavailable',
+    `${product.id} has no usable route now. Nothing was sent: resend later with the same key.`,
+  );
+}
+
+/**
+ * A 402, 429 or 503 promises that nothing was sent. Only a first attempt can know that, so a later one
+ * is never refused: it answers 200, with `failed` for what it cannot check.
+ */
+@Injectable()
+export class VerificationService implements OnModuleDestroy {
+  private closing = false;
+  private readonly dearestCall: Micros;
+
+  constructor(
+    catalog: Catalog,
+    private readonly checker: Checker,
+    private readonly router: VendorRouter,
+    private readonly billing: BillingService,
+    @Inject(HOLD_GRACE_MS) private readonly holdGraceMs: number,
+  ) {
+    this.dearestCall = costOf(catalog.products);
+  }
+
+  async verify(execution: Execution, accountId: number, order: Order): Promise<Verification> {
+    const { identifier, products } = order;
+    const first = execution.attempt === 1;
+    const hits = await this.checker.lookUp(order);
+    const missed = products.filter((_, index) => !hits[index]);
+    const unroutable = first && missed.find((product) => !this.router.isAvailable(product, identifier));
+    if (unroutable) refuse(execution, noRoute(unroutable));
+
+    if (!(await this.hold(execution, accountId, products, missed))) {
+      return this.conclude(
+        execution,
+        accountId,
+        order,
+        products.map(() => failedCheck({ reason: 'insufficient_funds' })),
+      );
+    }
+
+    // Every check gets to save its answer before another's failure ends the attempt.
+    const checking = products.map((product, index) =>
+      this.checker.check(execution, product, identifier, hits[index]),
+    );
+    if (checking.length > 1) await Promise.allSettled(checking);
+    const checks = await Promise.all(checking);
+
+    const unsent = first && products.find((_, index) => checks[index]!.unsent);
+    if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
+      const releasing = this.releaseHold(execution, accountId, this.holdTtlMs(missed));
+      await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
+      refuse(execution, noRoute(unsent));
+    }
+    return this.conclude(execution, accountId, order, checks);
+  }
+
+  onModuleDestroy(): void {
+    this.closing = true;
+  }
+
+  /** Resolves to false if a later attempt finds its hold expired and the funds spent. */
+  private async hold(
+    execution: Execution,
+    accountId: number,
+    products: Product[],
+    missed: Product[],
+  ): Promise<boolean> {
+    const first = execution.attempt === 1;
+    const key = { accountId, executionId: execution.id };
+    const instant = missed.every((product) => this.router.deadlineMs(product) === 0);
+    if (first && instant && this.billing.waveThrough(key, this.dearestCall)) return true;
+
+    const amount = costOf(products);
+    const ttlMs = this.holdTtlMs(missed);
+    let result: HoldResult;
+    try {
+      result = await this.billing.hold({ ...key, amount, ttlMs, first });
+    } catch (error) {
+      if (!(error instanceof DatabaseUnavailableError)) throw error;
+      if (first) {
+        // The hold may have been committed all the same.
+        void this.releaseHold(execution, accountId, ttlMs);
+        throw error;
+      }
+      throw new ApiError(
+        'internal_error',
+        'The database is unavailable. Send the request again with the same key.',
+      );
+    }
+
+    if (!first || result.status === 'held') return result.status === 'held';
+    refuse(
+      execution,
+      result.status === 'insufficient_funds'
+        ? new ApiError(
+            'insufficient_funds',
+            `This call can cost ${formatMoney(amount)} ${CURRENCY}, and ${formatMoney(result.available)} is available.`,
+          )
+        : new ApiError(
+            'realtime_rate_limited',
+            'This account is over its rate limit. Nothing was sent: wait, then resend with the same key.',
+          ),
+    );
+  }
+
+  private holdTtlMs(missed: Product[]): number {
+    return Math.max(0, ...missed.map((product) => this.router.deadlineMs(product))) + this.holdGraceMs;
+  }
+
+  /**
+   * A retry of a refused call is a new execution, which could be told that the funds held for this one
+   * are missing. So this keeps trying through an outage, until the hold would have freed itself.
+   */
+  private async releaseHold(execution: Execution, accountId: number, ttlMs: number): Promise<void> {
+    const until = performance.now() + ttlMs;
+    do {
+      try {
+        return await this.billing.release({ accountId, executionId: execution.id });
+      } catch {
+        await sleep(RELEASE_RETRY_MS, null, { ref: false });
+      }
+    } while (!this.closing && performance.now() < until);
+  }
+
+  private reachedVendor(product: Product, check: Check): boolean {
+    return !check.cached && !check.unsent && !this.router.isLocal(product);
+  }
+
+  private conclude(execution: Execution, accountId: number, order: Order, checks: Check[]): Verification {
+    const charges: Charge[] = [];
+    const results = order.products.map(({ id: product, price }, index) => {
+      const { finding, cached } = checks[index]!;
+      const { status, verdict, checked_at, details } = finding;
+      if (status === 'settled') charges.push({ product, price, cached });
+      const charged = formatMoney(status === 'settled' ? price : 0n);
+      return { product, status, verdict, cached, charged, checked_at, details };
+    });
+    this.billing.charge(execution, accountId, charges);
+    const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
+    return { id: execution.id, identifier: order.identifier, charged, currency: CURRENCY, results };
+  }
+}
