@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BillingService } from '../../src/service/billing/billing.service.js';
 import { parseMoney } from '../../src/service/billing/money.js';
-import { serve } from '../../src/service/serve.js';
+import { serve } from '../../src/service/platform/serve.js';
 import { readSettings } from '../../src/service/platform/settings.js';
 import { scratchFolder } from './build.js';
 import { send } from './http.js';

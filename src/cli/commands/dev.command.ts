@@ -7,7 +7,7 @@ import type { Command } from 'commander';
 import { parseMoney } from '../../service/billing/money.js';
 import { DEV_DATABASE, DEV_FOLDER } from '../local-mysql/address.js';
 import type { LocalMysql } from '../local-mysql/local-mysql.js';
-import { untilSignal } from '../until-signal.js';
+import { untilSignal } from '../../service/platform/until-signal.js';
 
 const DEMO_CREDIT = '100';
 
@@ -30,7 +30,7 @@ export function registerDev(program: Command): void {
 
 async function serveOn(mysql: LocalMysql): Promise<void> {
   const { readSettings } = await import('../../service/platform/settings.js');
-  const { serve } = await import('../../service/serve.js');
+  const { serve } = await import('../../service/platform/serve.js');
   const databaseUrl = await mysql.database(DEV_DATABASE);
   const operatorToken =
     process.env.OPERATOR_TOKEN?.trim() ||

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { untilSignal } from '../until-signal.js';
+import { untilSignal } from '../../service/platform/until-signal.js';
 
 export function registerServe(program: Command): void {
   program
@@ -8,7 +8,7 @@ export function registerServe(program: Command): void {
     .action(async () => {
       const { readSettings } = await import('../../service/platform/settings.js');
       const settings = readSettings(process.env);
-      const { serve } = await import('../../service/serve.js');
+      const { serve } = await import('../../service/platform/serve.js');
       const { app, url, log } = await serve(settings);
       const stopped = untilSignal();
       // At every level, since whoever started the service may be waiting for this line.

@@ -1,16 +1,16 @@
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { Logger } from 'pino';
-import { MAX_BODY_BYTES, sendError } from './platform/api/error.filter.js';
-import { parseJsonBodies } from './platform/api/json-body.js';
-import { requestIdOf } from './platform/api/request-id.js';
-import { asNestLogger, createLog } from './platform/observability/log.js';
-import { Metrics } from './platform/observability/metrics.js';
-import { observeRequests } from './platform/observability/requests.js';
-import { loadCatalog } from './vendors/index.js';
-import { migrateService } from './platform/schema.js';
-import { ServiceModule } from './service.module.js';
-import type { Settings } from './platform/settings.js';
+import { MAX_BODY_BYTES, sendError } from './api/error.filter.js';
+import { parseJsonBodies } from './api/json-body.js';
+import { requestIdOf } from './api/request-id.js';
+import { asNestLogger, createLog } from './observability/log.js';
+import { Metrics } from './observability/metrics.js';
+import { observeRequests } from './observability/requests.js';
+import { loadCatalog } from '../vendors/index.js';
+import { migrateService } from './schema.js';
+import { ServiceModule } from '../service.module.js';
+import type { Settings } from './settings.js';
 
 export interface Service {
   app: NestFastifyApplication;
