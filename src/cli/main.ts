@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { existsSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
+import { loadEnvFile } from '../service/platform/env-file.js';
 import { registerAccount } from './commands/account.command.js';
 import { registerAudit } from './commands/audit.command.js';
 import { registerBulk } from './commands/bulk.command.js';
@@ -28,9 +28,7 @@ registerAudit(program);
 registerBulk(program);
 
 try {
-  const named = process.env.ONCEOVER_ENV_FILE;
-  if (named && !existsSync(named)) throw new Error(`ONCEOVER_ENV_FILE: there is no file ${named}`);
-  if (named || existsSync('.env')) process.loadEnvFile(named || '.env');
+  loadEnvFile();
   await program.parseAsync();
 } catch (error) {
   console.error(`onceover: ${(error as Error).message}`.split('\n').map(printable).join('\n'));

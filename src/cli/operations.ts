@@ -7,6 +7,7 @@ import { BillingService } from '../service/billing/billing.service.js';
 import { LedgerReader } from '../service/billing/ledger-reader.js';
 import { IdempotencyService, ResultCache } from '../index.js';
 import { migrateService } from '../service/platform/schema.js';
+import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
 import { commandSettings } from './command-settings.js';
 
@@ -27,7 +28,7 @@ function operationsOf(app: INestApplicationContext) {
 export async function withOperations<T>(work: (operations: Operations) => Promise<T>): Promise<T> {
   const settings = commandSettings();
   await migrateService(settings.database);
-  const app = await NestFactory.createApplicationContext(StorageModule.register(settings), {
+  const app = await NestFactory.createApplicationContext(withSettings(StorageModule, settings), {
     logger: false,
     abortOnError: false,
   });

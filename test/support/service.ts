@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { AppModule } from '../../src/app.module.js';
 import { BillingService } from '../../src/service/billing/billing.service.js';
 import { parseMoney } from '../../src/service/billing/money.js';
 import { serve } from '../../src/service/platform/serve.js';
@@ -37,6 +38,7 @@ export function apiCaller(url: string, apiKey: string) {
 /** The real service in this process, on a free port. Start two on one database for two instances. */
 export async function startService(database: { url: string }, env: Record<string, string> = {}) {
   const { app, url } = await serve(
+    AppModule,
     readSettings({ DATABASE_URL: database.url, PORT: '0', LOG_LEVEL: 'silent', ...env }),
   );
   return {

@@ -30,6 +30,7 @@ export function registerDev(program: Command): void {
 
 async function serveOn(mysql: LocalMysql): Promise<void> {
   const { readSettings } = await import('../../service/platform/settings.js');
+  const { AppModule } = await import('../../app.module.js');
   const { serve } = await import('../../service/platform/serve.js');
   const databaseUrl = await mysql.database(DEV_DATABASE);
   const operatorToken =
@@ -37,7 +38,7 @@ async function serveOn(mysql: LocalMysql): Promise<void> {
     (await remembered(join(mysql.folder, 'operator-token'), () => randomBytes(24).toString('base64url')));
   const settings = readSettings({ ...process.env, DATABASE_URL: databaseUrl, OPERATOR_TOKEN: operatorToken });
 
-  const { app, url } = await serve(settings);
+  const { app, url } = await serve(AppModule, settings);
   try {
     const apiKey = await remembered(join(mysql.folder, 'demo-api-key'), () => createDemoAccount(app));
     const mysqlEnded = Promise.race([untilSignal().then(() => false), mysql.exited.then(() => true)]);

@@ -1,6 +1,7 @@
-import { Controller, Get, Inject, UseGuards } from '@nestjs/common';
+import { Controller, Get, UseGuards } from '@nestjs/common';
 import { AccountId, ApiKeyGuard } from '../accounts/api-key.guard.js';
-import { BillingService, RETENTION_MS } from './billing.service.js';
+import { Settings } from '../platform/settings.js';
+import { BillingService } from './billing.service.js';
 import { CURRENCY, formatMoney } from './money.js';
 
 const DAY_MS = 86_400_000;
@@ -10,7 +11,7 @@ const DAY_MS = 86_400_000;
 export class BalanceController {
   constructor(
     private readonly billing: BillingService,
-    @Inject(RETENTION_MS) private readonly retentionMs: number,
+    private readonly settings: Settings,
   ) {}
 
   @Get()
@@ -21,7 +22,7 @@ export class BalanceController {
       held: formatMoney(held),
       currency: CURRENCY,
       rate_limit: rateLimit,
-      retention_days: this.retentionMs / DAY_MS,
+      retention_days: this.settings.retentionMs / DAY_MS,
     };
   }
 }

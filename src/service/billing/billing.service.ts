@@ -1,4 +1,4 @@
-import { Inject, Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
+import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import type { EntityManager } from 'typeorm';
 import { AccountsService } from '../accounts/accounts.service.js';
 import type { Execution } from '../../index.js';
@@ -7,6 +7,7 @@ import { Database } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
+import { Settings } from '../platform/settings.js';
 import { Books, type HoldKey } from './books.js';
 import { Headroom } from './headroom.js';
 import { refund, topUp, type Refund } from './credits.js';
@@ -14,9 +15,6 @@ import type { Micros } from './money.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
-
-/** How long an idempotency key lasts. */
-export const RETENTION_MS = Symbol('RETENTION_MS');
 
 export interface HoldRequest extends HoldKey {
   amount: Micros;
@@ -79,7 +77,7 @@ export class BillingService implements OnModuleDestroy {
   constructor(
     private readonly database: Database,
     private readonly accounts: AccountsService,
-    @Inject(RETENTION_MS) private readonly retentionMs: number,
+    private readonly settings: Settings,
   ) {}
 
   /** An execution has one hold, which a later attempt takes over. */
@@ -103,7 +101,7 @@ export class BillingService implements OnModuleDestroy {
       accountId,
       executionId: execution.id,
       idempotencyKey: execution.key,
-      retentionMs: this.retentionMs,
+      retentionMs: this.settings.retentionMs,
       charges,
       waved: this.headroom.isWaved(accountId, execution.id),
     });

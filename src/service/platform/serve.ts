@@ -1,3 +1,4 @@
+import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { Logger } from 'pino';
@@ -9,8 +10,9 @@ import { Metrics } from './observability/metrics.js';
 import { observeRequests } from './observability/requests.js';
 import { loadCatalog } from '../vendors/index.js';
 import { migrateService } from './schema.js';
-import { ServiceModule } from '../service.module.js';
 import type { Settings } from './settings.js';
+import { loadSettings, withSettings } from './settings.module.js';
+import { untilSignal } from './until-signal.js';
 
 export interface Service {
   app: NestFastifyApplication;
@@ -18,9 +20,20 @@ export interface Service {
   log: Logger;
 }
 
+/** Serves on the environment's settings until SIGTERM or SIGINT. */
+export async function serveUntilSignal(appModule: Type): Promise<void> {
+  const { app, url, log } = await serve(appModule, await loadSettings());
+  const stopped = untilSignal();
+  // At every level, since whoever started the service may be waiting for this line.
+  log.child({}, { level: 'info' }).info(`Listening on ${url}`);
+  await stopped;
+  await app.close();
+}
+
 /** Migrates, then listens. `app.close()` lets running calls finish first. */
-export async function serve(settings: Settings): Promise<Service> {
-  const catalog = loadCatalog(settings.productsFile, settings.env);
+export async function serve(appModule: Type, settings: Settings): Promise<Service> {
+  // A bad catalogue stops the boot before the database is touched.
+  loadCatalog(settings.productsFile, settings.env);
   await migrateService(settings.database);
 
   const adapter = new FastifyAdapter({
@@ -34,16 +47,12 @@ export async function serve(settings: Settings): Promise<Service> {
   });
   parseJsonBodies(adapter.getInstance());
   const log = createLog(settings.logLevel);
-  const app = await NestFactory.create<NestFastifyApplication>(
-    ServiceModule.register(settings, catalog),
-    adapter,
-    {
-      logger: asNestLogger(log),
-      bodyParser: false,
-      abortOnError: false,
-    },
-  );
-  observeRequests(adapter.getInstance(), log, settings.operatorToken ? app.get(Metrics) : undefined);
+  const app = await NestFactory.create<NestFastifyApplication>(withSettings(appModule, settings), adapter, {
+    logger: asNestLogger(log),
+    bodyParser: false,
+    abortOnError: false,
+  });
+  observeRequests(adapter.getInstance(), log, app.get<Metrics | null>(Metrics));
   try {
     await app.listen(settings.port, settings.host);
   } catch (cause) {

@@ -5,20 +5,21 @@ import { LOG_LEVELS, type LogLevel } from './observability/log.js';
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 
-export interface Settings {
-  database: MysqlOptions;
-  host: string;
-  port: number;
-  productsFile: string | undefined;
-  leaseMs: number;
-  maxInFlight: number | undefined;
-  retentionMs: number;
-  encryptionKeys: Buffer[];
+/** A class, so that it can be injected. */
+export abstract class Settings {
+  abstract readonly database: MysqlOptions;
+  abstract readonly host: string;
+  abstract readonly port: number;
+  abstract readonly productsFile: string | undefined;
+  abstract readonly leaseMs: number;
+  abstract readonly maxInFlight: number | undefined;
+  abstract readonly retentionMs: number;
+  abstract readonly encryptionKeys: Buffer[];
   /** Opens the console and the metrics. Both are off without it. */
-  operatorToken: string | undefined;
-  logLevel: LogLevel;
+  abstract readonly operatorToken: string | undefined;
+  abstract readonly logLevel: LogLevel;
   /** Where vendors find their secrets. */
-  env: NodeJS.ProcessEnv;
+  abstract readonly env: NodeJS.ProcessEnv;
 }
 
 function numberIn(least: number, most: number, kind: 'whole number' | 'number' = 'whole number') {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { BillingService, type Charge, type HoldResult } from '../billing/billing.service.js';
 import { CURRENCY, formatMoney, sumMoney, type Micros } from '../billing/money.js';
@@ -10,9 +11,6 @@ import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter } from '../vendors/index.js';
 import { Checker, failedCheck, type Check } from './checker.js';
 import type { Order, Verification } from './verification.js';
-
-/** How long a hold outlives the slowest vendor of its call, to cover the commit. */
-export const HOLD_GRACE_MS = Symbol('HOLD_GRACE_MS');
 
 const RELEASE_RETRY_MS = 250;
 
@@ -46,7 +44,7 @@ export class VerificationService implements OnModuleDestroy {
     private readonly checker: Checker,
     private readonly router: VendorRouter,
     private readonly billing: BillingService,
-    @Inject(HOLD_GRACE_MS) private readonly holdGraceMs: number,
+    private readonly settings: Settings,
   ) {
     this.dearestCall = costOf(catalog.products);
   }
@@ -134,7 +132,7 @@ export class VerificationService implements OnModuleDestroy {
   }
 
   private holdTtlMs(missed: Product[]): number {
-    return Math.max(0, ...missed.map((product) => this.router.deadlineMs(product))) + this.holdGraceMs;
+    return Math.max(0, ...missed.map((product) => this.router.deadlineMs(product))) + this.settings.leaseMs;
   }
 
   /**

@@ -4,6 +4,7 @@ import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Controller, Get, NotFoundException, Param, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
+import { Settings } from '../../platform/settings.js';
 
 const TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',
@@ -47,11 +48,13 @@ function readFiles(): Map<string, Buffer> {
 export class PageController {
   private readonly files = readFiles();
 
+  constructor(private readonly settings: Settings) {}
+
   @Get(['', '*'])
   file(@Param('*') asked: string | undefined, @Res() reply: FastifyReply): void {
     const name = asked || 'index.html';
     const file = this.files.get(name);
-    if (!file) throw new NotFoundException();
+    if (!file || !this.settings.operatorToken) throw new NotFoundException();
     void reply.headers(HEADERS).type(TYPES[extname(name)]!).send(file);
   }
 }

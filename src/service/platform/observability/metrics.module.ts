@@ -1,6 +1,11 @@
 import { Controller, Get, Header, Module, UseGuards } from '@nestjs/common';
 import { prometheusContentType } from 'prom-client';
+import { IdempotencyService } from '../../../index.js';
+import { VendorRouter } from '../../vendors/index.js';
+import { ResultTally } from '../../verification/result-tally.js';
+import { VerificationModule } from '../../verification/verification.module.js';
 import { OperatorGuard } from '../api/operator.guard.js';
+import { Settings } from '../settings.js';
 import { Metrics } from './metrics.js';
 
 @Controller('metrics')
@@ -15,5 +20,17 @@ class MetricsController {
   }
 }
 
-@Module({ controllers: [MetricsController], providers: [Metrics] })
+@Module({
+  imports: [VerificationModule],
+  controllers: [MetricsController],
+  providers: [
+    {
+      provide: Metrics,
+      inject: [Settings, IdempotencyService, VendorRouter, ResultTally],
+      // Without an operator token nobody can read them, so none are collected.
+      useFactory: ({ operatorToken }: Settings, ...sources: ConstructorParameters<typeof Metrics>) =>
+        operatorToken ? new Metrics(...sources) : null,
+    },
+  ],
+})
 export class MetricsModule {}

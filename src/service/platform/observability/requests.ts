@@ -9,7 +9,7 @@ import type { Metrics } from './metrics.js';
  * Gives every response its request id, counts it and logs it. A line names the route and never the URL,
  * a header or the body. A success is in the ledger already, so its line is for the debug level.
  */
-export function observeRequests(server: FastifyInstance, log: Logger, metrics: Metrics | undefined): void {
+export function observeRequests(server: FastifyInstance, log: Logger, metrics: Metrics | null): void {
   server.decorateRequest('accountId', undefined);
   server.decorateRequest('errorCode', undefined);
   server.addHook('onRequest', (request, reply, done) => {
