@@ -3,7 +3,7 @@ import { AccountId, ApiKeyGuard } from '../accounts/api-key.guard.js';
 import { CURRENCY, formatMoney } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
 import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
-import { OrderPipe } from './order.pipe.js';
+import { OrderPipe } from './resolve-request.pipe.js';
 import { ResultTally } from './result-tally.js';
 import type { Order, Verification } from './verification.js';
 import { VerificationService } from './verification.service.js';

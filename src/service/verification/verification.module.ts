@@ -2,7 +2,7 @@ import { Module, type OnApplicationShutdown } from '@nestjs/common';
 import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
-import { Checker } from './checker.js';
+import { Checker } from './check.service.js';
 import { ResultTally } from './result-tally.js';
 import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';

@@ -9,7 +9,7 @@ import type { Execution } from '../../index.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter } from '../vendors/index.js';
-import { Checker, failedCheck, type Check } from './checker.js';
+import { Checker, failedCheck, type Check } from './check.service.js';
 import type { Order, Verification } from './verification.js';
 
 const RELEASE_RETRY_MS = 250;

@@ -5,7 +5,7 @@ import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import { allKeys } from '../../verification/stored-verification.js';
 import { BooksCheck } from './books-check.js';
-import { Findings, quoteKey } from './findings.js';
+import { Findings, quoteKey } from './report.js';
 import { chargeProblem, responseProblem } from './response-check.js';
 import { takeSnapshot } from './snapshot.js';
 

@@ -1,6 +1,6 @@
 import type { StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
-import type { Findings, Problem } from './findings.js';
+import type { Findings, Problem } from './report.js';
 import { DAY_MS, usageName, type Snapshot, type UsageSums } from './snapshot.js';
 
 const noUsage = (): UsageSums => ({ calls: 0n, cacheHits: 0n, charged: 0n, refunded: 0n });
