@@ -51,6 +51,8 @@ export interface Product {
   identifier: string;
   price: string;
   description?: string;
+  /** The longest that the service caches a result, in seconds. 0 if it caches none. */
+  cache_ttl_s: number;
 }
 
 export interface Catalogue {

@@ -30,9 +30,9 @@ it('always holds before a vendor is asked', async () => {
   expect(hold).toHaveBeenCalledTimes(5);
 });
 
-it('cannot overdraw an account that was wrongly waved through', async () => {
+it('cannot overdraw an account whose hold was wrongly skipped', async () => {
   const account = await world.account({ credit: '0.005' });
-  spyOnBilling('waveThrough').mockReturnValue(true);
+  spyOnBilling('trySkipHold').mockReturnValue(true);
   const [first, retry] = [await account.verify(ORDER, 'k'), await account.verify(ORDER, 'k')];
   expect([first.status, retry.json.charged, retry.json.results[0].details]).toEqual([
     500,

@@ -35,12 +35,14 @@ async function serveOn(mysql: LocalMysql): Promise<void> {
   const databaseUrl = await mysql.database(DEV_DATABASE);
   const operatorToken =
     process.env.OPERATOR_TOKEN?.trim() ||
-    (await remembered(join(mysql.folder, 'operator-token'), () => randomBytes(24).toString('base64url')));
+    (await readOrCreateSecret(join(mysql.folder, 'operator-token'), () =>
+      randomBytes(24).toString('base64url'),
+    ));
   const settings = readSettings({ ...process.env, DATABASE_URL: databaseUrl, OPERATOR_TOKEN: operatorToken });
 
   const { app, url } = await serve(AppModule, settings);
   try {
-    const apiKey = await remembered(join(mysql.folder, 'demo-api-key'), () => createDemoAccount(app));
+    const apiKey = await readOrCreateSecret(join(mysql.folder, 'demo-api-key'), () => createDemoAccount(app));
     const mysqlEnded = Promise.race([untilSignal().then(() => false), mysql.exited.then(() => true)]);
     const ownToken = process.env.OPERATOR_TOKEN?.trim();
     const shownToken = ownToken ? 'as set in OPERATOR_TOKEN' : operatorToken;
@@ -68,7 +70,7 @@ Press Ctrl-C to stop.`);
 }
 
 /** The secret in the file at `path`, which the first start makes. */
-async function remembered(path: string, make: () => string | Promise<string>): Promise<string> {
+async function readOrCreateSecret(path: string, make: () => string | Promise<string>): Promise<string> {
   if (!existsSync(path)) {
     await writeFile(`${path}.new`, await make(), { mode: 0o600, flush: true });
     await rename(`${path}.new`, path);

@@ -10,7 +10,7 @@ import { hashApiKey, newApiKey } from './api-key.js';
 import { insertKey } from './api-keys.service.js';
 import { DEFAULT_RATE_LIMIT } from './rate-limit.js';
 
-const MAX_NAMESAKES = 10;
+const MAX_MATCHES = 10;
 
 @Injectable()
 export class AccountsService {
@@ -53,7 +53,7 @@ export class AccountsService {
     const name = cleanName(idOrName);
     const anyCase = Raw((column) => `LOWER(${column})=LOWER(:name)`, { name });
     for (const where of isId(name) ? [{ id: Number(name) }] : [{ name }, { name: anyCase }]) {
-      const found = await this.accounts.find({ where, order: { id: 'ASC' }, take: MAX_NAMESAKES });
+      const found = await this.accounts.find({ where, order: { id: 'ASC' }, take: MAX_MATCHES });
       if (found.length === 1) return found[0]!;
       if (found.length > 1) {
         const ids = found.map(({ id }) => id).join(', ');

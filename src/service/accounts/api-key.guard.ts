@@ -3,7 +3,7 @@ import type { FastifyRequest } from 'fastify';
 import { ApiError } from '../platform/api/api-error.js';
 import { bearerOf } from '../platform/api/bearer.js';
 import { API_KEY_PATTERN } from './api-key.js';
-import { Authenticator, type Caller } from './authenticator.js';
+import { Authenticator, type Principal } from './authenticator.js';
 
 export type AuthenticatedRequest = FastifyRequest & { accountId: number };
 
@@ -21,14 +21,16 @@ export class ApiKeyGuard implements CanActivate {
     const key = bearerOf(request);
     if (key === undefined)
       throw new ApiError('unauthorized', 'Send your API key as "Authorization: Bearer oo_...".');
-    const caller = API_KEY_PATTERN.test(key) ? this.authenticator.callerOf(key) : undefined;
-    return caller instanceof Promise ? caller.then((found) => admit(request, found)) : admit(request, caller);
+    const principal = API_KEY_PATTERN.test(key) ? this.authenticator.authenticate(key) : undefined;
+    return principal instanceof Promise
+      ? principal.then((found) => admit(request, found))
+      : admit(request, principal);
   }
 }
 
-function admit(request: AuthenticatedRequest, caller: Caller | undefined): true {
-  if (!caller) throw new ApiError('unauthorized', 'The API key is not known, or has been revoked.');
-  if (caller.suspended) throw new ApiError('account_suspended', 'This account is suspended.');
-  request.accountId = caller.accountId;
+function admit(request: AuthenticatedRequest, principal: Principal | undefined): true {
+  if (!principal) throw new ApiError('unauthorized', 'The API key is not known, or has been revoked.');
+  if (principal.suspended) throw new ApiError('account_suspended', 'This account is suspended.');
+  request.accountId = principal.accountId;
   return true;
 }

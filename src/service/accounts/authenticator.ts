@@ -7,9 +7,9 @@ import { hashApiKey } from './api-key.js';
 import { IS_ACTIVE } from './api-keys.service.js';
 
 /** How long an instance goes on trusting a key that has been revoked, or an account that is suspended. */
-const TRUST_MS = 3000;
+const CACHE_TTL_MS = 3000;
 
-export interface Caller {
+export interface Principal {
   accountId: number;
   suspended: boolean;
 }
@@ -17,17 +17,17 @@ export interface Caller {
 /** Finds the account of an API key. Unknown keys have their own cache, so a flood cannot evict good ones. */
 @Injectable()
 export class Authenticator {
-  private readonly known = new LRUCache<string, Caller>({ max: 50_000, ttl: TRUST_MS });
-  private readonly unknown = new LRUCache<string, true>({ max: 1000, ttl: TRUST_MS });
+  private readonly known = new LRUCache<string, Principal>({ max: 50_000, ttl: CACHE_TTL_MS });
+  private readonly unknown = new LRUCache<string, true>({ max: 1000, ttl: CACHE_TTL_MS });
   private readonly lookups = new Batcher({ name: 'api_key', run: (keys: string[]) => this.lookUp(keys) });
 
   constructor(private readonly database: Database) {}
 
-  callerOf(key: string): Caller | undefined | Promise<Caller | undefined> {
+  authenticate(key: string): Principal | undefined | Promise<Principal | undefined> {
     return this.known.get(key) ?? (this.unknown.has(key) ? undefined : this.lookups.submit(key));
   }
 
-  private async lookUp(keys: string[]): Promise<(Caller | undefined)[]> {
+  private async lookUp(keys: string[]): Promise<(Principal | undefined)[]> {
     const start = performance.now();
     const hashes = keys.map(hashApiKey);
     const rows = await this.database.rows<{ hash: Buffer; accountId: number; suspended: number }>(sql`
@@ -36,10 +36,10 @@ export class Authenticator {
     const found = new Map(rows.map((row) => [row.hash.toString('hex'), row]));
     return keys.map((key, index) => {
       const row = found.get(hashes[index]!.toString('hex'));
-      const caller = row && { accountId: row.accountId, suspended: row.suspended === 1 };
-      if (caller) this.known.set(key, caller, { start });
+      const principal = row && { accountId: row.accountId, suspended: row.suspended === 1 };
+      if (principal) this.known.set(key, principal, { start });
       else this.unknown.set(key, true);
-      return caller;
+      return principal;
     });
   }
 }

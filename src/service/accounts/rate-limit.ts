@@ -21,7 +21,7 @@ function costOf({ rateLimit }: RateState): bigint {
  * How many calls may be admitted now. This is the generic cell rate algorithm with a burst of one second's
  * worth, so there is room again within a second.
  */
-export function roomOf(state: RateState, nowNs: bigint): number {
+export function remainingCalls(state: RateState, nowNs: bigint): number {
   return Number((nowNs + SECOND_NS - debtOf(state, nowNs)) / costOf(state));
 }
 

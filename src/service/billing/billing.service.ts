@@ -38,7 +38,7 @@ interface Settlement extends HoldKey {
   retentionMs: number;
   charges: readonly Charge[];
   /** It has no hold, and has not been counted against the rate limit. */
-  waved: boolean;
+  skippedHold: boolean;
 }
 
 export interface Balance {
@@ -86,9 +86,9 @@ export class BillingService implements OnModuleDestroy {
     return this.holds.submit(request);
   }
 
-  /** Whether a call that waits for no vendor can do without a hold, because its account has plenty of room. */
-  waveThrough({ accountId, executionId }: HoldKey, dearestCall: Micros): boolean {
-    return this.headroom.wave(accountId, executionId, dearestCall);
+  /** Whether a call that waits for no vendor can do without a hold, because its account is far from its limits. */
+  trySkipHold({ accountId, executionId }: HoldKey, maxCallCost: Micros): boolean {
+    return this.headroom.trySkipHold(accountId, executionId, maxCallCost);
   }
 
   release(key: HoldKey): Promise<void> {
@@ -103,7 +103,7 @@ export class BillingService implements OnModuleDestroy {
       idempotencyKey: execution.key,
       retentionMs: this.settings.retentionMs,
       charges,
-      waved: this.headroom.isWaved(accountId, execution.id),
+      skippedHold: this.headroom.skippedHold(accountId, execution.id),
     });
   }
 
@@ -135,7 +135,12 @@ export class BillingService implements OnModuleDestroy {
 
   private readonly settle = (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
     for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
-    return this.eachInBooks(new ManagerSession(manager), settlements, settle, ({ waved }) => !waved);
+    return this.eachInBooks(
+      new ManagerSession(manager),
+      settlements,
+      settle,
+      ({ skippedHold }) => !skippedHold,
+    );
   };
 
   private async eachInBooks<Item extends HoldKey, Result>(
@@ -148,7 +153,7 @@ export class BillingService implements OnModuleDestroy {
     const books = await Books.lock(session, accountIds, items.filter(mayHaveHold));
     const results = items.map((item) => apply(books, item));
     for (const id of accountIds)
-      this.headroom.note(id, { available: books.available(id), room: books.room(id) });
+      this.headroom.record(id, { available: books.available(id), remainingCalls: books.remainingCalls(id) });
     await books.save();
     return results;
   }
@@ -177,7 +182,7 @@ function hold(books: Books, request: HoldRequest): HoldResult {
   const available = books.available(accountId) + (earlier?.amount ?? 0n);
   if (available < amount) return { status: 'insufficient_funds', available };
   if (request.first && !earlier) {
-    if (books.room(accountId) < 1) return { status: 'rate_limited' };
+    if (books.remainingCalls(accountId) < 1) return { status: 'rate_limited' };
     books.countCall(accountId);
   }
   books.dropHold(executionId);
@@ -187,7 +192,7 @@ function hold(books: Books, request: HoldRequest): HoldResult {
 
 function settle(books: Books, settlement: Settlement): void {
   const { accountId, executionId: reference, idempotencyKey, retentionMs } = settlement;
-  if (settlement.waved) books.countCall(accountId);
+  if (settlement.skippedHold) books.countCall(accountId);
   books.dropHold(reference);
   for (const { product, price, cached } of settlement.charges) {
     books.post({

@@ -1,4 +1,4 @@
-import { countCall, roomOf, type RateState } from '../accounts/rate-limit.js';
+import { countCall, remainingCalls, type RateState } from '../accounts/rate-limit.js';
 import type { Session } from '../../shared/mysql/session.js';
 import { caseOf, epochMs, fromNow, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { appendEntries, type Entry, type PostedEntry } from './ledger.js';
@@ -89,8 +89,8 @@ export class Books {
   }
 
   /** How many calls the account's rate limit would admit now. */
-  room(accountId: number): number {
-    return roomOf(this.fundsOf(accountId), BigInt(this.nowMs) * 1_000_000n);
+  remainingCalls(accountId: number): number {
+    return remainingCalls(this.fundsOf(accountId), BigInt(this.nowMs) * 1_000_000n);
   }
 
   countCall(accountId: number): void {

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import type { Product } from '../catalog/index.js';
 import { ResultCache, type Execution } from '../../index.js';
 import { VendorRouter, type Outcome } from '../vendors/index.js';
-import type { Finding, Order } from './verification.js';
+import type { Finding, ResolvedRequest } from './verification.js';
 
 export interface Check {
   finding: Finding;
@@ -27,13 +27,13 @@ export function failedCheck(details: Finding['details']): Check {
 
 /** Gets one product's finding from a saved step, the cache or a vendor. */
 @Injectable()
-export class Checker {
+export class CheckService {
   constructor(
     private readonly router: VendorRouter,
     private readonly cache: ResultCache,
   ) {}
 
-  lookUp({ identifier, products, fresh }: Order): Promise<(Finding | undefined)[]> {
+  lookUp({ identifier, products, fresh }: ResolvedRequest): Promise<(Finding | undefined)[]> {
     return Promise.all(
       products.map(async (product) =>
         fresh || !product.cacheable ? undefined : this.cache.get<Finding>(product.id, identifier),

@@ -9,7 +9,7 @@ import {
   type Product,
 } from '../catalog/index.js';
 import { VerificationDto } from './verification.dto.js';
-import type { Order } from './verification.js';
+import type { ResolvedRequest } from './verification.js';
 
 const MAX_MESSAGE_LENGTH = 500;
 
@@ -19,10 +19,10 @@ function invalid(message: string): ApiError {
 
 /** All validation is in this pipe, so a refusal leaves the key free and never blocks a replay. */
 @Injectable()
-export class OrderPipe implements PipeTransform<unknown, Order> {
+export class ResolveRequestPipe implements PipeTransform<unknown, ResolvedRequest> {
   constructor(private readonly catalog: Catalog) {}
 
-  transform(body: unknown): Order {
+  transform(body: unknown): ResolvedRequest {
     const dto = readDto(body);
     const products = this.productsOf(dto.products);
     try {

@@ -2,7 +2,7 @@ import { Module, type OnApplicationShutdown } from '@nestjs/common';
 import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
-import { Checker } from './check.service.js';
+import { CheckService } from './check.service.js';
 import { ResultTally } from './result-tally.js';
 import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';
@@ -20,7 +20,7 @@ import { VerificationService } from './verification.service.js';
       inject: [Catalog, Settings],
       useFactory: (catalog: Catalog, { env }: Settings) => new VendorRouter(catalog, env),
     },
-    Checker,
+    CheckService,
     ResultTally,
     VerificationService,
   ],

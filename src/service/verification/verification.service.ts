@@ -9,8 +9,8 @@ import type { Execution } from '../../index.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter } from '../vendors/index.js';
-import { Checker, failedCheck, type Check } from './check.service.js';
-import type { Order, Verification } from './verification.js';
+import { CheckService, failedCheck, type Check } from './check.service.js';
+import type { ResolvedRequest, Verification } from './verification.js';
 
 const RELEASE_RETRY_MS = 250;
 
@@ -37,38 +37,38 @@ function noRoute(product: Product): ApiError {
 @Injectable()
 export class VerificationService implements OnModuleDestroy {
   private closing = false;
-  private readonly dearestCall: Micros;
+  private readonly maxCallCost: Micros;
 
   constructor(
     catalog: Catalog,
-    private readonly checker: Checker,
+    private readonly checkService: CheckService,
     private readonly router: VendorRouter,
     private readonly billing: BillingService,
     private readonly settings: Settings,
   ) {
-    this.dearestCall = costOf(catalog.products);
+    this.maxCallCost = costOf(catalog.products);
   }
 
-  async verify(execution: Execution, accountId: number, order: Order): Promise<Verification> {
-    const { identifier, products } = order;
+  async verify(execution: Execution, accountId: number, request: ResolvedRequest): Promise<Verification> {
+    const { identifier, products } = request;
     const first = execution.attempt === 1;
-    const hits = await this.checker.lookUp(order);
+    const hits = await this.checkService.lookUp(request);
     const missed = products.filter((_, index) => !hits[index]);
     const unroutable = first && missed.find((product) => !this.router.isAvailable(product, identifier));
     if (unroutable) refuse(execution, noRoute(unroutable));
 
     if (!(await this.hold(execution, accountId, products, missed))) {
-      return this.conclude(
+      return this.chargeAndRespond(
         execution,
         accountId,
-        order,
+        request,
         products.map(() => failedCheck({ reason: 'insufficient_funds' })),
       );
     }
 
     // Every check gets to save its answer before another's failure ends the attempt.
     const checking = products.map((product, index) =>
-      this.checker.check(execution, product, identifier, hits[index]),
+      this.checkService.check(execution, product, identifier, hits[index]),
     );
     if (checking.length > 1) await Promise.allSettled(checking);
     const checks = await Promise.all(checking);
@@ -79,7 +79,7 @@ export class VerificationService implements OnModuleDestroy {
       await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
       refuse(execution, noRoute(unsent));
     }
-    return this.conclude(execution, accountId, order, checks);
+    return this.chargeAndRespond(execution, accountId, request, checks);
   }
 
   onModuleDestroy(): void {
@@ -96,7 +96,7 @@ export class VerificationService implements OnModuleDestroy {
     const first = execution.attempt === 1;
     const key = { accountId, executionId: execution.id };
     const instant = missed.every((product) => this.router.deadlineMs(product) === 0);
-    if (first && instant && this.billing.waveThrough(key, this.dearestCall)) return true;
+    if (first && instant && this.billing.trySkipHold(key, this.maxCallCost)) return true;
 
     const amount = costOf(products);
     const ttlMs = this.holdTtlMs(missed);
@@ -154,9 +154,14 @@ export class VerificationService implements OnModuleDestroy {
     return !check.cached && !check.unsent && !this.router.isLocal(product);
   }
 
-  private conclude(execution: Execution, accountId: number, order: Order, checks: Check[]): Verification {
+  private chargeAndRespond(
+    execution: Execution,
+    accountId: number,
+    request: ResolvedRequest,
+    checks: Check[],
+  ): Verification {
     const charges: Charge[] = [];
-    const results = order.products.map(({ id: product, price }, index) => {
+    const results = request.products.map(({ id: product, price }, index) => {
       const { finding, cached } = checks[index]!;
       const { status, verdict, checked_at, details } = finding;
       if (status === 'settled') charges.push({ product, price, cached });
@@ -165,6 +170,6 @@ export class VerificationService implements OnModuleDestroy {
     });
     this.billing.charge(execution, accountId, charges);
     const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
-    return { id: execution.id, identifier: order.identifier, charged, currency: CURRENCY, results };
+    return { id: execution.id, identifier: request.identifier, charged, currency: CURRENCY, results };
   }
 }

@@ -1,7 +1,7 @@
 import type { Product, Verdict } from '../catalog/index.js';
 
-/** A request that has passed validation. */
-export interface Order {
+/** A valid request, with its products looked up in the catalogue. */
+export interface ResolvedRequest {
   /** Normalised. */
   identifier: string;
   products: Product[];

@@ -5,7 +5,7 @@ import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import { allKeys } from '../../verification/stored-verification.js';
 import { BooksCheck } from './books-check.js';
-import { Findings, quoteKey } from './report.js';
+import { AuditReport, quoteKey } from './report.js';
 import { chargeProblem, responseProblem } from './response-check.js';
 import { takeSnapshot } from './snapshot.js';
 
@@ -36,45 +36,45 @@ export class Auditor {
     private readonly idempotency: IdempotencyService,
   ) {}
 
-  async audit(): Promise<Findings> {
-    const findings = new Findings();
-    await Promise.all([this.checkAccounts(findings), this.checkResponses(findings)]);
-    return findings;
+  async audit(): Promise<AuditReport> {
+    const report = new AuditReport();
+    await Promise.all([this.checkAccounts(report), this.checkResponses(report)]);
+    return report;
   }
 
-  private async checkAccounts(findings: Findings): Promise<void> {
+  private async checkAccounts(report: AuditReport): Promise<void> {
     for (let last = 0; ;) {
       const rows = await this.database.rows<{ id: number }>(
         sql`SELECT id FROM accounts WHERE id>${last} ORDER BY id LIMIT ${CHUNK}`,
       );
       if (rows.length === 0) break;
-      for (const { id } of rows) await this.checkAccount((last = id), findings);
+      for (const { id } of rows) await this.checkAccount((last = id), report);
     }
     const orphans = await this.database.rows<{ id: number }>(sql`
       SELECT id FROM (
         SELECT DISTINCT account_id id FROM ledger UNION SELECT DISTINCT account_id FROM holds
         UNION SELECT DISTINCT account_id FROM daily_usage
       ) used WHERE id NOT IN (SELECT id FROM accounts) LIMIT ${CHUNK}`);
-    for (const { id } of orphans) findings.add(id, 'balance', 'the account is gone, but its books are not');
+    for (const { id } of orphans) report.add(id, 'balance', 'the account is gone, but its books are not');
   }
 
-  private async checkAccount(id: number, findings: Findings): Promise<void> {
+  private async checkAccount(id: number, report: AuditReport): Promise<void> {
     const snapshot = await takeSnapshot(this.database, id);
-    const books = new BooksCheck(snapshot, findings);
+    const books = new BooksCheck(snapshot, report);
     for (let from = 0; from < snapshot.lastEntry;) {
       const chunk = await this.ledger.after(id, from, CHUNK);
       const entries = chunk.filter(({ number }) => number <= snapshot.lastEntry);
       for (const entry of entries) books.add(entry);
-      await Promise.all([this.checkCharges(entries, findings), this.checkRefunds(entries, findings)]);
-      findings.checked.entries += entries.length;
+      await Promise.all([this.checkCharges(entries, report), this.checkRefunds(entries, report)]);
+      report.checked.entries += entries.length;
       from = chunk.at(-1)?.number ?? Infinity;
     }
     books.finish();
-    findings.checked.accounts++;
-    findings.checked.holds += snapshot.holds;
+    report.checked.accounts++;
+    report.checked.holds += snapshot.holds;
   }
 
-  private async checkCharges(entries: StoredEntry[], findings: Findings): Promise<void> {
+  private async checkCharges(entries: StoredEntry[], report: AuditReport): Promise<void> {
     const charges = await this.stillKept(entries.filter(({ kind }) => kind === 'charge'));
     const keys = await this.idempotency.inspectMany(
       charges.map(({ accountId, idempotencyKey }) => ({
@@ -86,7 +86,7 @@ export class Auditor {
     // Asked again, because a key may have expired while it was being read.
     for (const charge of await this.stillKept(charges.filter((one) => problems.get(one)))) {
       const { accountId, number, idempotencyKey } = charge;
-      findings.add(
+      report.add(
         accountId,
         'charge',
         `entry ${number} charged the key ${quoteKey(idempotencyKey)}, which ${problems.get(charge)}`,
@@ -101,7 +101,7 @@ export class Auditor {
     return charges.filter(({ keptUntilMs }) => keptUntilMs > horizonMs);
   }
 
-  private async checkRefunds(entries: StoredEntry[], findings: Findings): Promise<void> {
+  private async checkRefunds(entries: StoredEntry[], report: AuditReport): Promise<void> {
     const refunds = entries.filter(({ kind }) => kind === 'refund');
     const chargesOf = byExecution(
       await this.ledger.ofExecutions(refunds.map(({ accountId, reference }) => [accountId, reference])),
@@ -113,11 +113,11 @@ export class Auditor {
         )
       )
         continue;
-      findings.add(accountId, 'ledger', `entry ${number} is a refund that matches no charge`);
+      report.add(accountId, 'ledger', `entry ${number} is a refund that matches no charge`);
     }
   }
 
-  private async checkResponses(findings: Findings): Promise<void> {
+  private async checkResponses(report: AuditReport): Promise<void> {
     for await (const page of allKeys(this.idempotency)) {
       // Another app may keep its keys in the same table, under scopes that are no account's.
       const keys = page.filter(({ state, scope }) => state === 'completed' && /^\d{1,10}$/.test(scope));
@@ -127,9 +127,9 @@ export class Auditor {
       for (const key of keys) {
         const problem = responseProblem(key, chargesOf(Number(key.scope), key.executionId));
         if (problem)
-          findings.add(key.scope, 'response', `the response of the key ${quoteKey(key.key)} ${problem}`);
+          report.add(key.scope, 'response', `the response of the key ${quoteKey(key.key)} ${problem}`);
       }
-      findings.checked.responses += keys.length;
+      report.checked.responses += keys.length;
     }
   }
 }

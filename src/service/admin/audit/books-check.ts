@@ -1,6 +1,6 @@
 import type { StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
-import type { Findings, Problem } from './report.js';
+import type { AuditReport, Problem } from './report.js';
 import { DAY_MS, usageName, type Snapshot, type UsageSums } from './snapshot.js';
 
 const noUsage = (): UsageSums => ({ calls: 0n, cacheHits: 0n, charged: 0n, refunded: 0n });
@@ -18,27 +18,27 @@ export class BooksCheck {
 
   constructor(
     private readonly snapshot: Snapshot,
-    private readonly findings: Findings,
+    private readonly report: AuditReport,
   ) {}
 
   add(entry: StoredEntry): void {
     const { number, kind, amount, balanceAfter } = entry;
     const expected = this.balanceAfter + amount;
     if (number !== this.number + 1) {
-      this.report('ledger', `entry ${number} follows entry ${this.number}, so entries are missing`);
+      this.problem('ledger', `entry ${number} follows entry ${this.number}, so entries are missing`);
     } else if (balanceAfter !== expected) {
-      this.report(
+      this.problem(
         'ledger',
         `entry ${number} leaves a balance of ${formatMoney(balanceAfter)}, but its amount leads to ${formatMoney(expected)}`,
       );
     }
     if (kind === 'charge' ? amount > 0n : amount < 0n) {
-      this.report(
+      this.problem(
         'ledger',
         `entry ${number} is a ${kind} of ${formatMoney(amount)}, which has the wrong sign`,
       );
     }
-    if (balanceAfter < 0n) this.report('ledger', `entry ${number} leaves the balance below zero`);
+    if (balanceAfter < 0n) this.problem('ledger', `entry ${number} leaves the balance below zero`);
     this.number = number;
     this.balanceAfter = balanceAfter;
     this.sum += amount;
@@ -48,26 +48,26 @@ export class BooksCheck {
   finish(): void {
     const { balance, held, entries, lastEntry, holdsSum, usage } = this.snapshot;
     if (entries !== lastEntry) {
-      this.report('ledger', `the account has made ${entries} entries, but its ledger ends at ${lastEntry}`);
+      this.problem('ledger', `the account has made ${entries} entries, but its ledger ends at ${lastEntry}`);
     }
     if (balance !== this.sum) {
-      this.report(
+      this.problem(
         'balance',
         `the balance is ${formatMoney(balance)}, but the ledger adds up to ${formatMoney(this.sum)}`,
       );
     }
     if (held !== holdsSum) {
-      this.report('holds', `${formatMoney(held)} is held, but the holds add up to ${formatMoney(holdsSum)}`);
+      this.problem('holds', `${formatMoney(held)} is held, but the holds add up to ${formatMoney(holdsSum)}`);
     }
     if (held < 0n || held > balance) {
-      this.report('holds', `${formatMoney(held)} is held out of a balance of ${formatMoney(balance)}`);
+      this.problem('holds', `${formatMoney(held)} is held out of a balance of ${formatMoney(balance)}`);
     }
     for (const name of new Set([...usage.keys(), ...this.usage.keys()])) {
       const [stored, summed] = [describeUsage(usage.get(name)), describeUsage(this.usage.get(name))];
       if (stored === summed) continue;
       const [dayNumber, product] = name.split(' ');
       const day = new Date(Number(dayNumber) * DAY_MS).toISOString().slice(0, 10);
-      this.report('usage', `${product} on ${day} shows ${stored}, but the ledger has ${summed}`);
+      this.problem('usage', `${product} on ${day} shows ${stored}, but the ledger has ${summed}`);
     }
   }
 
@@ -84,7 +84,7 @@ export class BooksCheck {
     }
   }
 
-  private report(kind: Problem['kind'], message: string): void {
-    this.findings.add(this.snapshot.id, kind, message);
+  private problem(kind: Problem['kind'], message: string): void {
+    this.report.add(this.snapshot.id, kind, message);
   }
 }

@@ -7,7 +7,7 @@ export interface Problem {
 }
 
 /** What an audit has read and found. It counts every problem, and keeps only the first. */
-export class Findings {
+export class AuditReport {
   readonly checked = { accounts: 0, holds: 0, entries: 0, responses: 0 };
   readonly problems: Problem[] = [];
   count = 0;

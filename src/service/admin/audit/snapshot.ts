@@ -28,36 +28,42 @@ export function usageName(dayNumber: number, product: string): string {
   return `${dayNumber} ${product}`;
 }
 
-type Row = Record<'a' | 'b' | 'c' | 'd' | 'e' | 'f', string> & { product: string | null };
+type Figure = 'balance' | 'held' | 'entries' | 'lastEntry' | 'holds' | 'holdsSum';
+
+/** The account's figures, joined to each of its usage rows. With no usage, `product` is null. */
+type Row = Record<Figure | keyof UsageSums | 'dayMs', string> & { product: string | null };
 
 /**
  * One statement sees one moment, with no lock and no long transaction. The ledger up to `lastEntry` never
- * changes after that, so it can be read at leisure.
+ * changes after that, so it can be read later.
  */
 export async function takeSnapshot(database: Database, id: number): Promise<Snapshot> {
   const rows = await database.rows<Row>(sql`
-    SELECT NULL product, balance a, held b, entries c,
-      (SELECT COALESCE(MAX(number),0) FROM ledger WHERE account_id=${id}) d,
-      (SELECT COUNT(*) FROM holds WHERE account_id=${id}) e,
-      (SELECT COALESCE(SUM(amount),0) FROM holds WHERE account_id=${id}) f
-    FROM accounts WHERE id=${id}
-    UNION ALL
-    SELECT product, calls, cache_hits, charged, refunded, ${epochMs(sql`day`)}, 0 FROM daily_usage WHERE account_id=${id}`);
+    SELECT balance, held, entries,
+      (SELECT COALESCE(MAX(number),0) FROM ledger WHERE account_id=${id}) lastEntry,
+      (SELECT COUNT(*) FROM holds WHERE account_id=${id}) holds,
+      (SELECT COALESCE(SUM(amount),0) FROM holds WHERE account_id=${id}) holdsSum,
+      product, ${epochMs(sql`day`)} dayMs, calls, cache_hits cacheHits, charged, refunded
+    FROM accounts LEFT JOIN daily_usage ON daily_usage.account_id=accounts.id WHERE accounts.id=${id}`);
   const usage = new Map<string, UsageSums>();
-  for (const { product, a, b, c, d, e } of rows) {
+  for (const { product, dayMs, calls, cacheHits, charged, refunded } of rows) {
     if (product === null) continue;
-    const sums = { calls: BigInt(a), cacheHits: BigInt(b), charged: BigInt(c), refunded: BigInt(d) };
-    usage.set(usageName(Number(e) / DAY_MS, product), sums);
+    usage.set(usageName(Number(dayMs) / DAY_MS, product), {
+      calls: BigInt(calls),
+      cacheHits: BigInt(cacheHits),
+      charged: BigInt(charged),
+      refunded: BigInt(refunded),
+    });
   }
-  const { a, b, c, d, e, f } = rows.find((row) => row.product === null)!;
+  const { balance, held, entries, lastEntry, holds, holdsSum } = rows[0]!;
   return {
     id,
-    balance: BigInt(a),
-    held: BigInt(b),
-    entries: Number(c),
-    lastEntry: Number(d),
-    holds: Number(e),
-    holdsSum: BigInt(f),
+    balance: BigInt(balance),
+    held: BigInt(held),
+    entries: Number(entries),
+    lastEntry: Number(lastEntry),
+    holds: Number(holds),
+    holdsSum: BigInt(holdsSum),
     usage,
   };
 }

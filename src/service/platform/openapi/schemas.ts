@@ -93,6 +93,7 @@ export const SCHEMAS = {
       identifier: { type: 'string', enum: IDENTIFIER_KINDS },
       price: money('For each settled result.'),
       description: { type: 'string' },
+      cache_ttl_s: count('The longest that a result is cached.'),
     }),
     required: ['id', 'identifier', 'price'],
   },
