@@ -1,8 +1,6 @@
-import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { attempt, type Answer, type Fetch, type RequestBody } from './attempt.js';
 import { OnceoverError } from './error.js';
-import { keyHeader } from './keys.js';
+import { keyHeader, randomKey } from './keys.js';
 import { failureOf, pauseMs, type Failure } from './retry-table.js';
 
 export interface Limits {
@@ -91,8 +89,7 @@ export class IdempotentClient {
 
       const pause = pauseMs(attempts, failure.retryAfterMs);
       if (performance.now() + pause >= deadline) throw giveUp(failure);
-      // An abort is the only way for this to reject, and the loop's condition sees it.
-      await sleep(Math.min(pause, MAX_TIMER_MS), undefined, { signal }).catch(() => undefined);
+      await sleep(Math.min(pause, MAX_TIMER_MS), signal);
     }
     throw giveUp({
       code: 'aborted',
@@ -116,10 +113,23 @@ export class IdempotentClient {
       if (body !== undefined) throw new TypeError(`A ${method} request has no body`);
       return { key: undefined, init: { method, headers } };
     }
-    const key = options.key ?? randomUUID();
+    const key = options.key ?? randomKey();
     headers['idempotency-key'] = keyHeader(key);
     return { key, init: { method, headers, body } };
   }
+}
+
+/** Resolves early if the signal aborts. */
+function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, ms);
+    signal?.addEventListener('abort', wake);
+  });
 }
 
 function baseUrl(text: string): string {

@@ -45,7 +45,8 @@ export function failureOf(attempt: Attempt): Failure {
 }
 
 function refusal({ status, headers, body, replayed }: Answer): Failure {
-  const code = text(body, 'code') ?? 'http_error';
+  // An app's exception filter may drop the body's code, or put its own there.
+  const code = headers.get('idempotency-error') ?? text(body, 'code') ?? 'http_error';
   const running = status === 409 && code === 'request_in_progress';
   const broke = status === 408 || status >= 500;
   const final = replayed || headers.get('x-should-retry') === 'false';

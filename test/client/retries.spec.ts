@@ -7,6 +7,7 @@ import { answer, cut, hang, refuse, startScriptedServer } from './scripted-serve
 const ok = answer(201, { id: 7 });
 const REPLAYED = { 'idempotent-replayed': 'true' };
 const FINAL = { 'x-should-retry': 'false' };
+const RUNNING = { 'idempotency-error': 'request_in_progress' };
 
 let server;
 afterEach(() => server?.close());
@@ -28,6 +29,8 @@ describe.each([
     ['500', answer(500)],
     ["a proxy's 502", (res) => res.writeHead(502, { 'content-type': 'text/html' }).end('<h1>Bad gateway')],
     ['409 in progress', refuse(409, 'request_in_progress')],
+    ['409 in progress, with no code in its body', answer(409, { error: 'Busy' }, RUNNING)],
+    ["409 in progress, with the app's own code", answer(409, { code: 'CONFLICT' }, RUNNING)],
     ['429', refuse(429, 'realtime_rate_limited')],
     ['503', refuse(503, 'realtime_route_unavailable')],
   ])('resends the same key and bytes after %s', async (_case, step) => {
@@ -90,6 +93,16 @@ async function failure(steps, options = {}) {
     .verify({ identifier: 'a@example.com', products: ['email.format'] }, options)
     .catch((error) => error);
 }
+
+test.each([
+  [409, 'idempotency_conflict', false],
+  [503, 'idempotency_store_unavailable', true],
+])('%i %s is known by its header alone', async (status, code, retryable) => {
+  const headers = { 'idempotency-error': code, 'retry-after': '3600' };
+  const error = await failure([answer(status, { title: 'Reshaped' }, headers)]);
+
+  expect(error).toMatchObject({ status, code, retryable, uncertain: false, attempts: 1 });
+});
 
 test.each([
   [400, 'invalid_request', {}, false],
