@@ -21,7 +21,8 @@ export default {
   moduleNameMapper: {
     '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
     '^onceover$': '<rootDir>/src/index.ts',
-    '^onceover/(.*)$': '<rootDir>/src/$1/index.ts',
+    '^onceover/client$': '<rootDir>/src/client/index.ts',
+    '^onceover/testing$': '<rootDir>/src/idempotency/testing/index.ts',
     // On Node 20, jest cannot load the copy that Fastify's adapter brings.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
   },

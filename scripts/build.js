@@ -1,33 +1,31 @@
-// Builds what is published: the library as ESM in dist and as CommonJS in dist/cjs, and the command.
+// Builds what is published, into dist/esm, dist/cjs and dist/cli. The rest of dist belongs to `nest build`.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { posix } from 'node:path';
+import { bundleClient } from './bundle-client.js';
 import { bundleCommand } from './bundle-command.js';
 import { filesIn, root } from './compile.js';
+import { writeNotices } from './notices.js';
 
 process.chdir(root);
-rmSync('dist', { recursive: true, force: true });
-for (const project of ['tsconfig.build.json', 'tsconfig.cjs.json']) {
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', project], { stdio: 'inherit' });
+for (const folder of ['esm', 'cjs', 'cli']) rmSync(`dist/${folder}`, { recursive: true, force: true });
+
+for (const format of ['esm', 'cjs']) {
+  const tsc = ['node_modules/typescript/bin/tsc', '-p', `tsconfig.${format}.json`];
+  execFileSync(process.execPath, tsc, { stdio: 'inherit' });
 }
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-await bundleCommand('dist/cli/main.js', 'dist/cli');
-for (const name of [
-  'swagger-ui-bundle.js',
-  'swagger-ui-bundle.js.LICENSE.txt',
-  'swagger-ui.css',
-  'LICENSE',
-  'NOTICE',
-]) {
-  cpSync(`node_modules/swagger-ui-dist/${name}`, `dist/service/platform/openapi/page/${name}`);
+
+// Of the client, tsc's declarations are kept, and a bundle replaces its code.
+for (const file of await filesIn('dist/cjs/client')) if (file.endsWith('.js')) rmSync(file);
+await bundleClient({ format: 'cjs', outfile: 'dist/cjs/client/index.js' });
+const { metafile: client } = await bundleClient({ format: 'esm', outfile: 'dist/esm/client/index.js' });
+
+// One set of declarations, so that a class has one type under `import` and `require`.
+const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
+for (const { import: esm, require: cjs } of Object.values(exports).filter((entry) => entry.import)) {
+  const from = posix.relative(posix.dirname(esm), cjs);
+  writeFileSync(esm.replace(/\.js$/, '.d.ts'), `export * from '${from}';\n`);
 }
 
-for (const file of await filesIn('src')) {
-  const path = file.slice('src/'.length);
-  const stem = path.replace(/\.ts$/, '');
-  if (stem === path) {
-    cpSync(file, `dist/${path}`);
-  } else if (!existsSync(`dist/cjs/${stem}.js`)) {
-    // Not part of the library, so the bundle is its only use.
-    for (const extension of ['js', 'd.ts']) rmSync(`dist/${stem}.${extension}`, { force: true });
-  }
-}
+writeNotices([...Object.keys(client.inputs), ...(await bundleCommand('dist/cli'))], 'dist/cli');

@@ -1,62 +1,106 @@
-// The command carries its own Nest. The Fastify adapter works with one major version of Nest only, so as a
-// dependency it would clash with an app on the other, even an app that wants just the library.
+// Bundles the command with everything that it imports, so that the package needs no dependency.
+import { transform } from '@swc/core';
 import { build } from 'esbuild';
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join, relative, resolve } from 'node:path';
+import { chmodSync, cpSync, readFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+import { join, relative } from 'node:path';
+import { filesIn, root, swcOptions } from './compile.js';
 
-const readManifest = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
-const { dependencies, peerDependencies } = readManifest('.');
-const installedByNpm = Object.keys({ ...dependencies, ...peerDependencies }).filter(
-  (name) => !['@nestjs/common', '@nestjs/core'].includes(name),
-);
-const unusedPartsOfNest = [
-  '@nestjs/platform-express',
-  '@nestjs/platform-node',
-  '@nestjs/websockets',
-  '@fastify/view',
-  '@fastify/multipart',
-  'file-type',
+/** The other peers are bundled: the Fastify adapter needs Nest 12, whichever Nest the app has. */
+const PEERS = /^(mysql2|reflect-metadata|rxjs|typeorm)(\/|$)/;
+
+/** What Nest and the library can load on demand, and the command has no use for. */
+const UNUSED =
+  /^(@nestjs\/(graphql|microservices|platform-express|platform-node|websockets)|@fastify\/(multipart|view)|file-type)(\/|$)/;
+
+/** What the service sends to browsers from other packages, and finds with `require.resolve`. */
+const PACKAGE_FILES = [
+  'swagger-ui-dist/swagger-ui-bundle.js',
+  'swagger-ui-dist/swagger-ui-bundle.js.LICENSE.txt',
+  'swagger-ui-dist/swagger-ui.css',
+  'uplot/dist/uPlot.iife.min.js',
+  'uplot/dist/uPlot.min.css',
 ];
 
-export async function bundleCommand(entry, outdir) {
-  const { metafile } = await build({
-    entryPoints: [entry],
+/** esbuild's names for the loads that it cannot follow. */
+const HIDDEN_IMPORTS = ['indirect-require', 'unsupported-require-call'];
+
+/** Returns the files that went in. */
+export async function bundleCommand(outdir) {
+  const { metafile, warnings } = await build({
+    entryPoints: { onceover: 'src/cli/main.ts' },
     outdir,
-    entryNames: 'onceover',
     // Keeps the lazy imports lazy, so that `--help` and `bulk` do not load Nest.
     splitting: true,
     bundle: true,
     platform: 'node',
+    conditions: [],
     format: 'esm',
     target: 'node20.19',
     keepNames: true,
     metafile: true,
-    external: [...installedByNpm, ...unusedPartsOfNest],
+    logLevel: 'error',
+    logOverride: Object.fromEntries(HIDDEN_IMPORTS.map((id) => [id, 'warning'])),
     // Bundled CommonJS packages still require Node's own modules.
     banner: { js: `const require = process.getBuiltinModule('module').createRequire(import.meta.url);` },
-    plugins: [keepModuleUrls(outdir)],
+    plugins: [{ name: 'onceover', setup }],
   });
+  refuseMissingPieces(metafile, warnings);
   chmodSync(join(outdir, 'onceover.js'), 0o755);
-  writeFileSync(join(outdir, 'THIRD-PARTY-LICENSES.txt'), licences(Object.keys(metafile.inputs)));
+
+  const assets = (await filesIn('src')).filter((file) => !file.endsWith('.ts'));
+  for (const file of assets) cpSync(file, join(outdir, 'assets', file));
+  for (const file of PACKAGE_FILES) cpSync(`node_modules/${file}`, join(outdir, 'assets', file));
+  return [...Object.keys(metafile.inputs), ...PACKAGE_FILES.map((file) => `node_modules/${file}`)];
 }
 
-/** Our modules find their assets from where they stood before they were bundled. */
-function keepModuleUrls(outdir) {
-  const load = ({ path }) => {
-    if (!path.startsWith(resolve('dist'))) return undefined;
-    const url = `new URL(${JSON.stringify(relative(outdir, path))}, import.meta.url).href`;
-    return { contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', url) };
-  };
-  return { name: 'keep-module-urls', setup: (bundler) => bundler.onLoad({ filter: /\.js$/ }, load) };
+function setup(bundler) {
+  bundler.onResolve({ filter: PEERS }, () => ({ external: true }));
+  // To a path where nothing is, so that the command never loads the app's own copy.
+  bundler.onResolve({ filter: UNUSED }, ({ path, kind }) =>
+    kind === 'import-statement' ? undefined : { path: `./unused/${path}`, external: true },
+  );
+  bundler.onLoad({ filter: /\.m?js$/ }, ({ path }) => ({
+    contents: withPlainRequire(readFileSync(path, 'utf8')),
+  }));
+  // Through swc, because esbuild emits no decorator metadata.
+  bundler.onLoad({ filter: /\.ts$/ }, async ({ path }) => {
+    const { code } = await transform(readFileSync(path, 'utf8'), { ...swcOptions, sourceMaps: false });
+    return { contents: withAssets(withPlainRequire(code), relative(root, path)) };
+  });
 }
 
-function licences(inputs) {
-  const folders = new Set(inputs.flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? []));
-  return [...folders]
-    .map((folder) => {
-      const { name, version, license } = readManifest(folder);
-      const file = readdirSync(folder).find((candidate) => /^licen[cs]e/i.test(candidate));
-      return `${name} ${version} (${license})\n\n${file ? readFileSync(join(folder, file), 'utf8') : ''}`;
-    })
-    .join('\n\n');
+/** esbuild follows `require`, but not `createRequire`. What it requires is still run only on demand. */
+function withPlainRequire(code) {
+  return code
+    .replaceAll('const require = createRequire(import.meta.url);', '')
+    .replaceAll('createRequire(import.meta.url)', 'require');
+}
+
+/** Points a module of ours at the copies of the files that it finds beside itself or in packages. */
+function withAssets(code, source) {
+  const assetUrl = (name) => `new URL('assets/' + ${name}, import.meta.url)`;
+  return code
+    .replaceAll('import.meta.url', `${assetUrl(JSON.stringify(source))}.href`)
+    .replaceAll(
+      'require.resolve(',
+      `((name) => process.getBuiltinModule('url').fileURLToPath(${assetUrl('name')}))(`,
+    );
+}
+
+function refuseMissingPieces({ inputs }, warnings) {
+  const hidden = warnings
+    .filter(({ id, location }) => HIDDEN_IMPORTS.includes(id) && location.file.startsWith('src/'))
+    .map(({ location }) => `${location.file} hides what it loads: ${location.lineText.trim()}`);
+  const unresolved = Object.entries(inputs).flatMap(([file, { imports }]) =>
+    imports
+      .filter(({ path, external }) => external && isPackage(path) && !PEERS.test(path))
+      .map(({ path }) => `${file} loads ${path}, which is not installed`),
+  );
+  const problems = [...hidden, ...unresolved];
+  if (problems.length > 0) throw new Error(`The command's bundle is not whole:\n${problems.join('\n')}`);
+}
+
+function isPackage(path) {
+  return /^(?!node:)[@\w]/.test(path) && !isBuiltin(path);
 }

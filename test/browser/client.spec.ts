@@ -1,9 +1,9 @@
 import { Body, Controller, Get, Header, Post } from '@nestjs/common';
 import { bundleClient } from '../../scripts/bundle-client.js';
-import { deriveKey } from '../../src/client/index.js';
+import { deriveKey, IdempotentClient } from '../../src/client/index.js';
 import { Idempotent } from '../../src/index.js';
 import { useDatabase } from '../support/library-app.js';
-import { launchChromium, openTab } from './chromium.js';
+import { launchChromium } from './chromium.js';
 
 let script;
 let runs = 0;
@@ -38,7 +38,8 @@ let browser, shop, page;
 beforeAll(async () => {
   script = (await bundleClient({ format: 'esm', write: false })).outputFiles[0].text;
   [browser, shop] = await Promise.all([launchChromium(), apps.start({ controllers: [Shop] })]);
-  ({ page } = await openTab(browser, shop.url));
+  page = await browser.newPage();
+  await page.goto(shop.url);
 });
 afterAll(() => browser?.close());
 beforeEach(() => void (runs = 0));
@@ -76,9 +77,9 @@ test('a random key runs once, replays, and is bound to its payload', async () =>
 test('a key outside ASCII is the same key as from Node', async () => {
   const key = 'commande-é-😀';
   await refund({ json: {}, key });
-  const again = await shop.send('/refunds', { key: Buffer.from(key).toString('latin1'), body: {} });
+  const again = await new IdempotentClient({ url: shop.url }).request('POST', '/refunds', { json: {}, key });
 
-  expect(again.json).toEqual({ run: 1, replayed: true });
+  expect(again.body).toEqual({ run: 1, replayed: true });
 });
 
 test('a call that times out waits for its running duplicate, and gets its answer', async () => {

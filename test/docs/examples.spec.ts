@@ -57,6 +57,7 @@ it('compiles the examples in the docs', async () => {
       paths: {
         onceover: [join(root, 'src/index.ts')],
         'onceover/client': [join(root, 'src/client/index.ts')],
+        'onceover/testing': [join(root, 'src/idempotency/testing/index.ts')],
       },
     },
     include: ['*.ts', join(root, 'test/docs/placeholders.d.ts')],

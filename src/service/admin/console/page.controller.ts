@@ -34,10 +34,9 @@ const HEADERS = {
 
 function readFiles(): Map<string, Buffer> {
   const folder = fileURLToPath(new URL('page', import.meta.url));
-  const packages = createRequire(import.meta.url);
   const paths: [name: string, path: string][] = [
-    ['uplot.js', packages.resolve('uplot/dist/uPlot.iife.min.js')],
-    ['uplot.css', packages.resolve('uplot/dist/uPlot.min.css')],
+    ['uplot.js', createRequire(import.meta.url).resolve('uplot/dist/uPlot.iife.min.js')],
+    ['uplot.css', createRequire(import.meta.url).resolve('uplot/dist/uPlot.min.css')],
   ];
   for (const name of readdirSync(folder)) if (TYPES[extname(name)]) paths.push([name, join(folder, name)]);
   return new Map(paths.map(([name, path]) => [name, readFileSync(path)]));
