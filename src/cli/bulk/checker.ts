@@ -7,6 +7,7 @@ import {
   type VerificationRequest,
   type VerificationResult,
 } from '../../client/index.js';
+import { BULK_KEY_PREFIX } from '../../shared/bulk-key.js';
 import type { Caller } from './caller.js';
 import type { Outcome } from './outcome.js';
 
@@ -61,7 +62,7 @@ export class Checker {
     let open = this.work.products;
     for (let round = 0; ; round++) {
       const request = this.request(identifier, open);
-      const key = `bulk-${deriveKey(this.work.name ?? '', round, request)}`;
+      const key = BULK_KEY_PREFIX + deriveKey(this.work.name ?? '', round, request);
       const answer = await this.caller.call(
         request,
         key,
