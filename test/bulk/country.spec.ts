@@ -1,4 +1,4 @@
-import { dependsOnCountry } from '../../src/cli/bulk/checker.js';
+import { dependsOnCountry } from '../../src/cli/bulk/row-verifier.js';
 
 test.each([
   ['phone', '+1 415 555 2671', 'US', false],

@@ -7,7 +7,7 @@ import {
   type Verification,
   type VerificationRequest,
 } from '../../client/index.js';
-import { unanswered, type Outcome } from './outcome.js';
+import { unanswered, type Outcome } from './row-result.js';
 import type { Pacer } from './pacer.js';
 
 /** How long calls under way may take to finish once the job stops. Their keys make it safe to leave them. */

@@ -1,6 +1,6 @@
 import { stringify } from 'csv-stringify/sync';
 import type { VerificationResult } from '../../client/index.js';
-import type { Outcome } from './outcome.js';
+import type { Outcome } from './row-result.js';
 import type { Row } from './rows.js';
 
 const RESULT_FIELDS = ['verdict', 'cached', 'checked_at', 'details'];

@@ -1,4 +1,4 @@
-import type { Outcome, RowStatus } from './outcome.js';
+import type { Outcome, RowStatus } from './row-result.js';
 
 const VERDICTS = { valid: 0, invalid: 0, risky: 0, unknown: 0, failed: 0 };
 

@@ -9,7 +9,7 @@ import {
 } from '../../client/index.js';
 import { BULK_KEY_PREFIX } from '../../shared/bulk-key.js';
 import type { Caller } from './caller.js';
-import type { Outcome } from './outcome.js';
+import type { Outcome } from './row-result.js';
 
 export interface Work {
   products: readonly Product[];
