@@ -11,7 +11,13 @@ export type {
 } from './idempotency/core/events.js';
 export type { StoredResponse } from './idempotency/codec/record-codec.js';
 export { CurrentExecution } from './idempotency/current-execution.decorator.js';
-export { IdempotencyModule, type IdempotencyAsyncOptions } from './idempotency/idempotency.module.js';
+export {
+  IdempotencyModule,
+  type IdempotencyAsyncOptions,
+  type IdempotencyOptionsFactory,
+} from './idempotency/idempotency.module.js';
+export { IdempotencyGuard } from './idempotency/idempotency.guard.js';
+export { IdempotencyInterceptor } from './idempotency/idempotency.interceptor.js';
 export { IdempotencyService } from './idempotency/idempotency.service.js';
 export { Idempotent } from './idempotency/idempotent.decorator.js';
 export type {

@@ -1,8 +1,8 @@
 import { createParamDecorator } from '@nestjs/common';
-import { EXECUTION, ownArgument } from './transports/exchange.js';
+import { EXECUTION, slotsOf } from './internals/handler-arguments.js';
 
 const ExecutionParameter = createParamDecorator((_data, context) => {
-  const execution = ownArgument(context, EXECUTION);
+  const execution = slotsOf(context)[EXECUTION];
   if (!execution) {
     throw new Error(
       `${context.getClass().name}.${context.getHandler().name} needs @Idempotent() for @CurrentExecution()`,

@@ -1,24 +1,25 @@
-import type { DataSource } from 'typeorm';
+import { DataSource } from 'typeorm';
 import { Sealer } from '../shared/encryption/sealer.js';
 import { Database, type Log } from '../shared/mysql/database.js';
 import { migrate } from '../shared/mysql/migrate.js';
 import { Periodic } from '../shared/mysql/periodic.js';
 import { sql } from '../shared/mysql/sql.js';
 import { sweep, SWEEP_INTERVAL_MS } from '../shared/mysql/sweep.js';
-import { ResultCache } from './result-cache/result-cache.js';
+import { connectionOptions } from '../shared/mysql/url.js';
+import { RecordCodec } from './codec/record-codec.js';
+import { StepValues } from './codec/step-value.js';
 import { Events } from './core/events.js';
 import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
-import { RecordCodec } from './codec/record-codec.js';
+import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { loadTransformer } from './internals/serialized-form.js';
-import { StepValues } from './codec/step-value.js';
 import type { Settings } from './options.js';
+import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
 import { ClaimStore } from './store/claim-store.js';
 import { KeyTable } from './store/key-table.js';
-import { UnrecordedExecution } from './core/unrecorded-execution.js';
 
 /** Everything of the library that talks to MySQL, put together and taken down in one place. */
 export class Engine {
@@ -28,8 +29,8 @@ export class Engine {
   readonly pending: PendingWork;
   readonly codec: RecordCodec;
   readonly table: KeyTable;
-  /** Whether some route takes its key from elsewhere than the header. Routes say so as they are created. */
-  hasKeySelector = false;
+  private ownDataSource?: DataSource;
+  private closed?: Promise<void>;
   private readonly leases: Leases;
   private readonly sweeps: Periodic[];
 
@@ -65,6 +66,25 @@ export class Engine {
     ];
   }
 
+  /** For an app without TypeORM. */
+  static async connect(url: string, settings: Settings, log: Log): Promise<Engine> {
+    let dataSource: DataSource;
+    try {
+      dataSource = await new DataSource(connectionOptions(url)).initialize();
+    } catch (cause) {
+      const { message, code } = cause as NodeJS.ErrnoException;
+      throw new Error(`IdempotencyModule cannot use url: ${message || code}`, { cause });
+    }
+    try {
+      const engine = await Engine.open(dataSource, settings, log);
+      engine.ownDataSource = dataSource;
+      return engine;
+    } catch (error) {
+      await dataSource.destroy();
+      throw error;
+    }
+  }
+
   static async open(dataSource: DataSource, settings: Settings, log: Log): Promise<Engine> {
     const { tablePrefix } = settings;
     const sealer = new Sealer(settings.encryptionKeys);
@@ -93,9 +113,13 @@ export class Engine {
     return new UnrecordedExecution((work) => this.database.appDataSource.transaction(work));
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    return (this.closed ??= this.takeDown());
+  }
+
+  private async takeDown(): Promise<void> {
     await this.pending.drain();
     await Promise.all(this.sweeps.map((periodic) => periodic.stop()));
-    await Promise.all([this.leases.close(), this.database.close()]);
+    await Promise.all([this.leases.close(), this.database.close(), this.ownDataSource?.destroy()]);
   }
 }

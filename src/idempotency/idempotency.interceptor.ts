@@ -1,76 +1,54 @@
-import type { CallHandler, CanActivate, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import {
+  Injectable,
+  Optional,
+  type CallHandler,
+  type ExecutionContext,
+  type NestInterceptor,
+} from '@nestjs/common';
 import { concatMap, concatWith, defer, ignoreElements, Observable, type Subscriber } from 'rxjs';
-import { heldCallOf } from './transports/call/held-call.js';
-import type { Engine } from './engine.js';
-import { asHandlerError, IdempotencyError } from './errors.js';
-import { httpTransport } from './transports/http/http-transport.js';
-import { readKeyHeader } from './transports/http/key-header.js';
-import type { PlatformRequest } from './transports/http/platform.js';
-import { noteUpload } from './transports/http/upload-cleanup.js';
-import { Attempt } from './core/attempt.js';
 import { scopeBytes } from './codec/record-key.js';
-import { routeSettings, withDefaults, type RouteSettings } from './options.js';
-import { PassThroughEngine } from './testing/pass-through-engine.js';
-import { attachExchange, exchangeOf, type Exchange } from './transports/exchange.js';
-import { skips, type Route } from './transports/route.js';
+import { Attempt } from './core/attempt.js';
+import { Engine } from './engine.js';
+import { asHandlerError, IdempotencyError } from './errors.js';
+import type { Execution } from './execution.js';
+import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './internals/handler-arguments.js';
+import type { RouteSettings } from './options.js';
+import { ProtectedRoutes } from './protected-routes.js';
+import { heldCallOf } from './transports/call/held-call.js';
+import type { Exchange } from './transports/exchange.js';
+import { httpTransport } from './transports/http/http-transport.js';
 import type { Transport } from './transports/transport.js';
 
 const NO_KEY = Symbol('no key');
+const EXCHANGE = Symbol('exchange');
 
-const ignore = () => undefined;
-
-/** The last guard and the innermost interceptor of a route. It claims the key, then replays or lets the handler run. */
-export class IdempotencyInterceptor implements CanActivate, NestInterceptor {
-  /** Absent where an app's tests have turned protection off. */
-  protected readonly settings?: RouteSettings;
-  private readonly setsWait: boolean;
-
+/** The innermost interceptor of an `@Idempotent()` route. It claims the key, then replays or lets the handler run. */
+@Injectable()
+export class IdempotencyInterceptor implements NestInterceptor {
+  // Without the module, the guard stops the boot with a plainer error than Nest's own.
   constructor(
-    private readonly engine: Engine,
-    private readonly route: Route,
-  ) {
-    const options = withDefaults(route.shared, route.own ?? {});
-    this.setsWait = options.waitMs !== undefined;
-    if (!((engine as unknown) instanceof PassThroughEngine))
-      this.settings = routeSettings(engine.settings, options);
-    if (this.settings?.key) engine.hasKeySelector = true;
-  }
-
-  /** Refuses a bad header before an upload is read. It claims nothing: a pipe may still refuse. */
-  canActivate(context: ExecutionContext): boolean {
-    const { settings } = this;
-    if (!settings || context.getType() !== 'http') return true;
-    const request = context.getArgByIndex<PlatformRequest>(0);
-    noteUpload(request);
-    if (settings.key || skips(this.route, request.method)) return true;
-    try {
-      if (!readKeyHeader(request) && settings.required)
-        throw new IdempotencyError('idempotency_key_required');
-      return true;
-    } catch (error) {
-      throw httpTransport.toError(context, error);
-    }
-  }
+    @Optional() private readonly engine: Engine,
+    @Optional() private readonly routes: ProtectedRoutes,
+  ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const { settings } = this;
-    const http = context.getType() === 'http';
-    const transport = http ? httpTransport : heldCallOf(context).transport;
-    if (!settings || (http && skips(this.route, context.getArgByIndex<PlatformRequest>(0).method)))
-      return this.runUnrecorded(context, next);
+    const transport = context.getType() === 'http' ? httpTransport : heldCallOf(context).transport;
+    const settings = this.routes.settingsFor(context);
+    if (!settings) return this.runUnrecorded(context, next);
 
     return new Observable((subscriber) => {
       const fail = (error: unknown) => subscriber.error(transport.toError(context, error));
       // An outer interceptor that retries subscribes again, within the same attempt.
-      const earlier = exchangeOf(context);
-      if (earlier?.attempt instanceof Attempt) return this.run(earlier, next, subscriber, fail);
+      const slots = slotsOf(context);
+      const earlier = slots[EXCHANGE] as Exchange | undefined;
+      if (earlier) return this.run(earlier, context, settings, next, subscriber, fail);
 
       this.begin(transport, context, settings, subscriber).then(
         (exchange) => {
           if (exchange === NO_KEY) return void this.runUnrecorded(context, next).subscribe(subscriber);
           if (!exchange) return transport.discard?.(context);
-          attachExchange(context, exchange);
-          this.run(exchange, next, subscriber, fail);
+          slots[EXCHANGE] = exchange;
+          this.run(exchange, context, settings, next, subscriber, fail);
         },
         (error: unknown) => {
           transport.discard?.(context);
@@ -96,74 +74,90 @@ export class IdempotencyInterceptor implements CanActivate, NestInterceptor {
     // A selector that finds nothing, as for a raw body that was not kept, must not make all payloads equal.
     const chosen = settings.payload && (await settings.payload(request, context));
     const fingerprint = transport.fingerprint(context, chosen);
-    const outcome = await this.engine.lifecycle.begin({
+    const begun = await this.engine.lifecycle.begin({
       scope,
       key,
       fingerprint: Buffer.isBuffer(fingerprint) ? fingerprint : await fingerprint,
-      resumable: settings.resumable,
-      retentionMs: settings.retentionMs,
+      policy: settings,
       waitMs:
-        transport.waitMs && !this.setsWait
+        transport.waitMs && !settings.setsWait
           ? transport.waitMs(context, this.engine.settings)
           : settings.waitMs,
     });
 
     const { values } = this.engine.codec;
     const answered = subscriber.closed || transport.isAnswered(context);
-    if (outcome instanceof Attempt) {
-      if (!answered) return transport.open(context, outcome, settings, values);
-      await outcome.cancel();
+    if (begun instanceof Attempt) {
+      if (!answered) return transport.open(context, begun, settings, values);
+      await begun.cancel();
     }
     if (answered) subscriber.complete();
-    else transport.replay(context, outcome as Exclude<typeof outcome, Attempt>, settings, subscriber, values);
+    else transport.replay(context, begun as Exclude<typeof begun, Attempt>, settings, subscriber, values);
     return undefined;
   }
 
   /** The handler is never unsubscribed from: once it has started, a shutdown waits for its end. */
   private run(
     exchange: Exchange,
+    context: ExecutionContext,
+    settings: RouteSettings,
     next: CallHandler,
     subscriber: Subscriber<unknown>,
     fail: (error: unknown) => void,
-  ) {
-    const { pending } = this.engine;
+  ): void {
+    const run = exchange.attempt.newRun();
+    giveArguments(context, run, (args, invoke) => {
+      run.start();
+      exchange.handlerStarts?.(args);
+      return exchange.adopt ? exchange.adopt(invoke()) : invoke();
+    });
+    subscriber.add(() => run.interrupt());
+
     const values: unknown[] = [];
-    let running = true;
-    const end = (how: 'returned' | 'threw', error?: unknown) => {
-      running = false;
-      exchange.handlerEnded(how, error);
-      pending.leave();
+    const emit = (how: 'returned' | 'threw') => {
+      exchange.handlerEnded?.(how);
       for (const value of values) subscriber.next(value);
     };
-    pending.enter();
-    subscriber.add(() => {
-      if (running) exchange.interrupt();
-    });
-    next.handle().subscribe({
-      next: (value) => values.push(value),
-      complete: () => {
-        end('returned');
-        subscriber.complete();
-      },
-      error: (error) => {
-        end('threw', error);
-        fail(asHandlerError(error, this.route.name));
-      },
-    });
+    run.within(() =>
+      next.handle().subscribe({
+        next: (value) => values.push(value),
+        complete: () => {
+          run.returned();
+          emit('returned');
+          subscriber.complete();
+        },
+        error: (error) =>
+          void run.threw(error).then(() => {
+            emit('threw');
+            fail(asHandlerError(error, settings.handler));
+          }),
+      }),
+    );
   }
 
   private runUnrecorded(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const attempt = this.engine.unrecordedExecution();
-    attachExchange(context, {
-      attempt,
-      adopt: (result) => result,
-      handlerStarts: ignore,
-      handlerEnded: ignore,
-      interrupt: ignore,
-    });
+    const execution = this.engine.unrecordedExecution();
+    giveArguments(context, execution, (_args, invoke) => invoke());
     return next.handle().pipe(
-      concatMap((value) => attempt.commit().then(() => value)),
-      concatWith(defer(() => attempt.commit()).pipe(ignoreElements())),
+      concatMap((value) => execution.commit().then(() => value)),
+      concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
     );
   }
+}
+
+/** `start` is called once the pipes have passed, and calls the handler through `invoke`. */
+function giveArguments(
+  context: ExecutionContext,
+  execution: Execution,
+  start: (args: unknown[], invoke: () => unknown) => unknown,
+): void {
+  const gate: Gate = (handler, instance, given, bare) => {
+    // Nest hands a resolver its plain arguments only while it has no decorated one, as it now has.
+    const args =
+      bare && context.getType<string>() === 'graphql' ? context.getArgs().slice(0, CALL_ARGUMENT) : given;
+    return start(args, () => handler.apply(instance, args));
+  };
+  const slots = slotsOf(context);
+  slots[EXECUTION] = execution;
+  slots[GATE] = gate;
 }

@@ -1,21 +1,21 @@
 import type { EventEmitter } from 'node:events';
 import {
+  ConfigurableModuleBuilder,
   Logger,
   Module,
-  type DynamicModule,
-  type FactoryProvider,
-  type ModuleMetadata,
+  type ConfigurableModuleAsyncOptions,
   type OnModuleInit,
+  type Provider,
 } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
-import { ResultCache } from './result-cache/result-cache.js';
 import { Engine } from './engine.js';
+import { IdempotencyService } from './idempotency.service.js';
 import { speedUpExpress } from './internals/express-objects.js';
 import { watchJsonBodies } from './internals/sent-json.js';
-import { resolveSettings, type IdempotencyOptions } from './options.js';
-import { IdempotencyService } from './idempotency.service.js';
-import { prepareRoutes } from './prepare-routes.js';
+import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
+import { ProtectedRoutes } from './protected-routes.js';
+import { ResultCache } from './result-cache/result-cache.js';
 import { Shutdown } from './shutdown.js';
 
 export interface DataSourceChoice {
@@ -23,60 +23,97 @@ export interface DataSourceChoice {
   dataSource?: string;
 }
 
-export interface IdempotencyAsyncOptions
-  extends
-    DataSourceChoice,
-    Pick<ModuleMetadata, 'imports'>,
-    Pick<FactoryProvider<IdempotencyOptions>, 'useFactory' | 'inject'> {}
+/** What `useClass` and `useExisting` name. */
+export interface IdempotencyOptionsFactory {
+  createIdempotencyOptions(): IdempotencyOptions | Promise<IdempotencyOptions>;
+}
+
+export type IdempotencyAsyncOptions = DataSourceChoice &
+  ConfigurableModuleAsyncOptions<IdempotencyOptions, keyof IdempotencyOptionsFactory>;
 
 const OPTIONS = Symbol('IdempotencyOptions');
-const ROUTES_PREPARED = Symbol('IdempotentRoutes');
 
-@Module({})
-export class IdempotencyModule implements OnModuleInit {
+const ASYNC_OPTIONS = [
+  'imports',
+  'inject',
+  'useFactory',
+  'useClass',
+  'useExisting',
+  'provideInjectionTokensFrom',
+  'dataSource',
+];
+
+function engineProvider(name: string | undefined): Provider {
+  // The tokens of @nestjs/typeorm, which the library does not load.
+  const token = name === undefined || name === 'default' ? DataSource : `${name}DataSource`;
+  return {
+    provide: Engine,
+    inject: [{ token, optional: true }, OPTIONS],
+    useFactory(dataSource: DataSource | undefined, options: IdempotencyOptions) {
+      const settings = resolveSettings(options);
+      const log = new Logger('Onceover');
+      if (settings.url !== undefined) {
+        if (name !== undefined) throw new TypeError('IdempotencyModule: give url or dataSource, not both');
+        return Engine.connect(settings.url, settings, log);
+      }
+      if (dataSource) return Engine.open(dataSource, settings, log);
+      throw new Error(
+        `IdempotencyModule: the app has no ${name ?? 'default'} DataSource. Import TypeOrmModule.forRoot(), or pass url`,
+      );
+    },
+  };
+}
+
+const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdempotencyOptions>({
+  optionsInjectionToken: OPTIONS,
+})
+  .setClassMethodName('forRoot')
+  .setFactoryMethodName('createIdempotencyOptions')
+  .setExtras<DataSourceChoice>({ dataSource: undefined }, (definition, { dataSource }) => ({
+    ...definition,
+    global: true,
+    providers: [...(definition.providers ?? []), engineProvider(dataSource)],
+    exports: [Engine],
+  }))
+  .build();
+
+@Module({
+  providers: [
+    { provide: ResultCache, inject: [Engine], useFactory: (engine: Engine) => engine.cache },
+    {
+      provide: ProtectedRoutes,
+      inject: [ModulesContainer, Engine],
+      useFactory: (modules: ModulesContainer, engine: Engine) =>
+        ProtectedRoutes.prepare(modules, engine).catch(async (error: unknown) => {
+          // Nest closes nothing of an app that fails to boot.
+          await engine.close();
+          throw error;
+        }),
+    },
+    IdempotencyService,
+    Shutdown,
+  ],
+  exports: [ResultCache, ProtectedRoutes, IdempotencyService],
+})
+export class IdempotencyModule extends ConfigurableModuleClass implements OnModuleInit {
   constructor(
     private readonly adapterHost: HttpAdapterHost,
-    private readonly engine: Engine,
-  ) {}
+    private readonly routes: ProtectedRoutes,
+  ) {
+    super();
+  }
+
+  static override forRootAsync(options: IdempotencyAsyncOptions) {
+    refuseUnknown(options, ASYNC_OPTIONS, 'IdempotencyModule.forRootAsync');
+    return super.forRootAsync(options);
+  }
 
   onModuleInit(): void {
     const { httpAdapter } = this.adapterHost;
     // A microservice or a standalone app has no HTTP server.
     const server = httpAdapter?.getHttpServer() as EventEmitter | undefined;
     if (!server?.prependListener) return;
-    watchJsonBodies(server, this.engine.hasKeySelector);
+    watchJsonBodies(server, this.routes.haveKeySelector);
     if (httpAdapter.getType() === 'express') speedUpExpress(server);
-  }
-
-  static forRoot({ dataSource, ...options }: IdempotencyOptions & DataSourceChoice): DynamicModule {
-    return this.forRootAsync({ dataSource, useFactory: () => options });
-  }
-
-  static forRootAsync({
-    dataSource = 'default',
-    imports,
-    useFactory,
-    inject,
-  }: IdempotencyAsyncOptions): DynamicModule {
-    return {
-      module: IdempotencyModule,
-      global: true,
-      imports,
-      providers: [
-        { provide: OPTIONS, useFactory, inject },
-        {
-          provide: Engine,
-          // The tokens of @nestjs/typeorm, which the library does not load.
-          inject: [dataSource === 'default' ? DataSource : `${dataSource}DataSource`, OPTIONS],
-          useFactory: (source: DataSource, options: IdempotencyOptions) =>
-            Engine.open(source, resolveSettings(options), new Logger('Onceover')),
-        },
-        { provide: ResultCache, inject: [Engine], useFactory: (engine: Engine) => engine.cache },
-        { provide: ROUTES_PREPARED, inject: [ModulesContainer], useFactory: prepareRoutes },
-        IdempotencyService,
-        Shutdown,
-      ],
-      exports: [Engine, ResultCache, IdempotencyService],
-    };
   }
 }

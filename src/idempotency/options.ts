@@ -1,5 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { EncryptionKey } from '../shared/encryption/sealer.js';
+import { DAY_MS } from '../shared/time.js';
 
 /** The platform's request, with whatever guards and middleware have added to it, or a message's data. */
 // oxlint-disable-next-line typescript/no-explicit-any
@@ -40,6 +41,8 @@ export interface IdempotentOptions extends KeyOptions {
 
 export interface IdempotencyOptions extends KeyOptions {
   scope: NonNullable<KeyOptions['scope']>;
+  /** For an app without TypeORM: `mysql://user:password@host:3306/database`. */
+  url?: string;
   /** How long a dead process keeps its keys. It is renewed while a handler runs. Default: 15 s. */
   leaseMs?: number;
   /** How many keys one process runs at once. Past it, new keys get a 503. Default: 2,048. */
@@ -52,44 +55,90 @@ export interface IdempotencyOptions extends KeyOptions {
   encryptionKeys?: readonly EncryptionKey[];
 }
 
-type Resolved<Options> = Required<Omit<Options, 'key' | 'payload'>> & Pick<KeyOptions, 'key' | 'payload'>;
+export type Mode = 'plain' | 'resumable';
+
+type Unset = 'key' | 'payload' | 'url';
+type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
 
 export type Settings = Resolved<IdempotencyOptions>;
-export type RouteSettings = Resolved<IdempotentOptions>;
 
-const DAY_MS = 24 * 60 * 60 * 1000;
+export interface RouteSettings extends Resolved<KeyOptions> {
+  /** `Controller.method`. */
+  handler: string;
+  mode: Mode;
+  /** Whether `waitMs` is the route's own. */
+  setsWait: boolean;
+}
+
 const MIB = 1024 * 1024;
 
 export const DEFAULT_TABLE_PREFIX = 'onceover_';
 
-const RANGES = {
-  retentionMs: [1, 36_500 * DAY_MS],
-  waitMs: [0, 600_000],
-  leaseMs: [100, DAY_MS],
-  maxInFlight: [1, 1_000_000],
+/** Gives what the value must be, if it is not that. */
+type Rule = (value: unknown) => string | undefined;
+
+const must =
+  (what: string, test: (value: unknown) => boolean): Rule =>
+  (value) =>
+    test(value) ? undefined : what;
+
+const numberIn = (least: number, most: number) =>
+  must(
+    `a number from ${least} to ${most}`,
+    (value) => typeof value === 'number' && value >= least && value <= most,
+  );
+const SELECTOR = must('a function of the request', (value) => typeof value === 'function');
+const FLAG = must('true or false', (value) => typeof value === 'boolean');
+
+const KEY_RULES: Record<keyof KeyOptions, Rule> = {
+  scope: SELECTOR,
+  required: FLAG,
+  key: SELECTOR,
+  payload: SELECTOR,
+  retentionMs: numberIn(1, 36_500 * DAY_MS),
+  waitMs: numberIn(0, 600_000),
+  replayedField: FLAG,
   // In hexadecimal, this much still fits the 16 MiB packet that MariaDB allows by default.
-  maxResponseBytes: [1, 7 * MIB],
-} as const;
+  maxResponseBytes: numberIn(1, 7 * MIB),
+};
+
+const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = { ...KEY_RULES, resumable: FLAG };
+
+const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
+  ...KEY_RULES,
+  url: must('text', (value) => typeof value === 'string'),
+  leaseMs: numberIn(100, DAY_MS),
+  maxInFlight: numberIn(1, 1_000_000),
+  migrate: FLAG,
+  tablePrefix: must(
+    '1 to 48 letters, digits or underscores',
+    (value) => typeof value === 'string' && /^\w{1,48}$/.test(value),
+  ),
+  encryptionKeys: must('a list of keys', Array.isArray),
+};
 
 /** `where` names the module or the route in the error. */
-export function checkOptions(options: Partial<IdempotencyOptions> & IdempotentOptions, where: string): void {
-  for (const [name, [least, most]] of Object.entries(RANGES)) {
-    const value = options[name as keyof typeof RANGES];
-    if (value !== undefined && !(typeof value === 'number' && value >= least && value <= most)) {
-      throw new RangeError(`${where}: ${name} must be a number from ${least} to ${most}`);
-    }
+export function refuseUnknown(options: object, known: readonly string[], where: string): void {
+  for (const name of Object.keys(options)) {
+    if (!known.includes(name))
+      throw new TypeError(`${where}: there is no option "${name}". It takes ${known.join(', ')}`);
   }
-  for (const name of ['scope', 'key', 'payload'] as const) {
-    if (options[name] !== undefined && typeof options[name] !== 'function')
-      throw new TypeError(`${where}: ${name} must be a function of the request`);
+}
+
+function check(options: object, rules: Record<string, Rule>, where: string): void {
+  refuseUnknown(options, Object.keys(rules), where);
+  for (const [name, value] of Object.entries(options)) {
+    const expected = value !== undefined && rules[name]!(value);
+    if (expected) throw new TypeError(`${where}: ${name} must be ${expected}`);
   }
-  for (const name of ['required', 'resumable', 'replayedField', 'migrate'] as const) {
-    if (options[name] !== undefined && typeof options[name] !== 'boolean')
-      throw new TypeError(`${where}: ${name} must be true or false`);
-  }
-  if (options.tablePrefix !== undefined && !/^\w{1,48}$/.test(options.tablePrefix)) {
-    throw new RangeError(`${where}: tablePrefix must be 1 to 48 letters, digits or underscores`);
-  }
+}
+
+export function checkModuleOptions(options: Partial<IdempotencyOptions>, where: string): void {
+  check(options, MODULE_RULES, where);
+}
+
+export function checkRouteOptions(options: IdempotentOptions, where: string): void {
+  check(options, ROUTE_RULES, where);
 }
 
 /** Unlike a spread, an option that is present but undefined keeps its default. */
@@ -104,7 +153,7 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
   if (options?.scope === undefined) {
     throw new TypeError('IdempotencyModule: scope is required, such as (request) => request.user.accountId');
   }
-  checkOptions(options, 'IdempotencyModule');
+  checkModuleOptions(options, 'IdempotencyModule');
   return withDefaults<Settings>(
     {
       scope: options.scope,
@@ -123,6 +172,14 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
   );
 }
 
-export function routeSettings(settings: Settings, options: IdempotentOptions): RouteSettings {
-  return withDefaults<RouteSettings>({ ...settings, resumable: false }, options);
+export function routeSettings(
+  settings: Settings,
+  options: IdempotentOptions,
+  handler: string,
+): RouteSettings {
+  const mode = options.resumable ? 'resumable' : 'plain';
+  return withDefaults<RouteSettings>(
+    { ...settings, handler, mode, setsWait: options.waitMs !== undefined },
+    options,
+  );
 }

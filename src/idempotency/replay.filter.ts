@@ -1,13 +1,6 @@
-import { Catch, HttpException, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
+import { Catch, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-
-/**
- * A replay leaves the interceptor chain as this exception, so outer interceptors unwind without
- * transforming it a second time. It is an HttpException so that error trackers ignore it.
- */
-class Replay extends HttpException {}
-
-export const REPLAY: Error = new Replay('The stored response was replayed', 200);
+import { Replay } from './transports/replay.js';
 
 @Catch(Replay)
 export class ReplayFilter implements ExceptionFilter {

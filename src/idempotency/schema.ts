@@ -1,12 +1,12 @@
 import type { EntitySchema } from 'typeorm';
 import type { MigrationClass } from '../shared/mysql/migrate.js';
 import { resultCacheEntity, resultCacheMigrations } from './result-cache/result-cache.schema.js';
-import { checkOptions, DEFAULT_TABLE_PREFIX } from './options.js';
+import { checkModuleOptions, DEFAULT_TABLE_PREFIX } from './options.js';
 import { keyEntity, keyMigrations } from './store/key.schema.js';
 
 /** For teams that set `migrate: false` and run their own DDL. */
 export function idempotencyMigrations(tablePrefix = DEFAULT_TABLE_PREFIX): MigrationClass[] {
-  checkOptions({ tablePrefix }, 'idempotencyMigrations');
+  checkModuleOptions({ tablePrefix }, 'idempotencyMigrations');
   return [...keyMigrations(tablePrefix), ...resultCacheMigrations(tablePrefix)];
 }
 

@@ -49,8 +49,8 @@ test.concurrent.each([
     new DatabaseUnavailableError('down'),
     'the queue is not moving',
   ],
-])('after a long wait, %s', async (_, patient, failure, expected) => {
-  const { submit, open } = await busyBatcher({ patient }, failure);
+])('after a long wait, %s', async (_, admitted, failure, expected) => {
+  const { submit, open } = await busyBatcher({ admitted }, failure);
   const result = submit(7);
   await sleep(2100);
   open();

@@ -1,13 +1,14 @@
 import { afterAll, beforeAll } from '@jest/globals';
 import { DataSource, type EntityManager } from 'typeorm';
-import { Engine } from '../../src/idempotency/engine.js';
-import type { IdempotencyError } from '../../src/idempotency/errors.js';
-import { Attempt } from '../../src/idempotency/core/attempt.js';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
 import { keyBytes, scopeBytes } from '../../src/idempotency/codec/record-key.js';
-import { loadTransformer } from '../../src/idempotency/internals/serialized-form.js';
+import { Attempt } from '../../src/idempotency/core/attempt.js';
+import { Run } from '../../src/idempotency/core/run.js';
+import { Engine } from '../../src/idempotency/engine.js';
+import type { IdempotencyError } from '../../src/idempotency/errors.js';
 import { IdempotencyService } from '../../src/idempotency/idempotency.service.js';
-import { resolveSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
+import { loadTransformer } from '../../src/idempotency/internals/serialized-form.js';
+import { resolveSettings, routeSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
 import { connectionOptions } from '../../src/shared/mysql/url.js';
 import { MysqlProxy } from '../faults/proxy.js';
 import { createDatabase } from '../support/mysql.js';
@@ -21,6 +22,14 @@ export interface Asking {
 
 export type Instance = Awaited<ReturnType<typeof openInstance>>;
 export type Site = Awaited<ReturnType<typeof openSite>>;
+
+const attemptOf = new WeakMap<Run, Attempt>();
+
+/** As if its process had died. */
+export function abandon(run: Run): void {
+  run.returned();
+  attemptOf.get(run)!.abandon();
+}
 
 const closers: (() => Promise<unknown>)[] = [];
 
@@ -40,18 +49,20 @@ export async function openInstance(url: string, options: Partial<IdempotencyOpti
     await dataSource.destroy();
     throw error;
   });
-  const attempts: Attempt[] = [];
+  const runs: Run[] = [];
   let closing: Promise<void> | undefined;
 
   async function begin(key: string, asking: Asking = {}) {
     const { scope = 'a', payload = 'payload', resumable = false, retentionMs = 3_600_000 } = asking;
     const call = { scope: scopeBytes(scope), key: keyBytes(key), fingerprint: fingerprint(payload) };
-    const outcome = await engine.lifecycle.begin({ ...call, resumable, retentionMs, waitMs: 0 });
-    if (outcome instanceof Attempt) {
-      attempts.push(outcome);
-      outcome.start();
-    }
-    return outcome;
+    const policy = routeSettings(engine.settings, { resumable, retentionMs }, 'test');
+    const outcome = await engine.lifecycle.begin({ ...call, policy, waitMs: 0 });
+    if (!(outcome instanceof Attempt)) return outcome;
+    const run = outcome.newRun();
+    runs.push(run);
+    attemptOf.set(run, outcome);
+    run.start();
+    return run;
   }
 
   return {
@@ -60,18 +71,18 @@ export async function openInstance(url: string, options: Partial<IdempotencyOpti
     logged,
     operator: new IdempotencyService(engine),
     /** A running attempt, the body of a replay, or the code of a refusal. */
-    ask: (key: string, asking?: Asking): Promise<Attempt | string> =>
+    ask: (key: string, asking?: Asking): Promise<Run | string> =>
       begin(key, asking).then(
-        (outcome) => (outcome instanceof Attempt ? outcome : outcome.body.toString()),
+        (outcome) => (outcome instanceof Run ? outcome : outcome.body.toString()),
         (error: IdempotencyError) => error.code,
       ),
-    async own(key: string, asking?: Asking): Promise<Attempt> {
+    async own(key: string, asking?: Asking): Promise<Run> {
       const outcome = await begin(key, asking);
-      if (outcome instanceof Attempt) return outcome;
+      if (outcome instanceof Run) return outcome;
       throw new Error(`${key} was replayed`);
     },
     close(): Promise<void> {
-      for (const attempt of attempts) attempt.abandon();
+      runs.forEach(abandon);
       return (closing ??= engine.close().then(() => dataSource.destroy()));
     },
   };
@@ -105,8 +116,8 @@ export async function openSite() {
         ({ name }) => name,
       ),
     /** As if the attempt's process had been gone for a lease. The attempt itself can still try to write. */
-    async lapse(attempt: Attempt): Promise<void> {
-      attempt.abandon();
+    async lapse(attempt: Run): Promise<void> {
+      attemptOf.get(attempt)!.abandon();
       // By primary key, because a scan would lock the rows of other keys.
       const [row] = await database.query('SELECT scope FROM onceover_keys WHERE execution_id=?', [
         Buffer.from(attempt.id.replaceAll('-', ''), 'hex'),
@@ -127,13 +138,13 @@ export function placeOrder(name: string) {
 }
 
 /** Ends an attempt as a transport does. It resolves to the ending, or to the code that the caller gets instead. */
-export async function finish(attempt: Attempt, body = 'done', status = 200): Promise<string> {
-  const ending = attempt.end({ status, fromHandler: true, succeeded: status < 400 });
-  if (ending === 'free' || ending === 'suspend') return (await attempt.letGo(ending))?.code ?? ending;
-  return attempt.store(ending, { status, headers: {}, body: Buffer.from(body) }).then(
-    () => ending,
-    (error: IdempotencyError) => error.code,
-  );
+export async function finish(attempt: Run, body = 'done', status = 200): Promise<string> {
+  if (status < 400) attempt.returned();
+  else await attempt.threw(new Error(body));
+  return attemptOf
+    .get(attempt)!
+    .finish(status, () => ({ status, headers: {}, body: Buffer.from(body) }))
+    .catch((error: IdempotencyError) => error.code);
 }
 
 export function range(length: number): number[] {

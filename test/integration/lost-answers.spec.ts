@@ -1,4 +1,4 @@
-import { Attempt } from '../../src/idempotency/core/attempt.js';
+import { Run } from '../../src/idempotency/core/run.js';
 import type { Mishap, Write } from '../faults/proxy.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder, type Asking, type Instance } from './engines.js';
@@ -50,7 +50,7 @@ describe.each(['cut', 'silence'] as const)('the answer to a commit is lost (%s)'
     const attempt = await owner.own('k', resumable);
     await during('step', mishap, () => attempt.step('pay', () => 'first').catch(() => undefined));
     await finish(attempt, '', 500);
-    const next = (await retry(other, resumable)) as Attempt;
+    const next = (await retry(other, resumable)) as Run;
     expect(await next.step('pay', () => 'second')).toBe('first');
   });
 
@@ -61,7 +61,7 @@ describe.each(['cut', 'silence'] as const)('the answer to a commit is lost (%s)'
       'first',
     );
     await finish(attempt, '', 500);
-    const next = (await retry(other, resumable)) as Attempt;
+    const next = (await retry(other, resumable)) as Run;
     expect(await next.transaction('save', placeOrder('second'))).toBe('first');
     expect(await site.orders()).toEqual(['first']);
   });
@@ -105,7 +105,7 @@ describe('MySQL falls silent', () => {
     expect(await during('takeover', 'silence', () => owner.ask('k', resumable))).toBe(
       'idempotency_store_unavailable',
     );
-    expect(await retry(other, resumable)).toBeInstanceOf(Attempt);
+    expect(await retry(other, resumable)).toBeInstanceOf(Run);
   });
 
   test.concurrent('a COMMIT that never arrives loses its locks, and the writes are made once', async () => {

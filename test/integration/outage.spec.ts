@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Attempt } from '../../src/idempotency/core/attempt.js';
+import type { Run } from '../../src/idempotency/core/run.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder, range, type Instance } from './engines.js';
 
@@ -94,7 +94,7 @@ test.concurrent('the result of a step that ended in an outage is kept for the ne
   await expect(paying).rejects.toMatchObject({ code: 'idempotency_commit_failed' });
   await finish(attempt, '', 500);
   site.proxy.heal();
-  const next = (await recovered(instance, 'k', resumable)) as Attempt;
+  const next = (await recovered(instance, 'k', resumable)) as Run;
   expect(await next.step('pay', () => 'second')).toBe('first');
 });
 

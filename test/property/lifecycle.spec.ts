@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { Attempt } from '../../src/idempotency/core/attempt.js';
-import { finish, openSite, placeOrder, type Instance, type Site } from '../integration/engines.js';
+import { Run } from '../../src/idempotency/core/run.js';
+import { abandon, finish, openSite, placeOrder, type Instance, type Site } from '../integration/engines.js';
 import { seed } from './seed.js';
 
 /** What the model knows of one key. It follows the documented tables, and nothing of the code. */
@@ -17,7 +17,7 @@ interface KeyModel {
 
 /** An attempt that has not ended. Its process may have been paused, and replaced. */
 interface Turn {
-  attempt: Attempt;
+  attempt: Run;
   inherited: Map<string, string>;
   used: Set<string>;
   stepStarted: boolean;
@@ -56,7 +56,7 @@ type Action = typeof action extends fc.Arbitrary<infer Value> ? Value : never;
 let runs = 0;
 
 /** Applies each action to the model and to MySQL, and compares what they say. */
-class Run {
+class Script {
   private readonly key = `key${runs++}`;
   private model?: KeyModel;
   private readonly turns: Turn[] = [];
@@ -77,7 +77,7 @@ class Run {
       else await this.outside(next.do);
     }
     await this.ask(0, this.instances[0]!);
-    for (const { attempt } of this.turns) attempt.abandon();
+    for (const { attempt } of this.turns) abandon(attempt);
     const rows = (await this.site.orders()).filter((name) => name.startsWith(`${this.key} `));
     expect(rows.sort()).toEqual(this.rows.sort());
   }
@@ -87,8 +87,8 @@ class Run {
     const answer = this.answerTo(payload);
     if (answer !== undefined) return expect(outcome).toBe(answer);
 
-    expect(outcome).toBeInstanceOf(Attempt);
-    const attempt = outcome as Attempt;
+    expect(outcome).toBeInstanceOf(Run);
+    const attempt = outcome as Run;
     const model = (this.model ??= { payload, attempts: 0, leased: true, steps: new Map(), id: attempt.id });
     expect({ id: attempt.id, number: attempt.attempt }).toEqual({ id: model.id, number: ++model.attempts });
     model.leased = true;
@@ -196,7 +196,7 @@ test('keys follow the model through any order of retries, steps, pauses, expiry 
   await fc.assert(
     fc.asyncProperty(scripts, async (keys) => {
       await Promise.all(
-        keys.map(([resumable, actions]) => new Run(site, instances, resumable).play(actions)),
+        keys.map(([resumable, actions]) => new Script(site, instances, resumable).play(actions)),
       );
     }),
     { seed, numRuns: 100 },

@@ -14,7 +14,13 @@ export interface StoredResponse {
   omitted?: 'too_large' | 'erased';
 }
 
-export function tooLarge(status: number): StoredResponse {
+/** The response, or else a note that it was too large to store. */
+export function withinLimit(
+  status: number,
+  response: StoredResponse | undefined,
+  limitBytes: number,
+): StoredResponse {
+  if (response && response.body.length <= limitBytes) return response;
   return { status, headers: {}, body: Buffer.alloc(0), omitted: 'too_large' };
 }
 

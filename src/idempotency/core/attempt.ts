@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EntityManager } from 'typeorm';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
-import { IdempotencyError } from '../errors.js';
-import type { Execution } from '../execution.js';
-import { StalledWritesError } from '../store/attempt-store.js';
-import type { CommitWrite, CommitWriter } from '../store/records.js';
-import type { LifecycleContext } from './context.js';
-import { decideEnding, type Ending, type Verdict } from './ending.js';
 import { errorResponse } from '../codec/error-response.js';
-import type { Lease } from './leases.js';
 import type { RecordIdentity, StoredResponse } from '../codec/record-codec.js';
+import { IdempotencyError } from '../errors.js';
+import type { RouteSettings } from '../options.js';
+import { StalledWritesError } from '../store/attempt-store.js';
+import type { CommitWrite } from '../store/records.js';
+import type { LifecycleContext } from './context.js';
+import { decideEnding, type Answer, type Ending } from './ending.js';
+import type { Lease } from './leases.js';
+import { Run } from './run.js';
 import { Steps } from './steps.js';
 
 /** After this many tries that reached the app's writes and ran out of time, the writes are at fault. */
@@ -18,92 +18,107 @@ const MAX_STALLED_COMMITS = 3;
 /** How long a caller waits for a second try at its commit. The first may have failed through another's fault. */
 const SECOND_TRY_MS = 1500;
 
+/** What a route's options say of its keys. */
+export type Policy = Pick<RouteSettings, 'handler' | 'mode' | 'retentionMs'>;
+
 export interface Ownership extends Lease, RecordIdentity {
   id: string;
   attempt: number;
-  resumable: boolean;
+  policy: Policy;
   savedSteps: ReadonlyMap<string, unknown>;
   /** Called once the key has been freed. */
   onFreed?: () => void;
 }
 
 /** One owner's turn at a key, from its claim to the write that ends it. */
-export class Attempt implements Execution {
-  readonly id: string;
-  readonly attempt: number;
-  readonly key: Buffer;
+export class Attempt {
+  ended = false;
+  private readonly runs: Run[] = [];
   private steps?: Steps;
-  private readonly writes: CommitWrite[] = [];
-  private handlerStarted = false;
-  private released = false;
-  private ended = false;
   private holding = true;
   private lost = false;
 
   constructor(
-    private readonly context: LifecycleContext,
-    private readonly ownership: Ownership,
+    readonly context: LifecycleContext,
+    readonly ownership: Ownership,
   ) {
-    this.id = ownership.id;
-    this.attempt = ownership.attempt;
-    this.key = ownership.key;
     context.leases.hold(ownership);
     context.pending.enter();
   }
 
-  step<T>(name: string, fn: () => T | Promise<T>): Promise<T> {
-    return this.openSteps().step(name, fn);
+  /** The call of the handler whose answer the caller gets. */
+  get run(): Run | undefined {
+    return this.runs.at(-1);
   }
 
-  transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
-    return this.openSteps().transaction(name, fn);
+  newRun(): Run {
+    const run = new Run(this);
+    this.runs.push(run);
+    return run;
   }
 
-  onCommit(writer: CommitWriter<never>, item?: unknown): void {
-    this.assertOpen();
-    // Without an item, the function is one request's write, even if many requests pass the same one.
-    this.writes.push({ writer: item === undefined ? (manager) => writer(manager, []) : writer, item });
+  openSteps(): Steps {
+    this.steps ??= new Steps(this.context, this.ownership, this.ownership.savedSteps, () => this.loseLease());
+    if (this.ended) this.steps.close();
+    return this.steps;
   }
 
-  release(): void {
-    this.released = true;
-  }
-
-  /** Call just before the handler. It throws if the caller has had an answer already, such as a timeout. */
-  start(): void {
-    this.assertOpen();
-    // An interceptor that retries runs the handler again, and the writes of the run that failed must not count.
-    if (this.handlerStarted) this.writes.length = 0;
-    this.handlerStarted = true;
-  }
-
-  /** Closes the attempt to its handler and decides what becomes of the key. `letGo` or `store` then writes that. */
-  end(verdict: Verdict): Ending {
-    this.ended = true;
-    this.steps?.close();
-    return decideEnding(
-      {
-        resumable: this.ownership.resumable,
-        attempt: this.attempt,
-        handlerStarted: this.handlerStarted,
-        released: this.released,
-        stepStarted: this.steps?.started ?? false,
-        stepSaved: this.steps?.anySaved ?? false,
-      },
-      verdict,
-    );
+  /**
+   * Ends the attempt, on every transport. The answer may leave only if this resolves; otherwise the caller
+   * gets the `IdempotencyError`. `handlerSends` says that the handler writes the answer itself, and
+   * `toStore` is called only if the answer is to be replayed.
+   */
+  async finish(status: number, toStore: () => StoredResponse, handlerSends = false): Promise<Ending> {
+    const { run } = this;
+    const state = run && !run.interrupted ? run.state : undefined;
+    const ending = this.close({
+      status,
+      fromHandler: state === 'threw' || (state !== undefined && handlerSends),
+      succeeded: state === 'returned' || (state === 'running' && handlerSends),
+    });
+    if (ending === 'free' || ending === 'suspend') await this.giveUpKey(ending);
+    else await this.store(toStore(), ending === 'commit' ? run!.writes : []);
+    return ending;
   }
 
   /** Ends an attempt whose handler will never start. */
   async cancel(): Promise<void> {
-    await this.letGo(this.end({ status: 0, fromHandler: false, succeeded: false }) as 'free' | 'suspend');
+    this.ended = true;
+    await this.giveUpKey(this.ownership.attempt === 1 ? 'free' : 'suspend').catch(() => undefined);
+  }
+
+  /** Stops renewing the lease. An attempt that has not ended may still end, as a paused one may. */
+  abandon(): void {
+    if (!this.holding) return;
+    this.holding = false;
+    this.context.leases.drop(this.ownership);
+    this.context.pending.leave();
+  }
+
+  /** Closes the attempt to its handler, and decides what becomes of the key. */
+  private close(answer: Answer): Ending {
+    this.ended = true;
+    this.steps?.close();
+    const { run, runs, steps, ownership } = this;
+    return decideEnding(
+      {
+        mode: ownership.policy.mode,
+        attempt: ownership.attempt,
+        handlerStarted: runs.some(({ started }) => started),
+        released: run?.released ?? false,
+        earlierRunActed: runs.some((other) => other !== run && other.started && !other.released),
+        stepStarted: steps?.started ?? false,
+        stepSaved: steps?.anySaved ?? false,
+      },
+      answer,
+    );
   }
 
   /**
-   * Ends with `free` or `suspend`, whether or not MySQL takes the write at once. It resolves to an error
-   * to send instead if "nothing was done" may be untrue, because a successor has the key.
+   * It goes on in the background if MySQL does not take the write at once. It rejects if "nothing was
+   * done" may be untrue, because a successor has the key.
    */
-  async letGo(ending: 'free' | 'suspend'): Promise<IdempotencyError | undefined> {
+  private async giveUpKey(ending: 'free' | 'suspend'): Promise<void> {
     const { attempts, leases, pending } = this.context;
     const write = async (): Promise<boolean> => {
       if (ending === 'free') {
@@ -115,20 +130,20 @@ export class Attempt implements Execution {
       await attempts.suspend(this.ownership);
       return true;
     };
+    let owned: boolean;
     try {
-      const owned = await write();
-      this.abandon();
-      return owned ? undefined : this.loseLease();
+      owned = await write();
     } catch {
       void this.inBackground(pending.persist(write));
-      const inDoubt = ending === 'free' && this.ownership.resumable && !leases.isFresh(this.ownership);
-      return inDoubt ? new IdempotencyError('idempotency_commit_failed') : undefined;
+      if (ending === 'suspend' || this.ownership.policy.mode === 'plain' || leases.isFresh(this.ownership))
+        return;
+      throw new IdempotencyError('idempotency_commit_failed');
     }
+    this.abandon();
+    if (!owned) throw this.loseLease();
   }
 
-  /** Ends with `store` or `commit`. The response may leave only if this resolves. */
-  async store(ending: 'store' | 'commit', response: StoredResponse): Promise<void> {
-    const writes = ending === 'commit' ? this.writes : [];
+  private async store(response: StoredResponse, writes: readonly CommitWrite[]): Promise<void> {
     let owned: boolean | undefined;
     try {
       owned = await this.complete(response, writes, false);
@@ -141,14 +156,6 @@ export class Attempt implements Execution {
     if (!owned) throw this.loseLease();
   }
 
-  /** Stops renewing the lease. An attempt that has not ended may still end, as a paused one may. */
-  abandon(): void {
-    if (!this.holding) return;
-    this.holding = false;
-    this.context.leases.drop(this.ownership);
-    this.context.pending.leave();
-  }
-
   private async complete(response: StoredResponse, writes: readonly CommitWrite[], alone: boolean) {
     const { attempts, codec, events } = this.context;
     const { scope, key, owner } = this.ownership;
@@ -156,8 +163,8 @@ export class Attempt implements Execution {
     const owned = await attempts.complete({ scope, key, owner, response: stored, writes }, alone);
     if (owned) {
       events.emit('executed', this.ownership, {
-        executionId: this.id,
-        attempt: this.attempt,
+        executionId: this.ownership.id,
+        attempt: this.ownership.attempt,
         status: response.status,
       });
     }
@@ -188,7 +195,7 @@ export class Attempt implements Execution {
       return owned;
     } catch (error) {
       if (error instanceof DatabaseUnavailableError) throw error;
-      log.error(`Execution ${this.id} could not be committed: ${describeError(error)}`);
+      log.error(`Execution ${this.ownership.id} could not be committed: ${describeError(error)}`);
       await pending.persist(() => this.fail());
       return undefined;
     }
@@ -196,7 +203,7 @@ export class Attempt implements Execution {
 
   /** The response was refused for good, so the attempt ends as if its handler had thrown. */
   private async fail(): Promise<void> {
-    if (this.ownership.resumable) return this.context.attempts.suspend(this.ownership);
+    if (this.ownership.policy.mode !== 'plain') return this.context.attempts.suspend(this.ownership);
     const failure = new IdempotencyError(
       'idempotency_commit_failed',
       'The request ran, but its writes failed.',
@@ -209,26 +216,19 @@ export class Attempt implements Execution {
     try {
       return await work;
     } catch (error) {
-      this.context.log.error(`Execution ${this.id} was not recorded: ${describeError(error)}`);
+      this.context.log.error(`Execution ${this.ownership.id} was not recorded: ${describeError(error)}`);
       return undefined;
     } finally {
       this.abandon();
     }
   }
 
-  private openSteps(): Steps {
-    this.steps ??= new Steps(this.context, this.ownership, this.ownership.savedSteps, () => this.loseLease());
-    if (this.ended) this.steps.close();
-    return this.steps;
-  }
-
-  private assertOpen(): void {
-    if (this.ended) throw new IdempotencyError('idempotency_lease_lost');
-  }
-
   private loseLease(): IdempotencyError {
     if (!this.lost)
-      this.context.events.emit('leaseLost', this.ownership, { executionId: this.id, attempt: this.attempt });
+      this.context.events.emit('leaseLost', this.ownership, {
+        executionId: this.ownership.id,
+        attempt: this.ownership.attempt,
+      });
     this.lost = true;
     return new IdempotencyError('idempotency_lease_lost');
   }

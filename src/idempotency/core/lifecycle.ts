@@ -5,15 +5,14 @@ import { DatabaseUnavailableError, describeError } from '../../shared/mysql/erro
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
 import { IdempotencyError } from '../errors.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
-import { Attempt } from './attempt.js';
+import { Attempt, type Policy } from './attempt.js';
 import type { LifecycleContext } from './context.js';
 import type { StoredResponse } from '../codec/record-codec.js';
 
 /** A call as the lifecycle sees it, whatever transport it came by. */
 export interface Call extends RecordKey {
   fingerprint: Buffer;
-  resumable: boolean;
-  retentionMs: number;
+  policy: Policy;
   waitMs: number;
 }
 
@@ -24,10 +23,10 @@ const NO_STEPS: ReadonlyMap<string, unknown> = new Map();
 const MAX_POLL_MS = 200;
 
 /** Each `again` follows a change to the record, so a few are plenty. */
-const MAX_LOOKS = 4;
+const MAX_ROUNDS = 4;
 
 /** No statement that was sent before this long ago can still reach MySQL. */
-const STRAGGLER_MS = 2 * SILENCE_LIMIT_S * 1000;
+const LATE_ARRIVAL_MS = 2 * SILENCE_LIMIT_S * 1000;
 
 type Decision = Attempt | StoredResponse | 'busy' | 'again';
 
@@ -40,7 +39,11 @@ export class Lifecycle {
    * Lets one batch of refusals out for each turn of the event loop. Thousands at once, with the retries
    * that they bring, would make turns so long that admitted calls missed their deadlines with MySQL.
    */
-  private readonly refusals = new Batcher<void, void>({ name: 'refuse', patient: true, run: async () => [] });
+  private readonly refusals = new Batcher<void, void>({
+    name: 'refuse',
+    admitted: true,
+    run: async () => [],
+  });
 
   constructor(
     private readonly context: LifecycleContext,
@@ -53,16 +56,16 @@ export class Lifecycle {
     const waitUntil = performance.now() + call.waitMs;
     pending.enter();
     try {
-      for (let pollMs = 10, looks = 1; ; looks++) {
+      for (let pollMs = 10, rounds = 1; ; rounds++) {
         if (pending.draining) {
           throw new IdempotencyError(
             'idempotency_store_unavailable',
             'The request was not run, because the server is shutting down. Send it again with the same key.',
           );
         }
-        const decision = await this.look(call);
+        const decision = await this.claimOrRead(call);
         if (typeof decision !== 'string') return decision;
-        if (decision === 'again' && looks < MAX_LOOKS) continue;
+        if (decision === 'again' && rounds < MAX_ROUNDS) continue;
 
         const leftMs = waitUntil - performance.now();
         if (leftMs <= 0) {
@@ -71,7 +74,7 @@ export class Lifecycle {
         }
         await sleep(Math.min(leftMs, pollMs));
         pollMs = Math.min(2 * pollMs, MAX_POLL_MS);
-        looks = 0;
+        rounds = 0;
       }
     } catch (error) {
       if (error instanceof IdempotencyError && error.status !== 503) throw error;
@@ -89,11 +92,11 @@ export class Lifecycle {
     return this.claiming + this.context.leases.size >= this.maxInFlight;
   }
 
-  private async look(call: Call): Promise<Decision> {
+  private async claimOrRead(call: Call): Promise<Decision> {
     if (this.isFull) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);
-      if (found) return this.meet(call, found);
+      if (found) return this.decideOn(call, found);
       if (this.isFull) throw overloaded();
     }
     const claim = claimFor(call);
@@ -110,7 +113,7 @@ export class Lifecycle {
     }
     if (record) {
       this.withdraw(claim);
-      return this.meet(call, record);
+      return this.decideOn(call, record);
     }
     return new Attempt(this.context, {
       scope: call.scope,
@@ -119,14 +122,14 @@ export class Lifecycle {
       executionId: claim.owner,
       id: uuidFromBytes(claim.owner),
       attempt: 1,
-      resumable: call.resumable,
+      policy: call.policy,
       savedSteps: NO_STEPS,
       renewedAt,
       onFreed: claim.unansweredWrites > 0 ? () => this.withdraw(claim) : undefined,
     });
   }
 
-  private async meet(call: Call, record: KeyRecord): Promise<Decision> {
+  private async decideOn(call: Call, record: KeyRecord): Promise<Decision> {
     const { claims, events, leases } = this.context;
     if (record.expired) {
       await claims.deleteExpired(record);
@@ -140,8 +143,8 @@ export class Lifecycle {
     }
     if (record.state === 'completed') return this.replay(record);
     if (record.state === 'running' && (!record.lapsed || leases.isHeldHere(record.owner))) return 'busy';
-    if (record.resumable && call.resumable) return this.resume(call);
-    // Callers stop retrying at an unknown outcome, so it is not declared while the owner may yet speak.
+    if (record.resumable && call.policy.mode !== 'plain') return this.resume(call);
+    // Callers stop retrying at an unknown outcome, so it is not declared while the owner may still be alive.
     if (record.state === 'running' && leases.mayLapseWrongly) return 'busy';
     throw new IdempotencyError('idempotency_outcome_unknown');
   }
@@ -184,7 +187,7 @@ export class Lifecycle {
     }
     const id = uuidFromBytes(executionId);
     events.emit('resumed', call, { executionId: id, attempt });
-    return new Attempt(this.context, { ...record, id, attempt, resumable: true, savedSteps, renewedAt });
+    return new Attempt(this.context, { ...record, id, attempt, policy: call.policy, savedSteps, renewedAt });
   }
 
   /**
@@ -194,7 +197,7 @@ export class Lifecycle {
   private withdraw(claim: Claim): void {
     if (claim.unansweredWrites === 0) return;
     const { attempts, pending, log } = this.context;
-    const until = performance.now() + STRAGGLER_MS;
+    const until = performance.now() + LATE_ARRIVAL_MS;
     const repeat = async () => {
       for (;;) {
         const last = performance.now() > until || pending.draining;
@@ -218,6 +221,8 @@ function overloaded(): IdempotencyError {
 }
 
 /** The first attempt's token is also the execution's id. */
-function claimFor({ scope, key, fingerprint, resumable, retentionMs }: Call): Claim {
+function claimFor({ scope, key, fingerprint, policy }: Call): Claim {
+  const { retentionMs } = policy;
+  const resumable = policy.mode !== 'plain';
   return { scope, key, fingerprint, resumable, retentionMs, owner: orderedUuid(), unansweredWrites: 0 };
 }

@@ -1,11 +1,10 @@
 import { createParamDecorator, HostParam } from '@nestjs/common';
-import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import { CALL_ARGUMENT, EXECUTION, GATE, ownArgument, type Gate } from '../transports/exchange.js';
-import { isGraphql, isRpc, type Handler } from '../transports/route.js';
+import { METHOD_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
+import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate, type Handler } from './handler-arguments.js';
 
 type Declared = Record<string, { index: number; data?: unknown }>;
 
-const GateParameter = createParamDecorator((_data, context) => ownArgument(context, GATE));
+const GateParameter = createParamDecorator((_data, context) => slotsOf(context)[GATE]);
 
 const gated = new WeakSet<Handler>();
 
@@ -22,10 +21,15 @@ export function declareArguments(prototype: object, name: string | symbol, decla
  * tell a pipe's refusal, which frees the key, from the same exception thrown by the handler. Call it at
  * boot: it must be outside the app's own decorators, which need not pass its argument on.
  */
-export function gateHandler(prototype: object, name: string | symbol, handler: Handler, bare: boolean): void {
-  if (gated.has(handler)) return;
+export function gateHandler(
+  prototype: object,
+  name: string | symbol,
+  handler: Handler,
+  bare: boolean,
+): Handler {
+  if (gated.has(handler)) return handler;
   const index = addGateArgument(prototype, name, handler);
-  const gate = disguise(handler, function (...args) {
+  const gate = copyIdentity(handler, function (...args) {
     // A call from the app's own code has no such argument.
     if (args.length <= index) return handler.apply(this, args);
     const pass = args[index];
@@ -34,6 +38,7 @@ export function gateHandler(prototype: object, name: string | symbol, handler: H
   });
   gated.add(gate);
   replaceMethod(prototype, name, gate);
+  return gate;
 }
 
 function addGateArgument(prototype: object, name: string | symbol, handler: Handler): number {
@@ -48,7 +53,7 @@ function addGateArgument(prototype: object, name: string | symbol, handler: Hand
     types.length,
     ...declared.map(([, arg]) => arg.index + 1),
   );
-  if (isRpc(handler) || isGraphql(handler)) {
+  if (!Reflect.hasMetadata(METHOD_METADATA, handler)) {
     GateParameter(GATE)(prototype, name, index);
     return index;
   }
@@ -66,7 +71,7 @@ export function replaceMethod(prototype: object, name: string | symbol, value: H
 }
 
 /** Gives `wrapper` the name, the length and the metadata of `handler`. */
-export function disguise(handler: Handler, wrapper: Handler): Handler {
+export function copyIdentity(handler: Handler, wrapper: Handler): Handler {
   Object.defineProperty(wrapper, 'name', { value: handler.name });
   Object.defineProperty(wrapper, 'length', { value: handler.length });
   for (const key of Reflect.getOwnMetadataKeys(handler)) {

@@ -134,7 +134,7 @@ function errorResponses(settings?: RouteSettings): [string, ApiResponse][] {
   const errors = Object.entries(IDEMPOTENCY_ERRORS).filter(
     ([code]) =>
       !(code === 'idempotency_key_required' && settings?.required === false) &&
-      !(code === 'idempotency_outcome_unknown' && settings?.resumable),
+      !(code === 'idempotency_outcome_unknown' && settings && settings.mode !== 'plain'),
   );
   return [...new Set(errors.map(([, { status }]) => status))].map((status) => {
     const these = errors.filter(([, error]) => error.status === status);

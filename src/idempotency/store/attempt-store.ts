@@ -25,7 +25,7 @@ export class StalledWritesError extends DatabaseUnavailableError {}
 export class AttemptStore {
   private readonly steps = new Batcher({
     name: 'step',
-    patient: true,
+    admitted: true,
     bytesOf: (step) => step.frame.length,
     run: (steps: SavedStep[]) =>
       this.database.run(async (session) => {
@@ -38,7 +38,7 @@ export class AttemptStore {
 
   private readonly completions = new Batcher({
     name: 'complete',
-    patient: true,
+    admitted: true,
     bytesOf: (completion) => completion.response.length,
     run: (completions: Completion[]) =>
       this.database.run(async (session) => {
@@ -49,14 +49,14 @@ export class AttemptStore {
 
   private readonly commits = new Batcher({
     name: 'commit',
-    patient: true,
+    admitted: true,
     bytesOf: (completion) => completion.response.length,
     run: (completions: Completion[]) => this.commitAll(completions, DEADLINE_MS),
   });
 
   private readonly loneCommits = new Batcher({
     name: 'lone_commit',
-    patient: true,
+    admitted: true,
     maxItems: 1,
     lanes: () => 3,
     run: (completions: Completion[]) => this.commitAll(completions, LONE_DEADLINE_MS),
@@ -64,14 +64,14 @@ export class AttemptStore {
 
   private readonly suspensions = new Batcher({
     name: 'suspend',
-    patient: true,
+    admitted: true,
     run: (owners: Owned[]) =>
       this.database.run((session) => this.table.suspend(session, owners)).then(() => []),
   });
 
   private readonly frees = new Batcher({
     name: 'free',
-    patient: true,
+    admitted: true,
     run: (owners: Owned[]) =>
       this.database.run(async (session) => {
         if ((await this.table.free(session, owners)) === owners.length) return owners.map(() => true);

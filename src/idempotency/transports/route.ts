@@ -2,8 +2,6 @@ import { RequestMethod } from '@nestjs/common';
 import { METHOD_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import type { IdempotentOptions } from '../options.js';
 
-export type Handler = (this: unknown, ...args: unknown[]) => unknown;
-
 /** A protected handler. */
 export interface Route {
   /** `Controller.method`, for errors. */
@@ -15,8 +13,8 @@ export interface Route {
   /** It has no parameter decorators, so its transport chooses its arguments. */
   bare: boolean;
   prototype: object;
-  /** Its guard, which is also its interceptor. */
-  enhancer: object;
+  /** Puts our guard, interceptor and filter after the method's own. */
+  applyEnhancers(method: object): void;
 }
 
 export const ROUTE = 'onceover:route';

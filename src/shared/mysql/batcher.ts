@@ -10,10 +10,10 @@ export interface BatcherOptions<Item, Result> {
   /** How many batches may be in flight now. Default: one. */
   lanes?: () => number;
   /**
-   * Items wait in a longer queue, for as long as batches are being answered. It suits the writes of
-   * work that has been admitted, since refusing them under load would only waste that work.
+   * The items belong to work that has been admitted, which refusing them under load would only waste.
+   * They wait in a longer queue, for as long as batches are being answered.
    */
-  patient?: boolean;
+  admitted?: boolean;
 }
 
 /** Published on the diagnostics channel `onceover:batch` as each batch starts. */
@@ -27,7 +27,7 @@ export const batchChannel = channel('onceover:batch');
 const MAX_ITEMS = 256;
 const MAX_BYTES = 1024 * 1024;
 const MAX_QUEUED = 4096;
-const MAX_QUEUED_PATIENT = 32_768;
+const MAX_QUEUED_ADMITTED = 32_768;
 const MAX_WAIT_MS = 2000;
 
 interface Waiter<Item, Result> {
@@ -51,7 +51,7 @@ export class Batcher<Item, Result> {
   /** Resolves once the item's batch has committed. */
   submit(item: Item): Promise<Result> {
     return new Promise((resolve, reject) => {
-      if (this.queue.length >= (this.options.patient ? MAX_QUEUED_PATIENT : MAX_QUEUED))
+      if (this.queue.length >= (this.options.admitted ? MAX_QUEUED_ADMITTED : MAX_QUEUED))
         return reject(new DatabaseUnavailableError('the queue is full'));
       this.queue.push({ item, since: performance.now(), resolve, reject });
       if (this.busyLanes < (this.options.lanes?.() ?? 1)) {
@@ -71,7 +71,7 @@ export class Batcher<Item, Result> {
   private take(): Waiter<Item, Result>[] {
     const { queue, options } = this;
     const cutoff = performance.now() - MAX_WAIT_MS;
-    if (queue[0] && queue[0].since < cutoff && (this.stalled || !options.patient)) {
+    if (queue[0] && queue[0].since < cutoff && (this.stalled || !options.admitted)) {
       const error = new DatabaseUnavailableError('the queue is not moving');
       while (queue[0] && queue[0].since < cutoff) queue.shift()!.reject(error);
     }

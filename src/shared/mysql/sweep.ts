@@ -17,13 +17,13 @@ export interface Sweep {
  * lock and the delete checks them again, so any number of instances may sweep beside traffic.
  */
 export async function sweep(database: Database, { table, primaryKey, expired }: Sweep): Promise<boolean> {
-  const rows = await database.rows<{ a: Buffer; b: Buffer }>(sql`
-    SELECT ${primaryKey[0]} a, ${primaryKey[1]} b FROM ${table}
+  const rows = await database.rows<{ head: Buffer; tail: Buffer }>(sql`
+    SELECT ${primaryKey[0]} head, ${primaryKey[1]} tail FROM ${table}
     WHERE ${expired} ORDER BY expires_at LIMIT ${SWEEP_ROWS}`);
   if (rows.length === 0) return false;
   const deleted = await database.write(sql`
     DELETE t FROM ${table} t FORCE INDEX (PRIMARY)
-    WHERE ${matchPairs(primaryKey, rows, ({ a, b }) => [a, b])} AND ${expired}`);
+    WHERE ${matchPairs(primaryKey, rows, ({ head, tail }) => [head, tail])} AND ${expired}`);
   // An instance that finds its rows already gone leaves the backlog to the one that is ahead.
   return rows.length === SWEEP_ROWS && deleted > 0;
 }

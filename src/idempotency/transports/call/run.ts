@@ -4,15 +4,22 @@ import type { Execution } from '../../execution.js';
 import { Attempt } from '../../core/attempt.js';
 import { fingerprint } from '../../codec/fingerprint.js';
 import { keyBytes, scopeBytes } from '../../codec/record-key.js';
-import { checkOptions, routeSettings, type IdempotentOptions, type Key, type Scope } from '../../options.js';
+import {
+  checkRouteOptions,
+  refuseUnknown,
+  routeSettings,
+  type IdempotentOptions,
+  type Key,
+  type Scope,
+} from '../../options.js';
 import { PassThroughEngine } from '../../testing/pass-through-engine.js';
 import { CallExchange } from './call-exchange.js';
-import { decodeOutcome, resultOf, type Outcome } from './outcome.js';
+import { decodeResult, unwrap, type CallResult } from './call-result.js';
 
-export interface RunOptions extends Pick<
-  IdempotentOptions,
-  'resumable' | 'retentionMs' | 'waitMs' | 'maxResponseBytes'
-> {
+const NAME = 'IdempotencyService.run';
+const RUN_OPTIONS = ['resumable', 'retentionMs', 'waitMs', 'maxResponseBytes'] as const;
+
+export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)[number]> {
   scope: Scope;
   key: Key;
   /** What a retry must repeat. The same key with another payload is a conflict. */
@@ -24,7 +31,8 @@ export async function run<T>(
   { scope, key, payload, ...options }: RunOptions,
   fn: (execution: Execution) => T | Promise<T>,
 ): Promise<T> {
-  checkOptions(options, 'IdempotencyService.run');
+  refuseUnknown(options, RUN_OPTIONS, NAME);
+  checkRouteOptions(options, NAME);
   if ((engine as unknown) instanceof PassThroughEngine) {
     const execution = engine.unrecordedExecution();
     const result = await fn(execution);
@@ -32,29 +40,29 @@ export async function run<T>(
     return result;
   }
 
-  const { resumable, retentionMs, waitMs, maxResponseBytes } = routeSettings(engine.settings, options);
+  const settings = routeSettings(engine.settings, options, NAME);
   const { values } = engine.codec;
   const begun = await engine.lifecycle.begin({
     scope: scopeBytes(scope),
     key: keyBytes(key),
     fingerprint: fingerprint(['run', payload]),
-    resumable,
-    retentionMs,
-    waitMs,
+    policy: settings,
+    waitMs: settings.waitMs,
   });
-  if (!(begun instanceof Attempt)) return resultOf(decodeOutcome(values, begun)) as T;
+  if (!(begun instanceof Attempt)) return unwrap(decodeResult(values, begun)) as T;
 
-  const exchange = new CallExchange(begun, values, maxResponseBytes);
-  let outcome: Outcome;
+  const exchange = new CallExchange(begun, values, settings.maxResponseBytes);
+  const call = begun.newRun();
+  let result: CallResult;
   try {
-    exchange.handlerStarts();
-    outcome = { values: [await fn(begun)] };
-    exchange.handlerEnded('returned');
+    call.start();
+    result = { values: [await call.within(() => fn(call))] };
+    call.returned();
   } catch (error) {
-    outcome = { values: [], failure: { error: asHandlerError(error, 'IdempotencyService.run') } };
-    exchange.handlerEnded('threw', error);
+    result = { values: [], failure: { error: asHandlerError(error, NAME) } };
+    await call.threw(error);
   }
-  const stored = await exchange.finish(outcome);
+  const stored = await exchange.finish(result);
   // As with a step, the first caller gets the value that later ones will.
-  return resultOf(stored && !outcome.failure ? decodeOutcome(values, stored) : outcome) as T;
+  return unwrap(stored && !result.failure ? decodeResult(values, stored) : result) as T;
 }

@@ -1,23 +1,18 @@
 import { IntrinsicException, type ExecutionContext } from '@nestjs/common';
 import { ExternalContextCreator } from '@nestjs/core';
-import { CallExchange } from '../call/call-exchange.js';
-import {
-  HeldCall,
-  heldCallOf,
-  loadOptional,
-  subkey,
-  wrapContextCreator,
-  type Invoke,
-} from '../call/held-call.js';
-import { decodeOutcome, resultOf, type Outcome } from '../call/outcome.js';
-import { IdempotencyError } from '../../errors.js';
-import { readKeyHeader } from '../http/key-header.js';
-import type { PlatformRequest } from '../http/platform.js';
 import { fingerprint } from '../../codec/fingerprint.js';
 import { optionalKey } from '../../codec/record-key.js';
 import type { StepValues } from '../../codec/step-value.js';
-import { REPLAY } from '../../replay.filter.js';
-import { isGraphql } from '../route.js';
+import { IdempotencyError } from '../../errors.js';
+import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
+import { loadGraphqlTypes, type GraphqlTypes } from '../../internals/optional-packages.js';
+import { CallExchange } from '../call/call-exchange.js';
+import { HeldCall, heldCallOf, subkey } from '../call/held-call.js';
+import { decodeResult, unwrap, type CallResult } from '../call/call-result.js';
+import { readKeyHeader } from '../http/key-header.js';
+import type { PlatformRequest } from '../http/platform.js';
+import { REPLAY } from '../replay.js';
+import { isGraphql, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
 
 interface FieldInfo {
@@ -25,10 +20,6 @@ interface FieldInfo {
   parentType: { name: string };
   /** Made anew for each operation that is executed. */
   variableValues: object;
-}
-
-interface TypeStorage {
-  getObjectTypesMetadata(): { name: string; target: unknown }[];
 }
 
 /** GraphQL copies `extensions` to the field's error, and Nest does not log an intrinsic exception. */
@@ -47,7 +38,7 @@ class FieldError extends IntrinsicException {
 
 const toFieldError = (error: unknown) => (error instanceof IdempotencyError ? new FieldError(error) : error);
 
-let typeStorage: TypeStorage;
+let typeStorage: GraphqlTypes;
 const codecs = new WeakMap<StepValues, StepValues>();
 const fieldsSeen = new WeakMap<object, number>();
 const positions = new WeakMap<FieldInfo, number>();
@@ -103,7 +94,7 @@ const graphqlTransport: Transport = {
     (heldCallOf(context).exchange = new CallExchange(attempt, codecFor(values), settings.maxResponseBytes)),
 
   replay(context, stored, _settings, subscriber, values) {
-    heldCallOf(context).replay = decodeOutcome(codecFor(values), stored);
+    heldCallOf(context).replay = decodeResult(codecFor(values), stored);
     subscriber.error(REPLAY);
   },
 
@@ -111,9 +102,8 @@ const graphqlTransport: Transport = {
 };
 
 export async function enableGraphql(): Promise<void> {
-  typeStorage = (await loadOptional<{ TypeMetadataStorage: TypeStorage }>('@nestjs/graphql'))
-    .TypeMetadataStorage;
-  wrapContextCreator(ExternalContextCreator, (build, _route, _instance, handler) =>
+  typeStorage = await loadGraphqlTypes();
+  wrapContextCreator(ExternalContextCreator, routeOf, (build, _route, _instance, handler) =>
     isGraphql(handler) ? hold(build()) : build(),
   );
 }
@@ -127,14 +117,12 @@ function hold(invoke: Invoke): Invoke {
     positions.set(info, position);
 
     const call = new HeldCall(graphqlTransport);
-    const outcome = await invoke(...call.extend(args)).then(
+    const result = await invoke(...call.extend(args)).then(
       // GraphQL takes an error that is returned, as filters do, for one that is thrown.
-      (value): Outcome =>
+      (value): CallResult =>
         value instanceof Error ? { values: [], failure: { error: value } } : { values: [value] },
-      (error: unknown): Outcome => ({ values: [], failure: { error } }),
+      (error: unknown): CallResult => ({ values: [], failure: { error } }),
     );
-    return resultOf(
-      await call.settle(outcome).catch((error: unknown) => Promise.reject(toFieldError(error))),
-    );
+    return unwrap(await call.settle(result).catch((error: unknown) => Promise.reject(toFieldError(error))));
   };
 }

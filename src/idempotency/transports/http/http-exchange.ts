@@ -3,9 +3,8 @@ import type { Readable } from 'node:stream';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { IdempotencyError } from '../../errors.js';
 import type { Attempt } from '../../core/attempt.js';
-import type { Verdict } from '../../core/ending.js';
 import { errorResponse } from '../../codec/error-response.js';
-import { tooLarge, type StoredResponse } from '../../codec/record-codec.js';
+import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { Exchange } from '../exchange.js';
 import type { RouteSettings } from '../../options.js';
 import { faultIn, HeldResponse, type Outgoing } from '../../internals/held-response.js';
@@ -51,10 +50,7 @@ function present(
 
 /** An attempt over HTTP. It ends when the response does, and the response leaves when that is durable. */
 export class HttpExchange implements Exchange {
-  private handler: 'running' | 'returned' | 'threw' = 'running';
   private handlerHasResponse = false;
-  private interrupted = false;
-  private starts = 0;
   private readonly raw: ServerResponse;
   private readonly before: OutgoingHttpHeaders;
   private readonly held: HeldResponse;
@@ -80,11 +76,9 @@ export class HttpExchange implements Exchange {
   }
 
   handlerStarts(args: readonly unknown[]): void {
-    this.attempt.start();
-    this.handler = 'running';
-    this.starts++;
-    this.handlerHasResponse = args.includes(this.response);
-    if (this.handlerHasResponse && this.starts === 1) this.watchOwnStreams();
+    if (this.handlerHasResponse || !args.includes(this.response)) return;
+    this.handlerHasResponse = true;
+    this.watchOwnStreams();
   }
 
   /** Nest drops an Observable or a stream when the client hangs up, but it sees a promise through. */
@@ -95,17 +89,12 @@ export class HttpExchange implements Exchange {
   }
 
   handlerEnded(how: 'returned' | 'threw'): void {
-    this.handler = how;
     // Nest cannot answer for a response that has begun, but none of this one has left.
     if (how === 'threw' && this.held.head) this.held.supply(this.failure(CUT_SHORT), true);
     this.whenClosed(() => {
       if (!this.held.ready)
         setTimeout(() => this.held.ready || this.attempt.abandon(), LAST_WRITE_MS).unref();
     });
-  }
-
-  interrupt(): void {
-    this.interrupted = true;
   }
 
   private whenClosed(listener: () => void): void {
@@ -126,7 +115,7 @@ export class HttpExchange implements Exchange {
       const { status = this.response.statusCode, body, whole } = response;
       const headers = { ...response.headers, ...this.response.getHeaders() };
       this.whenClosed(() => {
-        this.handler = 'returned';
+        this.attempt.run!.returned();
         this.held.supply({ status, headers, body }, whole);
       });
     }
@@ -168,41 +157,29 @@ export class HttpExchange implements Exchange {
   }
 
   private failure(fault: string): Outgoing {
-    const error = new IdempotencyError(
-      'idempotency_commit_failed',
-      `The request ran, but its response ${fault}.`,
+    return this.errorOf(
+      new IdempotencyError('idempotency_commit_failed', `The request ran, but its response ${fault}.`),
     );
+  }
+
+  private errorOf(error: IdempotencyError): Outgoing {
     return toOutgoing(errorResponse(error), headersOfExchange(this.before), {});
   }
 
-  private verdict(status: number): Verdict {
-    const { handler, interrupted, handlerHasResponse } = this;
-    return {
-      status,
-      fromHandler: !interrupted && this.starts === 1 && (handler === 'threw' || handlerHasResponse),
-      succeeded: !interrupted && (handler === 'returned' || (handler === 'running' && handlerHasResponse)),
-    };
-  }
-
   private async finish(sent: Outgoing, whole: boolean): Promise<void> {
-    const { attempt, held, settings } = this;
-    const ending = attempt.end(this.verdict(sent.status));
-    if (ending === 'free' || ending === 'suspend') {
-      const error = await attempt.letGo(ending);
-      if (!error) return whole ? held.replace(sent) : held.release();
-      return held.replace(toOutgoing(errorResponse(error), headersOfExchange(this.before), {}));
-    }
-
-    const response = whole ? toStored(sent, this.before, settings.maxResponseBytes) : undefined;
-    const fits = response && response.body.length <= settings.maxResponseBytes;
+    const { held, settings } = this;
+    let response: StoredResponse | undefined;
+    const toStore = () => {
+      response = whole ? toStored(sent, this.before, settings.maxResponseBytes) : undefined;
+      return withinLimit(sent.status, response, settings.maxResponseBytes);
+    };
     try {
-      await attempt.store(ending, fits ? response : tooLarge(sent.status));
+      await this.attempt.finish(sent.status, toStore, this.handlerHasResponse);
     } catch (error) {
-      return held.replace(
-        toOutgoing(errorResponse(error as IdempotencyError), headersOfExchange(this.before), {}),
-      );
+      return held.replace(this.errorOf(error as IdempotencyError));
     }
     if (response) held.replace(present(this.request, settings, response, sent.headers, false));
+    else if (whole) held.replace(sent);
     else held.release();
   }
 }

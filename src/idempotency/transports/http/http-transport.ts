@@ -1,7 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { fingerprint } from '../../codec/fingerprint.js';
 import { optionalKey } from '../../codec/record-key.js';
-import { REPLAY } from '../../replay.filter.js';
+import { REPLAY } from '../replay.js';
 import type { Transport } from '../transport.js';
 import { toHttpError } from './http-error.js';
 import { HttpExchange, replayOn } from './http-exchange.js';

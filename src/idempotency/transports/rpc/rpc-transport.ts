@@ -1,22 +1,17 @@
 import { HttpException, Logger, type ExecutionContext } from '@nestjs/common';
 import { concat, from, isObservable, mergeMap, throwError, type Observable } from 'rxjs';
-import { CallExchange } from '../call/call-exchange.js';
-import {
-  HeldCall,
-  heldCallOf,
-  loadOptional,
-  subkey,
-  wrapContextCreator,
-  type Invoke,
-} from '../call/held-call.js';
-import { decodeOutcome, type Outcome } from '../call/outcome.js';
-import { IdempotencyError } from '../../errors.js';
 import { errorBody } from '../../codec/error-response.js';
 import { fingerprint } from '../../codec/fingerprint.js';
 import { optionalKey } from '../../codec/record-key.js';
 import { StepValues } from '../../codec/step-value.js';
+import { IdempotencyError } from '../../errors.js';
+import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
 import { declareArguments, declaredArguments } from '../../internals/handler-gate.js';
-import { isEvent, PATTERNS } from '../route.js';
+import { loadMicroservices } from '../../internals/optional-packages.js';
+import { CallExchange } from '../call/call-exchange.js';
+import { HeldCall, heldCallOf, subkey } from '../call/held-call.js';
+import { decodeResult, type CallResult } from '../call/call-result.js';
+import { isEvent, PATTERNS, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
 import { destinationOf, keyOfMessage } from './message.js';
 
@@ -55,12 +50,12 @@ const rpcTransport: Transport = {
     (heldCallOf(context).exchange = new CallExchange(attempt, codec, settings.maxResponseBytes)),
 
   replay(context, stored, _settings, subscriber) {
-    const outcome = decodeOutcome(codec, stored);
-    const error = outcome.failure?.error;
-    if (error instanceof HttpException) outcome.failure = { error: error.getResponse() };
-    if (outcome.failure && isEvent(context.getHandler()))
+    const result = decodeResult(codec, stored);
+    const error = result.failure?.error;
+    if (error instanceof HttpException) result.failure = { error: error.getResponse() };
+    if (result.failure && isEvent(context.getHandler()))
       log.error(`${nameOf(context)} did not handle an event, because its first delivery failed`);
-    heldCallOf(context).replay = outcome;
+    heldCallOf(context).replay = result;
     // Not an error: an interceptor that acknowledges messages must take a duplicate as handled.
     subscriber.complete();
   },
@@ -82,18 +77,20 @@ function refusal(error: IdempotencyError, handler: object, name: string): object
 }
 
 export async function enableRpc(): Promise<void> {
-  ({ RpcException } = await loadOptional<{ RpcException: typeof RpcException }>('@nestjs/microservices'));
-  const { RpcContextCreator } = await loadOptional<{ RpcContextCreator: { prototype: object } }>(
-    '@nestjs/microservices/context/rpc-context-creator.js',
+  const microservices = await loadMicroservices();
+  ({ RpcException } = microservices);
+  wrapContextCreator(
+    microservices.RpcContextCreator,
+    routeOf,
+    (build, route, instance, handler, [, methodName, , , defaults]) => {
+      if (route.bare) {
+        // Nest passes its default arguments only to a handler with no decorated one, and ours counts.
+        const declared = declaredArguments(instance, methodName as string);
+        declareArguments(instance, methodName as string, { ...(defaults as object), ...declared });
+      }
+      return hold(build(), (error) => refusal(error, handler, route.name));
+    },
   );
-  wrapContextCreator(RpcContextCreator, (build, route, instance, handler, [, methodName, , , defaults]) => {
-    if (route.bare) {
-      // Nest passes its default arguments only to a handler with no decorated one, and ours counts.
-      const declared = declaredArguments(instance, methodName as string);
-      declareArguments(instance, methodName as string, { ...(defaults as object), ...declared });
-    }
-    return hold(build(), (error) => refusal(error, handler, route.name));
-  });
 }
 
 function hold(invoke: Invoke, toError: (error: IdempotencyError) => object): Invoke {
@@ -101,13 +98,13 @@ function hold(invoke: Invoke, toError: (error: IdempotencyError) => object): Inv
     const call = new HeldCall(rpcTransport);
     // It runs to its end, whether or not the transport goes on listening.
     const settled = collect(invoke(...call.extend(args)))
-      .then((outcome) => call.settle(outcome))
-      .catch((error: IdempotencyError): Outcome => ({ values: [], failure: { error: toError(error) } }));
+      .then((result) => call.settle(result))
+      .catch((error: IdempotencyError): CallResult => ({ values: [], failure: { error: toError(error) } }));
     return from(settled).pipe(mergeMap(emit));
   };
 }
 
-async function collect(pending: Promise<unknown>): Promise<Outcome> {
+async function collect(pending: Promise<unknown>): Promise<CallResult> {
   const values: unknown[] = [];
   try {
     const result = await pending;
@@ -119,7 +116,7 @@ async function collect(pending: Promise<unknown>): Promise<Outcome> {
   }
 }
 
-function emit({ values, failure }: Outcome): Observable<unknown> {
+function emit({ values, failure }: CallResult): Observable<unknown> {
   return failure
     ? concat(
         values,

@@ -5,7 +5,7 @@ import type { StoredResponse } from '../../codec/record-codec.js';
 import type { StepValues } from '../../codec/step-value.js';
 
 /** What the caller of anything but an HTTP route gets: the values given, then perhaps an error. */
-export interface Outcome {
+export interface CallResult {
   values: unknown[];
   failure?: { error: unknown };
 }
@@ -35,10 +35,10 @@ export function statusOf(error: unknown): number {
     : 500;
 }
 
-export function encodeOutcome(
+export function encodeResult(
   codec: StepValues,
   status: number,
-  { values, failure }: Outcome,
+  { values, failure }: CallResult,
 ): StoredResponse {
   const stored: Stored = [values];
   if (isError(failure?.error)) stored.push('error', describe(failure.error));
@@ -50,7 +50,7 @@ export function encodeOutcome(
   };
 }
 
-export function decodeOutcome(codec: StepValues, { status, headers, body }: StoredResponse): Outcome {
+export function decodeResult(codec: StepValues, { status, headers, body }: StoredResponse): CallResult {
   try {
     const json: unknown = body.length === 0 ? undefined : JSON.parse(body.toString());
     if (headers['content-type'] !== CONTENT_TYPE) {
@@ -88,8 +88,8 @@ function rebuild({ name, message, stack, members, http }: StoredError): Error {
   return Object.assign(error, members, { message, stack });
 }
 
-/** Returns the one value of a function's outcome, or throws its error. */
-export function resultOf({ values, failure }: Outcome): unknown {
+/** Returns the one value of a function's result, or throws its error. */
+export function unwrap({ values, failure }: CallResult): unknown {
   if (failure) throw failure.error;
   return values[0];
 }

@@ -1,0 +1,37 @@
+import { Injectable, Optional, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { IdempotencyError } from './errors.js';
+import { ProtectedRoutes, refuseWithoutModule } from './protected-routes.js';
+import { httpTransport } from './transports/http/http-transport.js';
+import { readKeyHeader } from './transports/http/key-header.js';
+import type { PlatformRequest } from './transports/http/platform.js';
+import { noteUpload } from './transports/http/upload-cleanup.js';
+
+/**
+ * The last guard of an `@Idempotent()` route. It refuses a bad header before an upload is read. It claims
+ * nothing, since the payload is not known yet.
+ */
+@Injectable()
+export class IdempotencyGuard implements CanActivate {
+  constructor(
+    @Optional() private readonly routes: ProtectedRoutes,
+    modules: ModulesContainer,
+  ) {
+    if (!routes) refuseWithoutModule(modules);
+  }
+
+  canActivate(context: ExecutionContext): boolean {
+    const settings = this.routes.settingsFor(context);
+    if (!settings || context.getType() !== 'http') return true;
+    const request = context.getArgByIndex<PlatformRequest>(0);
+    noteUpload(request);
+    if (settings.key) return true;
+    try {
+      if (!readKeyHeader(request) && settings.required)
+        throw new IdempotencyError('idempotency_key_required');
+      return true;
+    } catch (error) {
+      throw httpTransport.toError(context, error);
+    }
+  }
+}

@@ -1,0 +1,30 @@
+import type { ExecutionContext } from '@nestjs/common';
+
+export type Handler = (this: unknown, ...args: unknown[]) => unknown;
+
+/** Starts a handler. `bare` says that it has no parameter decorators. */
+export type Gate = (handler: Handler, instance: unknown, args: unknown[], bare: boolean) => unknown;
+
+// The names of the two arguments that we give a handler.
+export const GATE = Symbol('gate');
+export const EXECUTION = Symbol('execution');
+
+/**
+ * Outside HTTP no argument belongs to one handler's call alone, so one is added, past the last that
+ * any transport passes.
+ */
+export const CALL_ARGUMENT = 4;
+
+interface Carrier {
+  hosts?: Record<symbol, unknown>;
+}
+
+/**
+ * What we keep for one call, by name. `hosts` is where Nest looks for a request's host parameters,
+ * which is how our arguments reach an HTTP handler.
+ */
+export function slotsOf(context: ExecutionContext): Record<symbol, unknown> {
+  const index = context.getType() === 'http' ? 0 : CALL_ARGUMENT;
+  const carrier = context.getArgByIndex<Carrier | undefined>(index);
+  return carrier ? (carrier.hosts ??= {}) : {};
+}

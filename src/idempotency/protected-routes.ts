@@ -1,0 +1,120 @@
+import type { ExecutionContext } from '@nestjs/common';
+import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import type { Engine } from './engine.js';
+import type { Handler } from './internals/handler-arguments.js';
+import { gateHandler } from './internals/handler-gate.js';
+import { documentRoute } from './internals/swagger-metadata.js';
+import { routeSettings, withDefaults, type RouteSettings } from './options.js';
+import { PassThroughEngine } from './testing/pass-through-engine.js';
+import { enableGraphql } from './transports/graphql/graphql-transport.js';
+import type { PlatformRequest } from './transports/http/platform.js';
+import {
+  changesState,
+  isGraphql,
+  isHttp,
+  isRpc,
+  obstacleIn,
+  ROUTE,
+  routeOf,
+  skips,
+  type Route,
+} from './transports/route.js';
+import { enableRpc } from './transports/rpc/rpc-transport.js';
+
+interface Found {
+  route: Route;
+  handler: Handler;
+  /** The prototype that has the handler as its own method. */
+  prototype: object;
+  methodName: string;
+}
+
+/** The `@Idempotent()` handlers of one app, with their settings. */
+export class ProtectedRoutes {
+  private readonly settings = new Map<Route, RouteSettings>();
+  private readonly byHandler = new Map<object, Route>();
+
+  /** Stops the boot for a handler that looks protected and is not, and loads the transports that the app uses. */
+  static async prepare(modules: ModulesContainer, engine: Engine): Promise<ProtectedRoutes> {
+    const routes = new ProtectedRoutes();
+    const found = findHandlers(modules);
+    for (const each of found) routes.add(each, engine);
+    if (found.some(({ handler }) => isRpc(handler))) await enableRpc();
+    if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();
+    return routes;
+  }
+
+  /** Whether some route takes its key from elsewhere than the header. */
+  get haveKeySelector(): boolean {
+    return [...this.settings.values()].some(({ key }) => key);
+  }
+
+  /** Nothing, if the call is not to be recorded: it only reads, or the app's tests have turned protection off. */
+  settingsFor(context: ExecutionContext): RouteSettings | undefined {
+    const route = this.routeFor(context);
+    if (context.getType() === 'http' && skips(route, context.getArgByIndex<PlatformRequest>(0).method))
+      return undefined;
+    return this.settings.get(route);
+  }
+
+  private routeFor(context: ExecutionContext): Route {
+    const handler = context.getHandler();
+    const route = this.byHandler.get(handler);
+    if (route) return route;
+    throw new Error(
+      `${context.getClass().name}.${handler.name} needs @Idempotent(), which applies IdempotencyGuard and IdempotencyInterceptor itself`,
+    );
+  }
+
+  private add({ route, handler, prototype, methodName }: Found, engine: Engine): void {
+    const obstacle = obstacleIn(handler);
+    if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
+    if (!((engine as unknown) instanceof PassThroughEngine)) {
+      const options = withDefaults(route.shared, route.own ?? {});
+      this.settings.set(route, routeSettings(engine.settings, options, route.name));
+    }
+    route.applyEnhancers(handler);
+    if (isHttp(handler)) documentRoute(handler, prototype, this.settings.get(route));
+    this.byHandler.set(gateHandler(prototype, methodName, handler, route.bare), route);
+  }
+}
+
+export function refuseWithoutModule(modules: ModulesContainer): never {
+  const name = findHandlers(modules)[0]?.route.name ?? 'A handler';
+  throw new Error(`${name} has @Idempotent(), but the app does not import IdempotencyModule.forRoot()`);
+}
+
+function findHandlers(modules: ModulesContainer): Found[] {
+  const found = [...modules.values()]
+    .flatMap((module) => [...module.controllers.values(), ...module.providers.values()])
+    .flatMap(({ metatype }) => (metatype?.prototype ? handlersOf(metatype.prototype as object) : []));
+  // Several classes may inherit one handler.
+  return [...new Map(found.map((each) => [each.handler, each])).values()];
+}
+
+function handlersOf(prototype: object): Found[] {
+  const classIsMarked = prototype.constructor && Reflect.hasMetadata(ROUTE, prototype.constructor);
+  return new MetadataScanner().getAllMethodNames(prototype).flatMap((methodName) => {
+    const handler = Reflect.get(prototype, methodName) as Handler;
+    const route = routeOf(handler);
+    if (route) return [{ route, handler, methodName, prototype: ownerOf(prototype, methodName) }];
+    const name = `${prototype.constructor.name}.${methodName}`;
+    if (Reflect.hasOwnMetadata(ROUTE, ownerOf(prototype, methodName), methodName)) {
+      throw new Error(
+        `${name} has @Idempotent(), but a decorator above it replaced the method. Move @Idempotent() above that one`,
+      );
+    }
+    if (classIsMarked && changesState(handler)) {
+      throw new Error(
+        `${name} is not covered by the @Idempotent() of the class that it extends. Add @Idempotent() to its own class`,
+      );
+    }
+    return [];
+  });
+}
+
+function ownerOf(prototype: object, name: string): object {
+  return Object.hasOwn(prototype, name)
+    ? prototype
+    : ownerOf(Object.getPrototypeOf(prototype) as object, name);
+}

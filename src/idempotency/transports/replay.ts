@@ -1,0 +1,9 @@
+import { HttpException } from '@nestjs/common';
+
+/**
+ * A replay leaves the interceptor chain as this exception, so outer interceptors unwind without
+ * transforming it a second time. It is an HttpException so that error trackers ignore it.
+ */
+export class Replay extends HttpException {}
+
+export const REPLAY: Error = new Replay('The stored response was replayed', 200);
