@@ -94,7 +94,7 @@ describe('vat.format', () => {
       ['FRK7399859413', 'invalid_checksum'],
       ['CHE-107.787.578', 'invalid_checksum'],
       ['DE13669597', 'invalid_length'],
-      ['DEDE136695976', 'invalid_format'],
+      ['DE036695976', 'invalid_format'],
       ['ZZ136695976', 'invalid_country'],
       ['none', 'invalid_format'],
       ['unsure', 'invalid_format'],

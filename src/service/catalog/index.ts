@@ -8,4 +8,4 @@ export {
 } from './identifier.js';
 export { IdentifierError } from './identifier-error.js';
 export { readCatalog } from './products-file.js';
-export { hasVatRules, loadVatRules, vatProblem } from './vat-rules.js';
+export { hasVatRules, vatProblem } from './vat-rules.js';

@@ -1,54 +1,34 @@
-import { createRequire } from 'node:module';
-import type * as Stdnum from 'stdnum';
+import { EUROPEAN_RULES } from './vat-europe.js';
+import { LATIN_AMERICAN_RULES } from './vat-latin-america.js';
 
-type Validator = (typeof Stdnum.euVat)[string][number];
+const RULES = new Map(Object.entries({ ...EUROPEAN_RULES, ...LATIN_AMERICAN_RULES }));
 
-/** Czech numbers of VAT groups and of people with no birth number, whose check digit stdnum gets wrong. */
-const CZECH_SPECIAL = /^6\d{8}$/;
-
-const PROBLEMS: Record<string, string> = {
-  InvalidLength: 'invalid_length',
-  InvalidChecksum: 'invalid_checksum',
-};
-
-let rules: ReadonlyMap<string, readonly (Validator | undefined)[]> | undefined;
-
-/** stdnum takes over 100 ms to load, so only a catalogue with VAT checks pays for it. */
-export function loadVatRules(): NonNullable<typeof rules> {
-  if (rules) return rules;
-  const { euVat, stdnum } = createRequire(import.meta.url)('stdnum') as typeof Stdnum;
-  rules = new Map(
-    Object.entries({
-      ...euVat,
-      EL: [stdnum.GR?.vat],
-      GB: [stdnum.GB?.vat],
-      XI: [stdnum.GB?.vat],
-      CH: [stdnum.CH?.vat, stdnum.CH?.uid],
-      NO: [stdnum.NO?.mva, stdnum.NO?.orgnr],
-      BR: [stdnum.BR?.cnpj, stdnum.BR?.cpf],
-    }),
-  );
-  return rules;
-}
+/** `unsupported_country` and `unsupported_kind` say that we cannot tell. The others are certain. */
+export type VatProblem =
+  'unsupported_country' | 'unsupported_kind' | 'invalid_length' | 'invalid_format' | 'invalid_checksum';
 
 export function hasVatRules(prefix: string): boolean {
-  return loadVatRules().has(prefix);
+  return RULES.has(prefix);
 }
 
-/** Why a number, given without its prefix, is not well formed; undefined if it is. */
-export function vatProblem(prefix: string, number: string): string | undefined {
-  if (prefix === 'CZ' && CZECH_SPECIAL.test(number)) return czechSpecialProblem(number);
-  // The Swiss prefix is part of the number: CHE.
-  const subject = prefix === 'CH' ? prefix + number : number;
-  const results = (loadVatRules().get(prefix) ?? []).flatMap((rule) => rule?.validate(subject) ?? []);
-  // stdnum forgives a second prefix and pads short numbers, which no tax office does.
-  if (results.some((result) => result.isValid && result.compact === subject)) return undefined;
-  const errors = results.map((result) => result.error?.name ?? '');
-  return PROBLEMS[errors.find((name) => name !== 'InvalidLength') ?? 'InvalidLength'] ?? 'invalid_format';
+/** Whether the number, given without its prefix, has the right length and its letters in the right places. */
+export function hasVatShape(prefix: string, number: string): boolean {
+  return RULES.get(prefix)?.shape.test(number) ?? false;
 }
 
-function czechSpecialProblem(number: string): string | undefined {
-  let sum = 0;
-  for (let place = 1; place <= 7; place++) sum += (9 - place) * Number(number[place]);
-  return (8 + (sum % 11)) % 10 === Number(number[8]) ? undefined : 'invalid_checksum';
+/** Whether the text can only be an attempt at one of the country's numbers, whatever its length. */
+export function resemblesVat(prefix: string, number: string): boolean {
+  const rule = RULES.get(prefix);
+  return [/^\d+$/, rule?.shape, rule?.letters, rule?.others].some((pattern) => pattern?.test(number));
+}
+
+/** Why a number, given without its prefix, is not known to be well formed; undefined if it is. */
+export function vatProblem(prefix: string, number: string): VatProblem | undefined {
+  const rule = RULES.get(prefix);
+  if (!rule) return 'unsupported_country';
+  let problem: VatProblem | undefined;
+  if (!rule.shape.test(number)) problem = 'invalid_length';
+  else if (rule.parts?.test(number) === false) problem = 'invalid_format';
+  else if (rule.check?.(number) === false) problem = 'invalid_checksum';
+  return problem && rule.others?.test(number) ? 'unsupported_kind' : problem;
 }

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
 import { failed, unsent, type Answer, type Details, type Harm } from './outcome.js';
@@ -30,24 +29,31 @@ export interface Protocol {
 
 /** Sends each request at most once, follows no redirect, and knows whether a failed one ever left. */
 export function httpRemote(route: RemoteRouteFields & { url: string }, protocol: Protocol): Remote {
-  // Loaded here so that a catalogue of built-in checks boots without it.
-  const { Pool } = createRequire(import.meta.url)('undici') as typeof Undici;
-  const pool = new Pool(new URL(route.url).origin, {
+  let pool: Promise<Undici.Pool> | undefined;
+  return {
+    limits: route,
+    async ask(identifier, product, key) {
+      const request = protocol.request(identifier, product, key);
+      const dispatcher = await (pool ??= openPool(route));
+      return new Promise((resolve) => {
+        dispatcher.dispatch(request, new Exchange(protocol, route.timeout_ms, resolve));
+      });
+    },
+    close: async () => (await pool)?.destroy(),
+  };
+}
+
+/** undici is loaded by the first call, so that the service boots without it. */
+async function openPool(route: RemoteRouteFields & { url: string }): Promise<Undici.Pool> {
+  // A bundle that splits this CommonJS package into its own chunk gives only the default export.
+  const { default: undici } = await import('undici');
+  return new undici.Pool(new URL(route.url).origin, {
     connectTimeout: route.timeout_ms,
     headersTimeout: 0,
     bodyTimeout: 0,
     keepAliveTimeout: IDLE_SOCKET_MS,
     keepAliveMaxTimeout: MAX_IDLE_SOCKET_MS,
   });
-  return {
-    limits: route,
-    ask: (identifier, product, key) =>
-      new Promise((resolve) => {
-        const request = protocol.request(identifier, product, key);
-        pool.dispatch(request, new Exchange(protocol, route.timeout_ms, resolve));
-      }),
-    close: () => pool.destroy(),
-  };
 }
 
 /** The path of a base URL, ready to have `/more` added. */

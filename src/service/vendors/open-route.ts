@@ -3,7 +3,7 @@ import { Breaker, type BreakerState } from './breaker.js';
 import { Lane } from './lane.js';
 import { failed, type Answer, type Outcome } from './outcome.js';
 import { VENDORS } from './registry.js';
-import type { Checker, Env, Remote } from './vendor.js';
+import type { Adapter, Env, Remote } from './vendor.js';
 
 /** Long enough that many instances, each with one trial per pause, stay under a vendor's blocking threshold. */
 const HALT_MS = 5 * 60_000;
@@ -36,7 +36,7 @@ export interface RouteHealth {
 export class OpenRoute {
   readonly builtIn: boolean;
   private readonly vendor: string;
-  private readonly checker: Checker;
+  private readonly adapter: Adapter;
   private readonly lanes = new Map<string, Lane>();
   private readonly halt = new Breaker(1, HALT_MS, ({ harm }) => harm === 'halt');
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
@@ -51,23 +51,23 @@ export class OpenRoute {
     if (!vendor) throw new Error(`${product} names the unknown vendor ${route.vendor}`);
     this.vendor = route.vendor;
     this.builtIn = vendor.builtIn ?? false;
-    this.checker = vendor.open(route, env);
+    this.adapter = vendor.open(route, env);
   }
 
   /** One timeout in the queue, and one for the call. */
   get deadlineMs(): number {
-    const limits = this.checker.remote?.limits;
+    const limits = this.adapter.remote?.limits;
     return limits ? limits.timeout_ms * (limits.queue > 0 ? 2 : 1) : 0;
   }
 
   get isRemote(): boolean {
-    return this.checker.remote !== undefined;
+    return this.adapter.remote !== undefined;
   }
 
   /** The answer, if it takes no call. */
   screen(identifier: string): Answer | undefined {
     try {
-      return this.checker.screen?.(identifier);
+      return this.adapter.screen?.(identifier);
     } catch {
       return failed('internal_error');
     }
@@ -75,13 +75,13 @@ export class OpenRoute {
 
   /** For an identifier that `screen` left open. */
   isUsable(identifier: string): boolean {
-    const { remote } = this.checker;
+    const { remote } = this.adapter;
     return remote !== undefined && this.laneFor(remote, identifier).isUsable;
   }
 
   /** `screened` says that the route answered with no call. Never rejects. */
   async check(identifier: string, key: string): Promise<{ answer: Answer; screened: boolean }> {
-    const { remote } = this.checker;
+    const { remote } = this.adapter;
     const start = performance.now();
     const screened = this.screen(identifier);
     if (screened || !remote) {
@@ -111,7 +111,7 @@ export class OpenRoute {
   }
 
   async close(): Promise<void> {
-    await this.checker.remote?.close();
+    await this.adapter.remote?.close();
   }
 
   private async ask(remote: Remote, identifier: string, key: string): Promise<Answer> {

@@ -41,7 +41,7 @@ export interface Remote {
 }
 
 /** An open route. `screen` answers what needs no call, and a check that always can has no `remote`. */
-export type Checker =
+export type Adapter =
   | { screen(identifier: string): Answer; remote?: undefined }
   | { screen?(identifier: string): Answer | undefined; remote: Remote };
 
@@ -52,7 +52,7 @@ export interface Vendor<Fields extends RouteFields = RouteFields> {
   /** Free, and harmless to repeat. */
   readonly builtIn?: boolean;
   /** Connects to nothing yet. Throws if a setting that it needs is missing or wrong. */
-  open(route: Fields, env: Env): Checker;
+  open(route: Fields, env: Env): Adapter;
 }
 
 export function HttpUrl(): PropertyDecorator {

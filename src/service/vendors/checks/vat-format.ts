@@ -1,5 +1,5 @@
 import { isISO31661Alpha2 } from 'class-validator';
-import { hasVatRules, loadVatRules, vatProblem } from '../../catalog/index.js';
+import { hasVatRules, vatProblem } from '../../catalog/index.js';
 import { settled, unknown, type Answer } from '../outcome.js';
 import { RouteFields, type Vendor } from '../vendor.js';
 
@@ -10,16 +10,14 @@ export const vatFormat: Vendor = {
   Fields: RouteFields,
   identifier: 'vat',
   builtIn: true,
-  open() {
-    loadVatRules();
-    return { screen };
-  },
+  open: () => ({ screen }),
 };
 
 function screen(vat: string): Answer {
   const country = vat.slice(0, 2);
   if (!hasVatRules(country) || !/\d/.test(vat)) return screenVatCountry(vat);
   const reason = vatProblem(country, vat.slice(2));
+  if (reason === 'unsupported_kind') return unknown(reason, { country });
   return reason ? settled('invalid', { country, reason }) : settled('valid', { country });
 }
 
