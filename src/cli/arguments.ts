@@ -1,4 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { wholeNumberParser } from '../service/platform/whole-number.js';
 
 /** Has commander report a parser's error beside the argument's name. */
 export function parsedBy<T>(parse: (text: string) => T): (text: string) => T {
@@ -11,12 +12,8 @@ export function parsedBy<T>(parse: (text: string) => T): (text: string) => T {
   };
 }
 
-export function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    const value = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
-    if (value >= least && value <= most) return value;
-    throw new InvalidArgumentError(`Use a whole number from ${least} to ${most}.`);
-  };
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return parsedBy(wholeNumberParser(min, max));
 }
 
 /** A command that can print JSON. */

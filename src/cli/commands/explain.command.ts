@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { viewOfKey, type KeyView } from '../../service/admin/audit/key-view.js';
-import type { EntryView } from '../../service/billing/ledger-reader.js';
+import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';
 import { CURRENCY, formatMoney, sumMoney } from '../../service/billing/money.js';
 import type { KeyDetails, KeyState } from '../../index.js';
 import { ACCOUNT, subcommand } from '../arguments.js';
@@ -25,7 +25,7 @@ export function registerExplain(program: Command): void {
     .argument(...ACCOUNT)
     .argument('<idempotency-key>', 'as the caller sent it, without quotes')
     .action(async (name: string, key: string, options: OutputOptions) => {
-      const story = await operate(async ({ accounts, idempotency, ledger }) => {
+      const explanation = await operate(async ({ accounts, idempotency, ledger }) => {
         const { viewOfEntry } = await import('../../service/billing/ledger-reader.js');
         const { id } = await accounts.find(name);
         const details = await idempotency.inspect({ scope: id, key });
@@ -44,7 +44,7 @@ export function registerExplain(program: Command): void {
           entries: entries.map(viewOfEntry),
         };
       });
-      print(options, story, ({ account, state, record, net_charged, entries }) => [
+      print(options, explanation, ({ account, state, record, net_charged, entries }) => [
         `Key           ${key} of account ${account}`,
         `State         ${state}: ${MEANINGS[state]}`,
         ...(record ? describeRecord(record) : []),
@@ -79,7 +79,7 @@ function describeRecord(record: KeyView): (string | false)[] {
   ];
 }
 
-function describeEntries(entries: EntryView[]): string[] {
+function describeEntries(entries: LedgerEntryDto[]): string[] {
   return table(
     ['Entry', 'Time', 'Kind', 'Product', 'Cached', 'Amount', 'Verification'],
     entries.map((entry) => [

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
 import type { IssuedKey, KeyInfo } from '../../service/accounts/api-keys.service.js';
+import { DAY_MS } from '../../shared/time.js';
 import { ACCOUNT, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
 
-const MAX_GRACE_S = 30 * 86_400;
+const MAX_GRACE_S = (30 * DAY_MS) / 1000;
 const KEY = ['<key>', 'its id from "key list", or the API key itself'] as const;
 
 export function registerKey(program: Command): void {

@@ -1,7 +1,17 @@
-import { createParamDecorator, Injectable, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import {
+  applyDecorators,
+  createParamDecorator,
+  Injectable,
+  UseGuards,
+  type CanActivate,
+  type ExecutionContext,
+} from '@nestjs/common';
+import { ApiBearerAuth } from '@nestjs/swagger';
 import type { FastifyRequest } from 'fastify';
 import { ApiError } from '../platform/api/api-error.js';
 import { bearerOf } from '../platform/api/bearer.js';
+import { ApiErrors } from '../platform/openapi/decorators.js';
+import { API_KEY_SCHEME } from '../platform/openapi/document.js';
 import { API_KEY_PATTERN } from './api-key.js';
 import { Authenticator, type Principal } from './authenticator.js';
 
@@ -26,6 +36,15 @@ export class ApiKeyGuard implements CanActivate {
       ? principal.then((found) => admit(request, found))
       : admit(request, principal);
   }
+}
+
+/** Guards a controller with `ApiKeyGuard`, and says so in the OpenAPI document. */
+export function RequiresApiKey() {
+  return applyDecorators(
+    UseGuards(ApiKeyGuard),
+    ApiBearerAuth(API_KEY_SCHEME),
+    ApiErrors('unauthorized', 'account_suspended', 'internal_error', 'idempotency_store_unavailable'),
+  );
 }
 
 function admit(request: AuthenticatedRequest, principal: Principal | undefined): true {

@@ -1,13 +1,15 @@
-import { Controller, Get, UseGuards } from '@nestjs/common';
-import { AccountId, ApiKeyGuard } from '../accounts/api-key.guard.js';
+import { Controller, Get } from '@nestjs/common';
+import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
+import { DAY_MS } from '../../shared/time.js';
+import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Settings } from '../platform/settings.js';
+import { BalanceDto } from './billing.dto.js';
 import { BillingService } from './billing.service.js';
 import { CURRENCY, formatMoney } from './money.js';
 
-const DAY_MS = 86_400_000;
-
 @Controller('v1/balance')
-@UseGuards(ApiKeyGuard)
+@RequiresApiKey()
+@ApiTags('Account')
 export class BalanceController {
   constructor(
     private readonly billing: BillingService,
@@ -15,7 +17,9 @@ export class BalanceController {
   ) {}
 
   @Get()
-  async balance(@AccountId() accountId: number) {
+  @ApiOperation({ summary: 'Read the balance' })
+  @ApiOkResponse({ description: 'The balance.', type: BalanceDto })
+  async getBalance(@AccountId() accountId: number): Promise<BalanceDto> {
     const { available, held, rateLimit } = await this.billing.balance(accountId);
     return {
       available: formatMoney(available),

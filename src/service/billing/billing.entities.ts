@@ -1,7 +1,8 @@
 import { Column, Entity, PrimaryColumn } from 'typeorm';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 
-export type EntryKind = 'top_up' | 'charge' | 'refund';
+export const ENTRY_KINDS = ['top_up', 'charge', 'refund'] as const;
+export type EntryKind = (typeof ENTRY_KINDS)[number];
 
 /** Funds set aside for one execution, until it is charged or its time is up. */
 @Entity({ name: 'holds', synchronize: false })
@@ -28,7 +29,7 @@ export class LedgerEntry {
   @Column({ ...bigintColumn('number'), primary: true })
   number!: bigint;
 
-  @Column({ type: 'enum', enum: ['top_up', 'charge', 'refund'] })
+  @Column({ type: 'enum', enum: ENTRY_KINDS })
   kind!: EntryKind;
 
   /** Negative for a charge. */
@@ -65,7 +66,7 @@ export class DailyUsage {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
 
-  @PrimaryColumn({ type: 'date' })
+  @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
 
   @PrimaryColumn({ type: 'varchar', length: 64 })

@@ -1,10 +1,11 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../shared/mysql/database.js';
 import { epochMs, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { LedgerEntryDto } from './billing.dto.js';
 import type { EntryKind } from './billing.entities.js';
 import { formatMoney, type Micros } from './money.js';
 
-/** No index finds a key's entries, which spares every charge its upkeep. They are found by stretches. */
+/** An index on the key would slow every charge, so a key's entries are found by scanning this many at a time. */
 const SCAN_ROWS = 50_000;
 
 export interface StoredEntry {
@@ -63,9 +64,9 @@ export class LedgerReader {
     const [last] = await this.before(accountId, Number.MAX_SAFE_INTEGER, 1);
     const entries: StoredEntry[] = [];
     for (let from = 0; from < (last?.number ?? 0); from += SCAN_ROWS) {
-      const stretch = sql`account_id=${accountId} AND number>${from} AND number<=${from + SCAN_ROWS}`;
+      const range = sql`account_id=${accountId} AND number>${from} AND number<=${from + SCAN_ROWS}`;
       entries.push(
-        ...(await this.select(sql`PRIMARY`, sql`${stretch} AND idempotency_key=${key} ORDER BY number`)),
+        ...(await this.select(sql`PRIMARY`, sql`${range} AND idempotency_key=${key} ORDER BY number`)),
       );
     }
     return entries;
@@ -92,10 +93,8 @@ export class LedgerReader {
   }
 }
 
-export type EntryView = ReturnType<typeof viewOfEntry>;
-
 /** An entry as the API and the commands show it. */
-export function viewOfEntry(entry: StoredEntry) {
+export function viewOfEntry(entry: StoredEntry): LedgerEntryDto {
   const isTopUp = entry.kind === 'top_up';
   return {
     number: entry.number,

@@ -1,15 +1,27 @@
-import { Controller, Get, Headers, Query, Res, UseGuards } from '@nestjs/common';
+import { Controller, Get, Query, Res } from '@nestjs/common';
+import { ApiExtraModels, ApiOkResponse, ApiOperation, ApiTags, getSchemaPath } from '@nestjs/swagger';
 import { stringify } from 'csv-stringify/sync';
 import type { FastifyReply } from 'fastify';
-import { AccountId, ApiKeyGuard } from '../accounts/api-key.guard.js';
+import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Database } from '../../shared/mysql/database.js';
+import { DtoPipe } from '../platform/api/validation.pipe.js';
+import { ApiErrors } from '../platform/openapi/decorators.js';
+import {
+  DEFAULT_PAGE_ENTRIES,
+  LedgerPageDto,
+  LedgerQueryDto,
+  UsageDto,
+  UsageQueryDto,
+} from './billing.dto.js';
 import { LedgerReader, viewOfEntry } from './ledger-reader.js';
 import { CURRENCY } from './money.js';
-import { readLedgerQuery, readUsageQuery } from './statement-query.js';
+import { MAX_PERIOD_DAYS, periodOf } from './period.js';
 import { readUsage, USAGE_COLUMNS } from './usage.js';
 
 @Controller('v1')
-@UseGuards(ApiKeyGuard)
+@RequiresApiKey()
+@ApiTags('Account')
+@ApiErrors('invalid_request')
 export class StatementController {
   constructor(
     private readonly reader: LedgerReader,
@@ -17,8 +29,14 @@ export class StatementController {
   ) {}
 
   @Get('ledger')
-  async ledger(@AccountId() accountId: number, @Query() query: object) {
-    const { before, limit } = readLedgerQuery(query);
+  @ApiOperation({ summary: 'List top-ups, charges and refunds, newest first' })
+  @ApiOkResponse({ description: 'A page of entries.', type: LedgerPageDto })
+  async listLedger(
+    @AccountId() accountId: number,
+    @Query(new DtoPipe(LedgerQueryDto)) query: LedgerQueryDto,
+  ): Promise<LedgerPageDto> {
+    const limit = Number(query.limit ?? DEFAULT_PAGE_ENTRIES);
+    const before = Number(query.cursor || Number.MAX_SAFE_INTEGER);
     const entries = await this.reader.before(accountId, before, limit + 1);
     return {
       entries: entries.slice(0, limit).map(viewOfEntry),
@@ -28,23 +46,34 @@ export class StatementController {
   }
 
   @Get('usage')
-  async usage(
+  @ApiOperation({
+    summary: 'Sum calls, cache hits and spend by day and product',
+    description: `Days are UTC. Give \`month\`, or up to ${MAX_PERIOD_DAYS} days with \`from\` and \`to\`. The default is this month so far.`,
+  })
+  @ApiExtraModels(UsageDto)
+  @ApiOkResponse({
+    description: 'The sums of the ledger.',
+    content: {
+      'application/json': { schema: { $ref: getSchemaPath(UsageDto) } },
+      'text/csv': { schema: { type: 'string' } },
+    },
+  })
+  async getUsage(
     @AccountId() accountId: number,
-    @Query() query: object,
-    @Headers('accept') accept: string | undefined,
+    @Query(new DtoPipe(UsageQueryDto)) query: UsageQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
-  ) {
-    const { from, to, format = /^text\/csv\b/i.test(accept ?? '') ? 'csv' : 'json' } = readUsageQuery(query);
-    const report = await readUsage(this.database, accountId, { from, to });
-    if (format === 'json') return { from, to, ...report, currency: CURRENCY };
+  ): Promise<UsageDto | string> {
+    const { format = /^text\/csv\b/i.test(reply.request.headers.accept ?? '') ? 'csv' : 'json' } = query;
+    const report = await readUsage(this.database, accountId, periodOf(query));
+    if (format === 'json') return report;
 
     reply
       .type('text/csv; charset=utf-8')
-      .header('content-disposition', `attachment; filename="usage-${from}-${to}.csv"`);
+      .header('content-disposition', `attachment; filename="usage-${report.from}-${report.to}.csv"`);
     // No cell can be a formula: a product's id starts with a letter or a digit, and the rest are numbers.
     return stringify(report.usage, {
       header: true,
-      columns: [...USAGE_COLUMNS],
+      columns: USAGE_COLUMNS,
       record_delimiter: 'windows',
     });
   }

@@ -1,8 +1,12 @@
+import { Between } from 'typeorm';
 import type { Database } from '../../shared/mysql/database.js';
-import { sql } from '../../shared/mysql/sql.js';
-import { formatMoney, sumMoney } from './money.js';
+import { withRepository } from '../platform/repository.js';
+import type { UsageDto, UsageRowDto, UsageTotalDto } from './billing.dto.js';
+import { DailyUsage } from './billing.entities.js';
+import { CURRENCY, formatMoney, sumMoney } from './money.js';
+import type { Period } from './period.js';
 
-export const USAGE_COLUMNS = [
+export const USAGE_COLUMNS: (keyof UsageRowDto)[] = [
   'day',
   'product',
   'calls',
@@ -10,18 +14,11 @@ export const USAGE_COLUMNS = [
   'charged',
   'refunded',
   'spend',
-] as const;
+];
 
-type Sums = Record<'calls' | 'cacheHits' | 'charged' | 'refunded', string>;
-
-/** UTC days, as YYYY-MM-DD. Both are included. */
-export interface Period {
-  from: string;
-  to: string;
-}
-
-function total(rows: readonly Sums[]) {
-  const sum = (column: keyof Sums) => sumMoney(rows.map((row) => BigInt(row[column])));
+function total(rows: readonly DailyUsage[]): UsageTotalDto {
+  const sum = (column: 'calls' | 'cacheHits' | 'charged' | 'refunded') =>
+    sumMoney(rows.map((row) => row[column]));
   const [charged, refunded] = [sum('charged'), sum('refunded')];
   return {
     calls: Number(sum('calls')),
@@ -32,18 +29,20 @@ function total(rows: readonly Sums[]) {
   };
 }
 
-/** Reads the sums that each charge keeps up, so its cost does not grow with the ledger. */
-export async function readUsage(database: Database, accountId: number, { from, to }: Period) {
-  const rows = await database.rows<Sums & { dayText: string; product: string }>(sql`
-    SELECT CAST(day AS CHAR) dayText, product, calls, cache_hits cacheHits, charged, refunded FROM daily_usage
-    WHERE account_id=${accountId} AND day BETWEEN DATE(${dayNumber(from)}) AND DATE(${dayNumber(to)})
-    ORDER BY day, product`);
+/** Reads the daily sums that each charge updates, so its cost does not grow with the ledger. */
+export async function readUsage(
+  database: Database,
+  accountId: number,
+  { from, to }: Period,
+): Promise<UsageDto> {
+  const rows = await withRepository(database, DailyUsage, (usage) =>
+    usage.find({ where: { accountId, day: Between(from, to) }, order: { day: 'ASC', product: 'ASC' } }),
+  );
   return {
-    usage: rows.map((row) => ({ day: row.dayText, product: row.product, ...total([row]) })),
+    from,
+    to,
+    usage: rows.map((row) => ({ day: row.day, product: row.product, ...total([row]) })),
     total: total(rows),
+    currency: CURRENCY,
   };
-}
-
-function dayNumber(day: string): number {
-  return Number(day.replaceAll('-', ''));
 }

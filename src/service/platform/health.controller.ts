@@ -1,17 +1,30 @@
 import { Controller, Get } from '@nestjs/common';
+import { ApiOkResponse, ApiOperation, ApiProperty, ApiSchema, ApiTags } from '@nestjs/swagger';
 import { Database } from '../../shared/mysql/database.js';
+import { ApiErrors } from './openapi/decorators.js';
+
+@ApiSchema({ name: 'Health' })
+class HealthDto {
+  @ApiProperty({ type: String, enum: ['ok'] })
+  status!: 'ok';
+}
 
 @Controller('health')
+@ApiTags('Health')
+@ApiOkResponse({ description: 'It is.', type: HealthDto })
 export class HealthController {
   constructor(private readonly database: Database) {}
 
   @Get('live')
-  live() {
+  @ApiOperation({ summary: 'Whether the process is up', security: [] })
+  isLive(): HealthDto {
     return { status: 'ok' };
   }
 
   @Get('ready')
-  async ready() {
+  @ApiOperation({ summary: 'Whether MySQL is answering', security: [] })
+  @ApiErrors('idempotency_store_unavailable')
+  async isReady(): Promise<HealthDto> {
     await this.database.ping();
     return { status: 'ok' };
   }

@@ -2,13 +2,15 @@ import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { Logger } from 'pino';
+import { loadCatalog } from '../vendors/index.js';
 import { MAX_BODY_BYTES, sendError } from './api/error.filter.js';
 import { parseJsonBodies } from './api/json-body.js';
 import { requestIdOf } from './api/request-id.js';
 import { asNestLogger, createLog } from './observability/log.js';
 import { Metrics } from './observability/metrics.js';
 import { observeRequests } from './observability/requests.js';
-import { loadCatalog } from '../vendors/index.js';
+import { serveOpenApi } from './openapi/document.js';
+import { CONSOLE_PAGE, DOCS_PAGE, staticPage } from './pages.js';
 import { migrateService } from './schema.js';
 import type { Settings } from './settings.js';
 import { loadSettings, withSettings } from './settings.module.js';
@@ -53,6 +55,9 @@ export async function serve(appModule: Type, settings: Settings): Promise<Servic
     abortOnError: false,
   });
   observeRequests(adapter.getInstance(), log, app.get<Metrics | null>(Metrics));
+  serveOpenApi(app);
+  adapter.getInstance().register(staticPage, DOCS_PAGE);
+  if (settings.operatorToken) adapter.getInstance().register(staticPage, CONSOLE_PAGE);
   try {
     await app.listen(settings.port, settings.host);
   } catch (cause) {

@@ -1,9 +1,9 @@
 import { parseEncryptionKey } from '../../shared/encryption/sealer.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { connectionOptions } from '../../shared/mysql/url.js';
+import { DAY_MS } from '../../shared/time.js';
 import { LOG_LEVELS, type LogLevel } from './observability/log.js';
-
-const DAY_MS = 24 * 60 * 60 * 1000;
+import { wholeNumberParser } from './whole-number.js';
 
 /** A class, so that it can be injected. */
 export abstract class Settings {
@@ -22,12 +22,10 @@ export abstract class Settings {
   abstract readonly env: NodeJS.ProcessEnv;
 }
 
-function numberIn(least: number, most: number, kind: 'whole number' | 'number' = 'whole number') {
-  return (text: string): number => {
-    const value = (kind === 'number' ? /^\d*\.?\d+$/ : /^\d+$/).test(text) ? Number(text) : NaN;
-    if (!(value >= least && value <= most)) throw new Error(`must be a ${kind} from ${least} to ${most}`);
-    return value;
-  };
+function retentionDays(text: string): number {
+  const days = /^\d*\.?\d+$/.test(text) ? Number(text) : NaN;
+  if (!(days >= 0.00001 && days <= 36_500)) throw new Error('must be a number from 0.00001 to 36500');
+  return days;
 }
 
 function token(text: string): string {
@@ -42,7 +40,7 @@ function logLevel(text: string): LogLevel {
   return level;
 }
 
-/** Throws naming the first bad setting. An empty one is as good as none. */
+/** Throws naming the first bad setting. An empty one counts as not set. */
 export function readSettings(env: NodeJS.ProcessEnv): Settings {
   const read = <T>(name: string, parse: (text: string) => T): T | undefined => {
     const text = env[name]?.trim();
@@ -59,13 +57,11 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
   return {
     database,
     host: read('HOST', String) ?? '127.0.0.1',
-    port: read('PORT', numberIn(0, 65_535)) ?? 3000,
+    port: read('PORT', wholeNumberParser(0, 65_535)) ?? 3000,
     productsFile: read('PRODUCTS_FILE', String),
-    leaseMs: read('IDEMPOTENCY_LEASE_MS', numberIn(100, DAY_MS)) ?? 15_000,
-    maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', numberIn(1, 1_000_000)),
-    retentionMs: Math.round(
-      (read('IDEMPOTENCY_RETENTION_DAYS', numberIn(0.00001, 36_500, 'number')) ?? 30) * DAY_MS,
-    ),
+    leaseMs: read('IDEMPOTENCY_LEASE_MS', wholeNumberParser(100, DAY_MS)) ?? 15_000,
+    maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000)),
+    retentionMs: Math.round((read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS),
     encryptionKeys: read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [],
     operatorToken: read('OPERATOR_TOKEN', token),
     logLevel: read('LOG_LEVEL', logLevel) ?? 'info',

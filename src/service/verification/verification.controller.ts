@@ -1,18 +1,51 @@
-import { Body, Controller, Get, HttpCode, Post, UseGuards } from '@nestjs/common';
-import { AccountId, ApiKeyGuard } from '../accounts/api-key.guard.js';
+import { Body, Controller, Get, HttpCode, Post } from '@nestjs/common';
+import {
+  ApiBody,
+  ApiExtraModels,
+  ApiHeader,
+  ApiOkResponse,
+  ApiOperation,
+  ApiTags,
+  getSchemaPath,
+} from '@nestjs/swagger';
+import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { CURRENCY, formatMoney } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
 import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
+import { DtoPipe } from '../platform/api/validation.pipe.js';
+import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
 import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
+import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
 import { VerificationService } from './verification.service.js';
 
 /** Room for the most products that a call may ask for, each with the largest answer that a vendor may give. */
 const MAX_RESPONSE_BYTES = 4 * 1024 * 1024;
 
+const VERIFICATION_ERRORS: ErrorCode[] = [
+  'invalid_request',
+  'idempotency_key_required',
+  'idempotency_key_invalid',
+  'idempotency_payload_unsupported',
+  'insufficient_funds',
+  'request_in_progress',
+  'idempotency_conflict',
+  'idempotency_response_erased',
+  'request_too_large',
+  'unsupported_media_type',
+  'realtime_rate_limited',
+  'internal_error',
+  'idempotency_commit_failed',
+  'idempotency_lease_lost',
+  'idempotency_record_unreadable',
+  'realtime_route_unavailable',
+  'idempotency_store_unavailable',
+];
+
 @Controller('v1')
-@UseGuards(ApiKeyGuard)
+@RequiresApiKey()
+@ApiTags('Verifications')
 export class VerificationController {
   constructor(
     private readonly verifications: VerificationService,
@@ -23,8 +56,28 @@ export class VerificationController {
   @Post('verifications')
   @HttpCode(200)
   @Idempotent({ resumable: true, maxResponseBytes: MAX_RESPONSE_BYTES })
-  verify(
-    @Body(ResolveRequestPipe) request: ResolvedRequest,
+  @ApiOperation({
+    summary: 'Check an identifier',
+    description:
+      'Checks the products side by side, and charges for those that settle. After a timeout or a 500, send the ' +
+      'same body with the same key: it ends in one response and one charge. Never make a new key for a retry.',
+  })
+  @ApiHeader({
+    name: 'Idempotency-Key',
+    required: true,
+    description: 'Names this piece of work within your account, in up to 191 bytes.',
+    schema: { type: 'string', minLength: 1, maxLength: 191, example: 'order-1042' },
+  })
+  @ApiBody({ type: VerificationRequestDto })
+  @ApiExtraModels(VerificationDto)
+  // With `type`, the library would add `replayed` a second time.
+  @ApiOkResponse({
+    description: 'The results, or a replay of them.',
+    content: { 'application/json': { schema: { $ref: getSchemaPath(VerificationDto) } } },
+  })
+  @ApiErrors(...VERIFICATION_ERRORS)
+  createVerification(
+    @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) request: ResolvedRequest,
     @AccountId() accountId: number,
     @CurrentExecution() execution: Execution,
   ): Promise<Verification> {
@@ -32,7 +85,9 @@ export class VerificationController {
   }
 
   @Get('products')
-  products() {
+  @ApiOperation({ summary: 'List the products and their prices' })
+  @ApiOkResponse({ description: 'The catalogue.', type: CatalogDto })
+  listProducts(): CatalogDto {
     const products = this.catalog.products.map(({ id, identifier, price, description, cacheTtlMs }) => ({
       id,
       identifier,

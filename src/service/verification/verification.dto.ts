@@ -1,13 +1,36 @@
-import { MustBe, Optional } from '../catalog/index.js';
+import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import {
+  IDENTIFIER_KINDS,
+  MAX_IDENTIFIER_LENGTH,
+  MustBe,
+  Optional,
+  VERDICTS,
+  type Verdict,
+} from '../catalog/index.js';
+import { ApiCount, ApiCurrency, ApiMoney } from '../platform/openapi/decorators.js';
 
-export const MAX_PRODUCTS = 50;
+const MAX_PRODUCTS = 50;
+const STATUSES = ['settled', 'unknown', 'failed'] as const;
 
 const isText = (value: unknown) => typeof value === 'string';
 
-export class VerificationDto {
+@ApiSchema({
+  name: 'VerificationRequest',
+  additionalProperties: false,
+  examples: [{ identifier: '+1 (415) 555-2671', products: ['phone.format'] }],
+})
+export class VerificationRequestDto {
+  @ApiProperty({ description: 'As people type it.', minLength: 1, maxLength: MAX_IDENTIFIER_LENGTH })
   @MustBe('a string', isText)
   identifier!: string;
 
+  @ApiProperty({
+    type: [String],
+    description: 'Ids from `GET /v1/products`, all for one kind of identifier.',
+    minItems: 1,
+    maxItems: MAX_PRODUCTS,
+    uniqueItems: true,
+  })
   @MustBe(
     `a list of 1 to ${MAX_PRODUCTS} product ids`,
     (value) =>
@@ -15,13 +38,99 @@ export class VerificationDto {
   )
   products!: string[];
 
-  /** For a national phone number, or a VAT number without its prefix. */
+  @ApiPropertyOptional({
+    description: 'ISO 3166 alpha-2. For a national phone number, or a VAT number without its prefix.',
+  })
   @Optional()
   @MustBe('a two-letter code, such as US', isText)
   country?: string;
 
-  /** Bypasses the cache. */
+  // It has no `default`, because client generators make a field that has one required.
+  @ApiPropertyOptional({ description: '`true` bypasses the cache.' })
   @Optional()
   @MustBe('true or false', (value) => typeof value === 'boolean')
   fresh?: boolean;
+}
+
+@ApiSchema({ name: 'Result' })
+export class ResultDto {
+  @ApiProperty()
+  product!: string;
+
+  @ApiProperty({
+    type: String,
+    enum: STATUSES,
+    description:
+      'Only `settled` is charged. `unknown`: the vendor had no verdict. `failed`: no usable answer came.',
+  })
+  status!: (typeof STATUSES)[number];
+
+  @ApiProperty({ type: String, enum: VERDICTS, nullable: true, description: 'Null unless settled.' })
+  verdict!: Verdict | null;
+
+  @ApiProperty({ description: 'The result came from the cache. It is billed at the full price.' })
+  cached!: boolean;
+
+  @ApiMoney('The price if settled, and otherwise 0.')
+  charged!: string;
+
+  @ApiProperty({ format: 'date-time' })
+  checked_at!: string;
+
+  @ApiProperty({
+    type: 'object',
+    additionalProperties: true,
+    description: "The product's findings, or the `reason` why it has none.",
+  })
+  details!: Record<string, unknown>;
+}
+
+@ApiSchema({ name: 'Verification' })
+export class VerificationDto {
+  @ApiProperty({ format: 'uuid' })
+  id!: string;
+
+  @ApiProperty({
+    description: 'This is the stored response of an earlier call. No vendor was asked and no money moved.',
+  })
+  replayed!: boolean;
+
+  @ApiProperty({ description: 'The identifier in its normal form.' })
+  identifier!: string;
+
+  @ApiMoney('What the first call cost.')
+  charged!: string;
+
+  @ApiCurrency()
+  currency!: string;
+
+  @ApiProperty({ type: [ResultDto], description: 'In the order asked.' })
+  results!: ResultDto[];
+}
+
+@ApiSchema({ name: 'Product' })
+export class ProductDto {
+  @ApiProperty()
+  id!: string;
+
+  @ApiProperty({ enum: IDENTIFIER_KINDS })
+  identifier!: string;
+
+  @ApiMoney('For each settled result.')
+  price!: string;
+
+  @ApiPropertyOptional()
+  description?: string;
+
+  @ApiCount('The longest that a result is cached, in seconds.')
+  cache_ttl_s!: number;
+}
+
+@ApiSchema({ name: 'Products' })
+export class CatalogDto {
+  @ApiProperty({ type: [ProductDto] })
+  products!: ProductDto[];
+
+  @ApiCurrency()
+  currency!: string;
 }

@@ -1,4 +1,5 @@
-import type { Product, Verdict } from '../catalog/index.js';
+import type { Product } from '../catalog/index.js';
+import type { ResultDto, VerificationDto } from './verification.dto.js';
 
 /** A valid request, with its products looked up in the catalogue. */
 export interface ResolvedRequest {
@@ -9,24 +10,7 @@ export interface ResolvedRequest {
 }
 
 /** What is known of one identifier for one product. It is what the cache and saved steps hold. */
-export interface Finding {
-  status: 'settled' | 'unknown' | 'failed';
-  verdict: Verdict | null;
-  checked_at: string;
-  details: Record<string, unknown>;
-}
+export type Finding = Omit<ResultDto, 'product' | 'cached' | 'charged'>;
 
-export interface VerificationResult extends Finding {
-  product: string;
-  cached: boolean;
-  charged: string;
-}
-
-/** The response, to which the library adds `replayed`. */
-export interface Verification {
-  id: string;
-  identifier: string;
-  charged: string;
-  currency: string;
-  results: VerificationResult[];
-}
+/** The response before the library adds `replayed`. */
+export type Verification = Omit<VerificationDto, 'replayed'>;

@@ -1,7 +1,8 @@
+import { DAY_MS } from '../../../shared/time.js';
 import type { StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
 import type { AuditReport, Problem } from './report.js';
-import { DAY_MS, usageName, type Snapshot, type UsageSums } from './snapshot.js';
+import { usageName, type Snapshot, type UsageSums } from './snapshot.js';
 
 const noUsage = (): UsageSums => ({ calls: 0n, cacheHits: 0n, charged: 0n, refunded: 0n });
 

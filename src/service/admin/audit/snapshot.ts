@@ -1,8 +1,7 @@
 import type { Micros } from '../../billing/money.js';
 import type { Database } from '../../../shared/mysql/database.js';
 import { epochMs, sql } from '../../../shared/mysql/sql.js';
-
-export const DAY_MS = 86_400_000;
+import { DAY_MS } from '../../../shared/time.js';
 
 export interface UsageSums {
   calls: bigint;

@@ -1,26 +1,21 @@
 import { Body, Controller, Get, Header, HttpCode, Post, Query, UseGuards } from '@nestjs/common';
-import { ApiError } from '../../platform/api/api-error.js';
+import { ApiExcludeController } from '@nestjs/swagger';
 import { OperatorGuard } from '../../platform/api/operator.guard.js';
+import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
+import { AccountsQueryDto, ActivityQueryDto, KeySearchDto } from './console.dto.js';
 import { KeySearch } from './key-search.js';
 
 const PAGE_ACCOUNTS = 10;
-const MAX_DAYS = 90;
-const MAX_ID = 2 ** 32 - 1;
 
 const NoStore = () => Header('cache-control', 'no-store');
-
-function wholeNumber(name: string, value: unknown, least: number, most: number): number {
-  const number = /^\d+$/.test(String(value)) ? Number(value) : NaN;
-  if (number >= least && number <= most) return number;
-  throw new ApiError('invalid_request', `${name} must be a whole number from ${least} to ${most}`);
-}
 
 /** What the page shows. It is no public API: it changes together with the page. */
 @Controller('console/api')
 @UseGuards(OperatorGuard)
+@ApiExcludeController()
 export class ConsoleController {
   constructor(
     private readonly activity: Activity,
@@ -31,8 +26,8 @@ export class ConsoleController {
 
   @Get('activity')
   @NoStore()
-  overview(@Query('days') days: unknown = 30) {
-    return this.activity.over(wholeNumber('days', days, 1, MAX_DAYS));
+  overview(@Query(new DtoPipe(ActivityQueryDto)) { days }: ActivityQueryDto) {
+    return this.activity.over(Number(days));
   }
 
   @Get('vendors')
@@ -43,18 +38,12 @@ export class ConsoleController {
 
   @Get('accounts')
   @NoStore()
-  async accounts(@Query() { filter = '', after = 0, days = 30 }: Record<string, unknown>) {
-    if (typeof filter !== 'string') throw new ApiError('invalid_request', 'filter must be given once');
-    const length = wholeNumber('days', days, 1, MAX_DAYS);
-    const found = await this.accountList.page(
-      filter,
-      wholeNumber('after', after, 0, MAX_ID),
-      PAGE_ACCOUNTS + 1,
-    );
+  async accounts(@Query(new DtoPipe(AccountsQueryDto)) { filter, after, days }: AccountsQueryDto) {
+    const found = await this.accountList.page(filter, Number(after), PAGE_ACCOUNTS + 1);
     const page = found.slice(0, PAGE_ACCOUNTS);
     const spend = await this.activity.spendOf(
       page.map(({ id }) => id),
-      length,
+      Number(days),
     );
     return {
       accounts: page.map((account) => ({ ...account, spend: spend.get(account.id) ?? '0' })),
@@ -66,11 +55,7 @@ export class ConsoleController {
   @Post('keys')
   @HttpCode(200)
   @NoStore()
-  keys(@Body('key') key: unknown, @Body('account') account: unknown) {
-    if (typeof key !== 'string') throw new ApiError('invalid_request', 'key must be text');
-    return this.keySearch.find(
-      key,
-      account === undefined ? undefined : wholeNumber('account', account, 1, MAX_ID),
-    );
+  keys(@Body(new DtoPipe(KeySearchDto)) { key, account }: KeySearchDto) {
+    return this.keySearch.find(key, account === undefined ? undefined : Number(account));
   }
 }

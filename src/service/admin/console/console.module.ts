@@ -4,13 +4,12 @@ import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
 import { ConsoleController } from './console.controller.js';
 import { KeySearch } from './key-search.js';
-import { PageController } from './page.controller.js';
 import { ReplayCounter } from './replay-counter.js';
 
 /** Replays are counted while the console is off too, so its figures cover every instance from the start. */
 @Module({
   imports: [VerificationModule],
-  controllers: [ConsoleController, PageController],
+  controllers: [ConsoleController],
   providers: [ReplayCounter, AccountList, Activity, KeySearch],
 })
 export class ConsoleModule {}

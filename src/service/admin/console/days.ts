@@ -1,9 +1,8 @@
 import { datetime, sql, type Sql } from '../../../shared/mysql/sql.js';
+import { DAY_MS } from '../../../shared/time.js';
 
 /** A UTC day, counted from 1970. */
 export type Day = number;
-
-const DAY_MS = 24 * 60 * 60 * 1000;
 
 /** The `day` column as a `Day`. */
 export const DAY_COLUMN = sql`DATEDIFF(day,'1970-01-01')`;

@@ -4,7 +4,7 @@ import { bigintColumn } from '../../../shared/mysql/bigint-column.js';
 /** The replays that one process served on one UTC day. */
 @Entity({ name: 'daily_replays', synchronize: false })
 export class DailyReplays {
-  @PrimaryColumn({ type: 'date' })
+  @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
 
   @PrimaryColumn({ name: 'process_id', type: 'binary', length: 16 })

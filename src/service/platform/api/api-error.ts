@@ -1,6 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { HttpException } from '@nestjs/common';
 
+const MAX_MESSAGE_LENGTH = 500;
+
 const FINAL = { 'x-should-retry': 'false' };
 const RETRY_SOON = { 'retry-after': '1' };
 
@@ -27,4 +29,9 @@ export class ApiError extends HttpException {
     super({ statusCode: status, error: STATUS_CODES[status], code, message }, status);
     this.headers = headers;
   }
+}
+
+/** The message may quote the request, so it is cut short. */
+export function invalidRequest(message: string): ApiError {
+  return new ApiError('invalid_request', message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed());
 }

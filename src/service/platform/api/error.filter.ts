@@ -44,6 +44,7 @@ function toException(error: unknown): HttpException | undefined {
     error instanceof HttpException ? error.getStatus() : (error as { statusCode?: number })?.statusCode;
   switch (status) {
     case 400:
+    case 412:
       return new ApiError('invalid_request', (error as Error).message);
     case 404:
     case 414:

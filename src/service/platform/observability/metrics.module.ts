@@ -1,4 +1,5 @@
 import { Controller, Get, Header, Module, UseGuards } from '@nestjs/common';
+import { ApiExcludeController } from '@nestjs/swagger';
 import { prometheusContentType } from 'prom-client';
 import { IdempotencyService } from '../../../index.js';
 import { VendorRouter } from '../../vendors/index.js';
@@ -10,6 +11,7 @@ import { Metrics } from './metrics.js';
 
 @Controller('metrics')
 @UseGuards(OperatorGuard)
+@ApiExcludeController()
 class MetricsController {
   constructor(private readonly metrics: Metrics) {}
 
