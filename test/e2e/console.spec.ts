@@ -67,9 +67,11 @@ describe('access', () => {
       service.search({ key: 'k', account: 1.5 }),
       service.search(undefined),
     ]);
-    expect(answers.map(({ status, json }) => `${status} ${json.message.split(' ')[0]}`)).toEqual(
-      ['days', 'days', 'after', 'filter', 'key', 'account', 'key'].map((name) => `400 ${name}`),
-    );
+    expect(
+      answers.map(
+        ({ status, json }) => `${status} ${/days|after|filter|key|account/.exec(json.message)?.[0]}`,
+      ),
+    ).toEqual(['days', 'days', 'after', 'filter', 'key', 'account', 'key'].map((name) => `400 ${name}`));
   });
 });
 

@@ -1,7 +1,11 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { Validator } from '@seriousme/openapi-schema-validator';
 import addFormats from 'ajv-formats';
 import { Ajv2020 } from 'ajv/dist/2020.js';
+import { scratchFolder } from '../support/build.js';
 import { send, type Received } from '../support/http.js';
+import { startProgram } from '../support/program.js';
 import { order, useService } from './harness.js';
 
 const world = useService();
@@ -78,5 +82,38 @@ test('the page and its files come from the service', async () => {
   const { text, headers } = await get('/docs/');
   expect(headers['content-security-policy']).toContain("default-src 'none'");
   const files = text.match(/(?<=")\/docs\/[\w.-]+/g)!;
-  expect(await Promise.all(files.map(async (file) => (await get(file)).status))).toEqual([200, 200, 200]);
+  expect(files).toHaveLength(3);
+  for (const file of ['/docs', ...files]) {
+    expect(await get(file)).toMatchObject({ status: 200, headers: { 'x-content-type-options': 'nosniff' } });
+  }
+  expect((await get('/docs/swagger-ui.js')).json.code).toBe('not_found');
+});
+
+test("a client that is generated from it takes the README's request, and no wrong one", async () => {
+  const folder = scratchFolder('generated');
+  const run = (program: string, ...args: string[]) =>
+    startProgram([process.execPath, resolve('node_modules/.bin', program), ...args], { cwd: folder }).exited;
+  const [, request] = /-d '(\{"identifier".*)'/.exec(readFileSync('README.md', 'utf8'))!;
+  writeFileSync(join(folder, 'openapi.json'), JSON.stringify(document));
+  writeFileSync(
+    join(folder, 'call.ts'),
+    `import type { operations } from './api';
+    type Call = operations['createVerification'];
+    type Request = Call['requestBody']['content']['application/json'];
+    type Result = Call['responses'][200]['content']['application/json']['results'][number];
+    const request: Request = ${request};
+    const unsettled: Pick<Result, 'verdict' | 'details'> = { verdict: null, details: { reason: 'timeout' } };
+    // @ts-expect-error
+    const wrong: Request = { identifier: 'x' };`,
+  );
+  expect(await run('openapi-typescript', 'openapi.json', '-o', 'api.ts')).toMatchObject({ code: 0 });
+  expect(
+    await run('tsc', '--ignoreConfig', '--noEmit', '--strict', '--lib', 'es2022', 'call.ts'),
+  ).toMatchObject({ code: 0, stdout: '' });
+});
+
+test('only the routes under /v1 ask for the API key', () => {
+  for (const [path, { get, post }] of Object.entries(document.paths)) {
+    expect([path, (get ?? post).security]).toEqual([path, path.startsWith('/v1') ? [{ apiKey: [] }] : []]);
+  }
 });

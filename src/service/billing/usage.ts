@@ -1,7 +1,7 @@
 import { Between } from 'typeorm';
 import type { Database } from '../../shared/mysql/database.js';
 import { withRepository } from '../platform/repository.js';
-import type { UsageDto, UsageRowDto, UsageTotalDto } from './billing.dto.js';
+import type { UsageDto, UsageRowDto } from './billing.dto.js';
 import { DailyUsage } from './billing.entities.js';
 import { CURRENCY, formatMoney, sumMoney } from './money.js';
 import type { Period } from './period.js';
@@ -16,7 +16,7 @@ export const USAGE_COLUMNS: (keyof UsageRowDto)[] = [
   'spend',
 ];
 
-function total(rows: readonly DailyUsage[]): UsageTotalDto {
+function total(rows: readonly DailyUsage[]) {
   const sum = (column: 'calls' | 'cacheHits' | 'charged' | 'refunded') =>
     sumMoney(rows.map((row) => row[column]));
   const [charged, refunded] = [sum('charged'), sum('refunded')];

@@ -11,18 +11,19 @@ class HealthDto {
 
 @Controller('health')
 @ApiTags('Health')
-@ApiOkResponse({ description: 'It is.', type: HealthDto })
 export class HealthController {
   constructor(private readonly database: Database) {}
 
   @Get('live')
   @ApiOperation({ summary: 'Whether the process is up', security: [] })
+  @ApiOkResponse({ description: 'It is.', type: HealthDto })
   isLive(): HealthDto {
     return { status: 'ok' };
   }
 
   @Get('ready')
   @ApiOperation({ summary: 'Whether MySQL is answering', security: [] })
+  @ApiOkResponse({ description: 'It is.', type: HealthDto })
   @ApiErrors('idempotency_store_unavailable')
   async isReady(): Promise<HealthDto> {
     await this.database.ping();
