@@ -28,7 +28,7 @@ export type {
   KeyState,
   ResolvedResponse,
 } from './idempotency/core/key-details.js';
-export type { IdempotencyOptions, IdempotentOptions, Key, Scope } from './idempotency/options.js';
+export type { DeadLetter, IdempotencyOptions, IdempotentOptions, Key, Scope } from './idempotency/options.js';
 export { PassThroughEngine } from './idempotency/testing/pass-through-engine.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
 export { ResultCache } from './idempotency/result-cache/result-cache.js';

@@ -64,6 +64,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
     settings: RouteSettings,
     subscriber: Subscriber<unknown>,
   ) {
+    transport.enter?.(context, settings);
     const request = transport.request(context);
     const key = transport.key(context, settings.key && { key: await settings.key(request, context) });
     if (!key && !settings.required) return NO_KEY;
@@ -78,6 +79,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       scope,
       key,
       fingerprint: Buffer.isBuffer(fingerprint) ? fingerprint : await fingerprint,
+      former: transport.former?.(context, key, chosen),
       policy: settings,
       waitMs:
         transport.waitMs && !settings.setsWait

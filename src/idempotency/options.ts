@@ -1,6 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { EncryptionKey } from '../shared/encryption/sealer.js';
 import { DAY_MS } from '../shared/time.js';
+import type { IdempotencyErrorCode } from './errors.js';
 
 /** The platform's request, with whatever guards and middleware have added to it, or a message's data. */
 // oxlint-disable-next-line typescript/no-explicit-any
@@ -13,6 +14,19 @@ type Selector<T> = (
   request: AnyRequest,
   context: ExecutionContext,
 ) => T | null | undefined | Promise<T | null | undefined>;
+
+/** An event that will not be handled. */
+export interface DeadLetter {
+  /** `Controller.method`. */
+  handler: string;
+  /** The code of our refusal, or `handler_failed`. */
+  reason: IdempotencyErrorCode | 'handler_failed';
+  /** The error, as the app's filters left it. */
+  error: unknown;
+  data: AnyRequest;
+  /** What `@Ctx()` gives, such as a `KafkaContext`. */
+  context: AnyRequest;
+}
 
 /** What a module sets for all routes, and a route may set for itself. */
 export interface KeyOptions {
@@ -32,6 +46,8 @@ export interface KeyOptions {
   replayedField?: boolean;
   /** The largest response that is stored. Default: 1 MiB. */
   maxResponseBytes?: number;
+  /** Gets each event that is given up. The broker is told only once it has resolved. */
+  onDeadLetter?: (letter: DeadLetter) => unknown;
 }
 
 export interface IdempotentOptions extends KeyOptions {
@@ -57,7 +73,7 @@ export interface IdempotencyOptions extends KeyOptions {
 
 export type Mode = 'plain' | 'resumable';
 
-type Unset = 'key' | 'payload' | 'url';
+type Unset = 'key' | 'payload' | 'onDeadLetter' | 'url';
 type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
 
 export type Settings = Resolved<IdempotencyOptions>;
@@ -100,6 +116,7 @@ const KEY_RULES: Record<keyof KeyOptions, Rule> = {
   replayedField: FLAG,
   // In hexadecimal, this much still fits the 16 MiB packet that MariaDB allows by default.
   maxResponseBytes: numberIn(1, 7 * MIB),
+  onDeadLetter: must('a function', (value) => typeof value === 'function'),
 };
 
 const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = { ...KEY_RULES, resumable: FLAG };

@@ -39,7 +39,8 @@ export class ProtectedRoutes {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
     for (const each of found) routes.add(each, engine);
-    if (found.some(({ handler }) => isRpc(handler))) await enableRpc();
+    const messageHandlers = [...routes.byHandler.keys()].filter(isRpc);
+    if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();
     return routes;
   }

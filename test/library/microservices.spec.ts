@@ -13,12 +13,8 @@ import { APP_INTERCEPTOR, NestFactory } from '@nestjs/core';
 import {
   ClientProxyFactory,
   EventPattern,
-  KafkaContext,
   MessagePattern,
-  MqttContext,
-  NatsContext,
   Payload,
-  RmqContext,
   RpcException,
   Transport,
   type ClientProxy,
@@ -27,7 +23,6 @@ import { jest } from '@jest/globals';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
 import { lastValueFrom, map, of, throwError, toArray } from 'rxjs';
-import { keyOfMessage } from '../../src/idempotency/transports/rpc/message.js';
 import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../src/index.js';
 import { appModule, eventually, newKey, Order, useDatabase, useProbe } from '../support/library-app.js';
 import { schemaPipe } from './schema-pipe.js';
@@ -213,16 +208,4 @@ describe('microservices over TCP', () => {
     logged.mockRestore();
     expect(probe.runs).toBe(1);
   });
-});
-
-it.each([
-  ['Kafka', new KafkaContext([{ headers: { 'Idempotency-Key': 'k' } }] as never)],
-  ['RabbitMQ', new RmqContext([{ properties: { headers: { 'idempotency-key': 'k' } } }] as never)],
-  ['MQTT', new MqttContext(['topic', { properties: { userProperties: { 'Idempotency-Key': 'k' } } }])],
-  ['NATS', new NatsContext(['subject', { keys: () => ['Idempotency-Key'], get: () => 'k' }])],
-])('finds the key in a header of %s, unless the data has one', (_name, context) => {
-  expect([keyOfMessage('text', context), keyOfMessage({ idempotencyKey: 'own' }, context)]).toEqual([
-    'k',
-    'own',
-  ]);
 });

@@ -12,6 +12,8 @@ import type { StoredResponse } from '../codec/record-codec.js';
 /** A call as the lifecycle sees it, whatever transport it came by. */
 export interface Call extends RecordKey {
   fingerprint: Buffer;
+  /** What an earlier release stored for the same call. It is used if there is such a record. */
+  former?: { key: Buffer; fingerprint: Buffer };
   policy: Policy;
   waitMs: number;
 }
@@ -56,6 +58,7 @@ export class Lifecycle {
     const waitUntil = performance.now() + call.waitMs;
     pending.enter();
     try {
+      if (call.former) call = await this.asRecorded(call, call.former);
       for (let pollMs = 10, rounds = 1; ; rounds++) {
         if (pending.draining) {
           throw new IdempotencyError(
@@ -86,6 +89,13 @@ export class Lifecycle {
     } finally {
       pending.leave();
     }
+  }
+
+  private async asRecorded(call: Call, { key, fingerprint }: NonNullable<Call['former']>): Promise<Call> {
+    const record = await this.context.claims.find({ scope: call.scope, key });
+    return record && !record.expired && record.fingerprint.equals(fingerprint)
+      ? { ...call, key, fingerprint }
+      : call;
   }
 
   private get isFull(): boolean {

@@ -1,9 +1,14 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
 
-interface Microservices {
+type Class = abstract new (...args: never[]) => object;
+
+export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'MqttRecord', Class> {
   RpcException: new (error: object) => Error;
-  RpcContextCreator: { prototype: object };
+  KafkaRetriableException: Class;
+  KafkaParser: Class;
+  ServerRMQ: Class;
+  RpcContextCreator: Class;
 }
 
 export interface GraphqlTypes {
@@ -16,9 +21,9 @@ function missing(name: string, cause: unknown): Error {
 
 export async function loadMicroservices(): Promise<Microservices> {
   try {
-    const { RpcException } = await import('@nestjs/microservices');
+    const exported = await import('@nestjs/microservices');
     const { RpcContextCreator } = await import('@nestjs/microservices/context/rpc-context-creator.js');
-    return { RpcException, RpcContextCreator };
+    return { ...exported, RpcContextCreator };
   } catch (cause) {
     throw missing('@nestjs/microservices', cause);
   }

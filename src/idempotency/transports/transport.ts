@@ -1,6 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { Subscriber } from 'rxjs';
 import type { Attempt } from '../core/attempt.js';
+import type { Call } from '../core/lifecycle.js';
 import type { StoredResponse } from '../codec/record-codec.js';
 import type { StepValues } from '../codec/step-value.js';
 import type { RouteSettings, Settings } from '../options.js';
@@ -8,12 +9,16 @@ import type { Exchange } from './exchange.js';
 
 /** All that differs between HTTP, microservices and GraphQL. */
 export interface Transport {
+  /** The call has passed its guards, and is about to be checked. */
+  enter?(context: ExecutionContext, settings: RouteSettings): void;
   /** What the options `scope`, `key` and `payload` are given. */
   request(context: ExecutionContext): unknown;
   /** The key of the record. `chosen` holds what the `key` option gave, if that is set. */
   key(context: ExecutionContext, chosen?: { key: unknown }): Buffer | undefined;
   /** `chosen` is what the `payload` option gave. It stands in for the body unless it is undefined. */
   fingerprint(context: ExecutionContext, chosen: unknown): Buffer | Promise<Buffer>;
+  /** The key and the fingerprint that version 0.1 stored for this call, where they differ from today's. */
+  former?(context: ExecutionContext, key: Buffer, chosen: unknown): Call['former'];
   /** How long a duplicate waits on a route that does not say, where that is not the module's `waitMs`. */
   waitMs?(context: ExecutionContext, settings: Settings): number;
   /** The caller has had its answer, such as a timeout. */

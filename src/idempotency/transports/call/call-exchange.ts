@@ -23,13 +23,13 @@ export class CallExchange implements Exchange {
     return stored?.omitted ? undefined : stored;
   }
 
-  private statusOf({ failure }: CallResult): number {
+  protected statusOf({ failure }: CallResult): number {
     const { run } = this.attempt;
     if (!run || run.interrupted || run.state === 'running') return 408;
     return run.state === 'threw' ? statusOf(run.error) : failure ? 500 : 200;
   }
 
-  private encode(status: number, result: CallResult): StoredResponse | undefined {
+  protected encode(status: number, result: CallResult): StoredResponse | undefined {
     try {
       return encodeResult(this.codec, status, result);
     } catch {

@@ -1,9 +1,12 @@
-/** The methods by which the contexts of Nest's transports give a message's headers and destination. */
+import { errorBody } from '../../codec/error-response.js';
+import { isAbsent } from '../../codec/record-key.js';
+import type { IdempotencyError } from '../../errors.js';
+import { statusOf, type CallResult } from '../call/call-result.js';
+import type { Outcome } from './outcome.js';
+
+/** What the contexts of Nest's transports, and of those modelled on them, say of a message. */
 export interface MessageContext {
   getMessage?(): { headers?: object; properties?: { headers?: object } } | undefined;
-  getHeaders?(): { keys?(): string[]; get(name: string): unknown } | undefined;
-  getPacket?(): { properties?: { userProperties?: object } } | undefined;
-  getMap?(): object;
   getPattern?(): unknown;
   getSubject?(): unknown;
   getTopic?(): unknown;
@@ -12,25 +15,111 @@ export interface MessageContext {
 
 const HEADER = 'idempotency-key';
 
-/** The data's `idempotencyKey`, or else the header of Kafka, RabbitMQ, NATS, MQTT or gRPC. */
-export function keyOfMessage(data: unknown, context: MessageContext | undefined): unknown {
-  const stated = (data as { idempotencyKey?: unknown } | null | undefined)?.idempotencyKey;
-  if (stated !== undefined && stated !== null) return stated;
-
-  const nats = context?.getHeaders?.();
-  const message = context?.getMessage?.();
-  const headers = nats?.keys
-    ? Object.fromEntries(nats.keys().map((name) => [name, nats.get(name)]))
-    : (message?.headers ??
-      message?.properties?.headers ??
-      context?.getPacket?.()?.properties?.userProperties ??
-      context?.getMap?.());
+export function keyHeaderIn(headers: object | undefined): unknown {
   return Object.entries(headers ?? {}).find(([name]) => name.toLowerCase() === HEADER)?.[1];
 }
 
-/** Where the message was sent, which for a pattern with wildcards is part of its meaning. */
-export function destinationOf(context: MessageContext | undefined): unknown {
-  return (
-    context?.getSubject?.() ?? context?.getTopic?.() ?? context?.getPattern?.() ?? context?.getChannel?.()
-  );
+/** A message as one handler gets it. This is all that TCP and Redis need; the other transports extend it. */
+export class Message<Context = MessageContext | undefined> {
+  /** Where the handler stands. */
+  protected stage: 'waiting' | 'running' | 'ended' = 'waiting';
+
+  constructor(
+    readonly data: unknown,
+    readonly context: Context,
+    private readonly hasEventHandler: boolean,
+  ) {}
+
+  /** Nobody waits for a reply. */
+  get isEvent(): boolean {
+    return this.hasEventHandler;
+  }
+
+  /** The broker can be made to deliver it again. */
+  get isRedeliverable(): boolean {
+    return false;
+  }
+
+  /** The handler has told its transport that it did not handle the message, without throwing. */
+  get isDeclined(): boolean {
+    return false;
+  }
+
+  /** Where it was sent, which for a pattern with wildcards is part of its meaning. */
+  get destination(): unknown {
+    const context = this.context as MessageContext | undefined;
+    return (
+      context?.getSubject?.() ?? context?.getTopic?.() ?? context?.getPattern?.() ?? context?.getChannel?.()
+    );
+  }
+
+  /** Where the broker keeps it, for the log. */
+  get position(): string {
+    return '';
+  }
+
+  /** The data's `idempotencyKey`, or else the header. */
+  key(): unknown {
+    const stated = (this.data as { idempotencyKey?: unknown } | null | undefined)?.idempotencyKey;
+    const key = this.isUnset(stated) ? this.keyHeader() : stated;
+    return Buffer.isBuffer(key) && key.length === 0 ? undefined : key;
+  }
+
+  /** What version 0.1 read in place of `key()`, where that differs. */
+  formerKey(): string | undefined {
+    return undefined;
+  }
+
+  /** Called before the guards. It gives what they and the handler get as their context. */
+  open(): Context {
+    return this.context;
+  }
+
+  handlerStarts(): void {
+    this.stage = 'running';
+  }
+
+  handlerEnded(): void {
+    this.stage = 'ended';
+  }
+
+  /** Whether the handler has asked, in its transport's own way, to be run again. */
+  asksForRetry(_error: unknown): boolean {
+    return false;
+  }
+
+  statusOf(error: unknown): number {
+    return statusOf(error);
+  }
+
+  /** A result in a form that can be stored. `fromStored` undoes it. */
+  toStored(result: CallResult): CallResult {
+    return result;
+  }
+
+  fromStored(result: CallResult, _status: number): CallResult {
+    return result;
+  }
+
+  /** A refusal as the caller gets it. `shaped` is what the app's filters made of it. */
+  refusal(error: IdempotencyError, shaped?: unknown): object {
+    const { statusCode, code, ...text } = errorBody(error);
+    const facts = { statusCode, code, ...(error.retryAfterS && { retryAfter: error.retryAfterS }) };
+    const isPlain = Object(shaped) === shaped && Object.getPrototypeOf(shaped) === Object.prototype;
+    return { ...(isPlain ? (shaped as object) : { status: 'error', ...text }), ...facts };
+  }
+
+  /** Tells the broker, now that the outcome is durable, and gives what Nest's server is to get. */
+  settle(outcome: Outcome): CallResult | Promise<CallResult> {
+    return outcome.result;
+  }
+
+  protected isUnset(field: unknown): boolean {
+    return isAbsent(field) || (Buffer.isBuffer(field) && field.length === 0);
+  }
+
+  protected keyHeader(): unknown {
+    const message = (this.context as MessageContext | undefined)?.getMessage?.();
+    return keyHeaderIn(message?.headers ?? message?.properties?.headers);
+  }
 }

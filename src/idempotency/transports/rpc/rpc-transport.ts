@@ -1,86 +1,111 @@
-import { HttpException, Logger, type ExecutionContext } from '@nestjs/common';
+import { HttpException, type ExecutionContext } from '@nestjs/common';
 import { concat, from, isObservable, mergeMap, throwError, type Observable } from 'rxjs';
-import { errorBody } from '../../codec/error-response.js';
 import { fingerprint } from '../../codec/fingerprint.js';
-import { optionalKey } from '../../codec/record-key.js';
+import { MAX_KEY_BYTES, optionalKey } from '../../codec/record-key.js';
 import { StepValues } from '../../codec/step-value.js';
 import { IdempotencyError } from '../../errors.js';
 import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
 import { declareArguments, declaredArguments } from '../../internals/handler-gate.js';
-import { loadMicroservices } from '../../internals/optional-packages.js';
-import { CallExchange } from '../call/call-exchange.js';
-import { HeldCall, heldCallOf, subkey } from '../call/held-call.js';
+import { keepRawKafkaHeaders } from '../../internals/kafka-headers.js';
+import { wrapRabbitmqServer } from '../../internals/rabbitmq-server.js';
 import { decodeResult, type CallResult } from '../call/call-result.js';
-import { isEvent, PATTERNS, routeOf } from '../route.js';
+import { heldCallOf, subkey } from '../call/held-call.js';
+import { isEvent, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
-import { destinationOf, keyOfMessage } from './message.js';
+import { MessageCall } from './message-call.js';
+import { MessageExchange } from './message-exchange.js';
+import { loadNest, nest } from './nest.js';
+import { asDeclared } from './pattern.js';
+import { consume } from './rabbitmq-delivery.js';
+import { readMessage } from './read-message.js';
 
-/** An answer is about to be serialized, so no class needs to be kept, and `toJSON` decides what is stored. */
-const codec = new StepValues({ entityMetadatas: [] }, (instance) => instance);
-const log = new Logger('Onceover');
+/** Nest's serializers know these by their class. */
+const RECORDS = ['RmqRecord', 'NatsRecord', 'MqttRecord'] as const;
 
-let RpcException: new (error: object) => Error;
+/** An answer is about to be serialized, so no other class needs to be kept, and `toJSON` decides what is stored. */
+let codec: StepValues;
 
-const nameOf = (context: ExecutionContext) => `${context.getClass().name}.${context.getHandler().name}`;
+const callOf = (context: ExecutionContext) => heldCallOf(context) as MessageCall;
+
+/** Every handler of an event gets it, so each has a record of its own. */
+function recordKey(context: ExecutionContext, key: Buffer): Buffer {
+  const handler = context.getHandler();
+  return isEvent(handler) ? subkey(key, `${context.getClass().name}.${handler.name}`) : key;
+}
+
+function fingerprintAt(destination: unknown, context: ExecutionContext, chosen: unknown): Buffer {
+  return fingerprint(['message', destination, chosen === undefined ? context.getArgByIndex(0) : chosen]);
+}
 
 const rpcTransport: Transport = {
+  enter(context, settings) {
+    // An interceptor that retries may bring a refused call here again.
+    Object.assign(callOf(context), { settings, obstacle: undefined });
+  },
+
   request: (context) => context.getArgByIndex(0),
 
   key(context, chosen) {
-    const key = optionalKey(
-      chosen ? chosen.key : keyOfMessage(context.getArgByIndex(0), context.getArgByIndex(1)),
-    );
-    // Every handler of an event gets it, so each has a record of its own.
-    return key && isEvent(context.getHandler()) ? subkey(key, nameOf(context)) : key;
+    const call = callOf(context);
+    const key = optionalKey(chosen ? chosen.key : call.message.key());
+    call.hasKey = key !== undefined;
+    return key && recordKey(context, key);
   },
 
-  fingerprint(context, chosen) {
-    const destination: unknown =
-      destinationOf(context.getArgByIndex(1)) ?? Reflect.getMetadata(PATTERNS, context.getHandler());
-    return fingerprint(['message', destination, chosen === undefined ? context.getArgByIndex(0) : chosen]);
+  fingerprint: (context, chosen) =>
+    fingerprintAt(asDeclared(callOf(context).message, context.getHandler()), context, chosen),
+
+  former(context, key, chosen) {
+    const { message, settings } = callOf(context);
+    const declared = asDeclared(message, context.getHandler());
+    const sent = message.destination ?? declared;
+    const text = settings?.key ? undefined : message.formerKey();
+    const hasOtherKey = text !== undefined && Buffer.byteLength(text) <= MAX_KEY_BYTES;
+    if (!hasOtherKey && sent === declared) return undefined;
+    return {
+      key: hasOtherKey ? recordKey(context, Buffer.from(text)) : key,
+      fingerprint: fingerprintAt(sent, context, chosen),
+    };
   },
 
-  // Nobody resends an event that is refused. Its duplicate outwaits the lease of a first delivery that died.
+  // No caller resends an event that is refused. Its duplicate outwaits the lease of a first delivery that died.
   waitMs: (context, { waitMs, leaseMs }) =>
-    isEvent(context.getHandler()) ? Math.max(waitMs, 2 * leaseMs) : waitMs,
+    callOf(context).message.isEvent ? Math.max(waitMs, 2 * leaseMs) : waitMs,
 
-  isAnswered: (context) => heldCallOf(context).answered,
+  isAnswered: (context) => callOf(context).answered,
 
-  open: (context, attempt, settings) =>
-    (heldCallOf(context).exchange = new CallExchange(attempt, codec, settings.maxResponseBytes)),
+  open(context, attempt, settings) {
+    const call = callOf(context);
+    return (call.exchange = new MessageExchange(attempt, codec, settings.maxResponseBytes, call.message));
+  },
 
   replay(context, stored, _settings, subscriber) {
+    const call = callOf(context);
     const result = decodeResult(codec, stored);
     const error = result.failure?.error;
     if (error instanceof HttpException) result.failure = { error: error.getResponse() };
-    if (result.failure && isEvent(context.getHandler()))
-      log.error(`${nameOf(context)} did not handle an event, because its first delivery failed`);
-    heldCallOf(context).replay = result;
-    // Not an error: an interceptor that acknowledges messages must take a duplicate as handled.
+    call.replay = call.message.fromStored(result, stored.status);
+    call.replayedStatus = stored.status;
+    // Not an error: to the app's interceptors, a duplicate is no failure.
     subscriber.complete();
   },
 
-  toError: (context, error) =>
-    error instanceof IdempotencyError
-      ? new RpcException(refusal(error, context.getHandler(), nameOf(context)))
-      : error,
+  toError(context, error) {
+    const call = callOf(context);
+    if (!call.exchange) call.obstacle = error;
+    return error instanceof IdempotencyError ? new nest.RpcException(call.message.refusal(error)) : error;
+  },
 };
 
-/** An event has no caller to tell, so its refusal is logged. */
-function refusal(error: IdempotencyError, handler: object, name: string): object {
-  if (isEvent(handler)) log.error(`${name} did not handle an event: ${error.code}. ${error.message}`);
-  return {
-    status: 'error',
-    ...errorBody(error),
-    ...(error.retryAfterS && { retryAfter: error.retryAfterS }),
-  };
-}
-
-export async function enableRpc(): Promise<void> {
-  const microservices = await loadMicroservices();
-  ({ RpcException } = microservices);
+/** `handlers` are the app's protected ones. */
+export async function enableRpc(handlers: object[]): Promise<void> {
+  await loadNest();
+  const entityMetadatas = RECORDS.map((name) => ({ name, target: nest[name] }));
+  codec = new StepValues({ entityMetadatas }, (instance) => instance);
+  keepRawKafkaHeaders(nest.KafkaParser);
+  wrapRabbitmqServer(nest.ServerRMQ, handlers, consume);
   wrapContextCreator(
-    microservices.RpcContextCreator,
+    nest.RpcContextCreator,
     routeOf,
     (build, route, instance, handler, [, methodName, , , defaults]) => {
       if (route.bare) {
@@ -88,19 +113,20 @@ export async function enableRpc(): Promise<void> {
         const declared = declaredArguments(instance, methodName as string);
         declareArguments(instance, methodName as string, { ...(defaults as object), ...declared });
       }
-      return hold(build(), (error) => refusal(error, handler, route.name));
+      return hold(build(), route.name, isEvent(handler));
     },
   );
 }
 
-function hold(invoke: Invoke, toError: (error: IdempotencyError) => object): Invoke {
-  return async (...args) => {
-    const call = new HeldCall(rpcTransport);
+function hold(invoke: Invoke, name: string, isEventHandler: boolean): Invoke {
+  return async (data, context, ...rest) => {
+    const message = readMessage(data, context, isEventHandler);
+    const call = new MessageCall(rpcTransport, message, name);
     // It runs to its end, whether or not the transport goes on listening.
-    const settled = collect(invoke(...call.extend(args)))
-      .then((result) => call.settle(result))
-      .catch((error: IdempotencyError): CallResult => ({ values: [], failure: { error: toError(error) } }));
-    return from(settled).pipe(mergeMap(emit));
+    const concluded = collect(invoke(...call.extend([data, message.open(), ...rest])))
+      .then((result) => call.conclude(result))
+      .catch((error: unknown): CallResult => ({ values: [], failure: { error } }));
+    return from(concluded).pipe(mergeMap(emit));
   };
 }
 

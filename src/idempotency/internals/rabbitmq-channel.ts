@@ -1,0 +1,90 @@
+/** What a consumer can tell RabbitMQ of a message. A rejected one goes to the dead-letter exchange. */
+export type Settlement = 'ack' | 'reject' | 'requeue';
+
+export interface AmqpMessage {
+  fields: { deliveryTag: number };
+  properties: { headers?: object; replyTo?: string };
+}
+
+/** The methods of amqplib's channel that settle one message. */
+export interface Settling {
+  ack: (message: AmqpMessage, allUpTo?: boolean) => void;
+  nack: (message: AmqpMessage, allUpTo?: boolean, requeue?: boolean) => void;
+  reject: (message: AmqpMessage, requeue?: boolean) => void;
+}
+
+type Listener = (settlement: Settlement) => void;
+
+const refusal = (requeue = true): Settlement => (requeue ? 'requeue' : 'reject');
+
+/** amqplib's methods, as calls of one function. */
+export function settlingThrough(
+  settle: (message: AmqpMessage, settlement: Settlement, allUpTo?: boolean) => void,
+): Settling {
+  return {
+    ack: (message, allUpTo) => settle(message, 'ack', allUpTo),
+    nack: (message, allUpTo, requeue) => settle(message, refusal(requeue), allUpTo),
+    reject: (message, requeue) => settle(message, refusal(requeue)),
+  };
+}
+
+const guards = new WeakMap<Settling, ChannelGuard>();
+
+/**
+ * Stands between an app and its channel. What the app says of a delivery goes to that delivery's listener,
+ * and the broker hears of each once: it closes a channel that settles a message twice.
+ */
+export class ChannelGuard {
+  /** By delivery tag. */
+  private readonly unsettled = new Map<number, Listener>();
+  private readonly watched = new WeakSet<AmqpMessage>();
+  private readonly broker: Settling;
+
+  static of(channel: Settling): ChannelGuard {
+    let guard = guards.get(channel);
+    if (!guard) guards.set(channel, (guard = new ChannelGuard(channel)));
+    return guard;
+  }
+
+  private constructor(channel: Settling) {
+    const { ack, nack, reject } = channel;
+    this.broker = { ack: ack.bind(channel), nack: nack.bind(channel), reject: reject.bind(channel) };
+    Object.assign(channel, settlingThrough(this.hear), {
+      ackAll: () => this.hearBefore(Infinity, 'ack'),
+      nackAll: (requeue?: boolean) => this.hearBefore(Infinity, refusal(requeue)),
+    });
+  }
+
+  watch(message: AmqpMessage, listener: Listener): void {
+    this.watched.add(message);
+    this.unsettled.set(message.fields.deliveryTag, listener);
+  }
+
+  /** Tells the broker, unless it has been told. */
+  settle(message: AmqpMessage, settlement: Settlement): void {
+    if (!this.unsettled.delete(message.fields.deliveryTag)) return;
+    try {
+      this.send(message, settlement);
+    } catch {
+      // The channel has closed, so the broker delivers the message again.
+    }
+  }
+
+  readonly hear = (message: AmqpMessage, settlement: Settlement, allUpTo?: boolean): void => {
+    const tag = message.fields.deliveryTag;
+    const listener = this.unsettled.get(tag);
+    // One frame for many messages would also settle those that have not committed.
+    if (allUpTo) this.hearBefore(tag, settlement);
+    if (listener) listener(settlement);
+    else if (!this.watched.has(message)) this.send(message, settlement);
+  };
+
+  hearBefore(end: number, settlement: Settlement): void {
+    for (const [tag, listener] of this.unsettled) if (tag < end) listener(settlement);
+  }
+
+  private send(message: AmqpMessage, settlement: Settlement): void {
+    if (settlement === 'ack') this.broker.ack(message);
+    else this.broker.nack(message, false, settlement === 'requeue');
+  }
+}

@@ -1,0 +1,95 @@
+import { Logger } from '@nestjs/common';
+import { IdempotencyError } from '../../errors.js';
+import type { RouteSettings } from '../../options.js';
+import type { CallResult } from '../call/call-result.js';
+import { HeldCall } from '../call/held-call.js';
+import type { Transport } from '../transport.js';
+import type { MessageExchange } from './message-exchange.js';
+import type { Message } from './message.js';
+import { blamesMessage, kindOfRefusal, type Outcome } from './outcome.js';
+
+const log = new Logger('Onceover');
+
+/** One message at one handler. Neither the caller nor the broker hears of it before it has been recorded. */
+export class MessageCall extends HeldCall {
+  declare exchange?: MessageExchange;
+  /** Unset until the guards have passed. */
+  settings?: RouteSettings;
+  /** What stopped the call before its key was claimed: our refusal, or an error from an option's function. */
+  obstacle?: unknown;
+  hasKey = false;
+  replayedStatus?: number;
+
+  constructor(
+    transport: Transport,
+    readonly message: Message<unknown>,
+    /** `Controller.method`. */
+    private readonly name: string,
+  ) {
+    super(transport);
+  }
+
+  /** What to give Nest's server, now that interceptors and filters have made `result`. */
+  async conclude(result: CallResult): Promise<CallResult> {
+    const outcome = await this.settle(result).then(
+      (settled) => this.outcomeOf(settled),
+      (error: unknown) => {
+        if (error instanceof IdempotencyError) return this.refused(error);
+        log.error(`${this.name} could not be recorded: ${String(error)}`);
+        return this.refused(new IdempotencyError('idempotency_commit_failed'));
+      },
+    );
+    const isUnhandled = this.message.isEvent && outcome.kind !== 'handled';
+    return this.message.settle(isUnhandled ? await this.report(outcome) : outcome);
+  }
+
+  private outcomeOf(result: CallResult): Outcome {
+    const { obstacle, replayedStatus, exchange } = this;
+    if (obstacle instanceof IdempotencyError) return this.refused(obstacle, result.failure?.error);
+    if (replayedStatus)
+      return { kind: replayedStatus < 400 ? 'handled' : 'failed', overrulesApp: true, result };
+    if (exchange) return { kind: exchange.kind, overrulesApp: false, result };
+    // With a key, an interceptor has answered while the call was still waiting for it.
+    if (!result.failure && !this.hasKey) return { kind: 'handled', overrulesApp: false, result };
+    const kind = blamesMessage(this.message.statusOf(obstacle)) ? 'failed' : 'retryable';
+    return { kind, overrulesApp: false, result };
+  }
+
+  /** The refusal stands even if an interceptor or a filter has caught it. */
+  private refused(refusal: IdempotencyError, shaped?: unknown): Outcome {
+    const result = { values: [], failure: { error: this.message.refusal(refusal, shaped) } };
+    return { kind: kindOfRefusal(refusal), overrulesApp: true, refusal, result };
+  }
+
+  /** An event has no caller to tell, so it is logged, and handed to the app if this is the last of it. */
+  private async report(outcome: Outcome): Promise<Outcome> {
+    const { message, name } = this;
+    const { kind, overrulesApp, refusal, result } = outcome;
+    // The app has caught its own error, and so has dealt with it.
+    if (!overrulesApp && !result.failure) return outcome;
+
+    const reason = refusal?.code ?? 'handler_failed';
+    const comesAgain = kind === 'retryable' && message.isRedeliverable;
+    const cause = refusal?.message ?? (overrulesApp ? 'Its first delivery failed.' : '');
+    if (refusal || !comesAgain)
+      log[comesAgain ? 'warn' : 'error'](
+        `${name} did not handle an event${message.position}: ${reason}. ${cause}`,
+      );
+    if (comesAgain) return outcome;
+    try {
+      const { data, context } = message;
+      await this.settings?.onDeadLetter?.({
+        handler: name,
+        reason,
+        error: result.failure?.error,
+        data,
+        context,
+      });
+      return outcome;
+    } catch (error) {
+      log.error(`onDeadLetter failed for an event of ${name}: ${String(error)}`);
+      const failure = { error: { status: 'error', message: 'onDeadLetter failed' } };
+      return { kind: 'retryable', overrulesApp: true, result: { values: [], failure } };
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import type { IdempotencyError } from '../../errors.js';
+import type { CallResult } from '../call/call-result.js';
+
+/** What became of a message at one handler. */
+export interface Outcome {
+  /**
+   * - `handled`: its work is committed, by this delivery or by an earlier one.
+   * - `retryable`: it is not, and another delivery may succeed.
+   * - `failed`: it is not, and another delivery would end in the same way.
+   */
+  kind: 'handled' | 'retryable' | 'failed';
+  /** The outcome is a replay or our refusal, so nothing that the app said of this delivery counts. */
+  overrulesApp: boolean;
+  refusal?: IdempotencyError;
+  result: CallResult;
+}
+
+export function kindOfRefusal({ status, final }: IdempotencyError): Outcome['kind'] {
+  // A 410 says that the work was done, and only its reply is gone.
+  if (status === 410) return 'handled';
+  return final ? 'failed' : 'retryable';
+}
+
+/** Whether the status puts the fault in the message itself. */
+export function blamesMessage(status: number): boolean {
+  return status >= 400 && status < 500 && status !== 408 && status !== 429;
+}

@@ -1,0 +1,22 @@
+import { isDeepStrictEqual } from 'node:util';
+import { PATTERNS } from '../route.js';
+import type { Message, MessageContext } from './message.js';
+
+/**
+ * TCP and RabbitMQ give an object pattern as JSON in its sender's order. This gives it in the order in which
+ * the handler declares it, and any other destination as it is.
+ */
+export function asDeclared({ destination, context }: Message<unknown>, handler: object): unknown {
+  const patterns = Reflect.getMetadata(PATTERNS, handler) as unknown[];
+  if (destination === undefined || destination === null) return patterns;
+  if (typeof destination !== 'string' || !destination.startsWith('{')) return destination;
+  if (destination !== (context as MessageContext).getPattern?.()) return destination;
+  const spellings = patterns.map((pattern) => JSON.stringify(pattern));
+  if (spellings.includes(destination)) return destination;
+  try {
+    const sent: unknown = JSON.parse(destination);
+    return spellings.find((spelling) => isDeepStrictEqual(JSON.parse(spelling), sent)) ?? destination;
+  } catch {
+    return destination;
+  }
+}

@@ -1,0 +1,68 @@
+import { settlingThrough, type Settlement } from '../../internals/rabbitmq-channel.js';
+import type { RmqContext } from '../../internals/rabbitmq-server.js';
+import type { CallResult } from '../call/call-result.js';
+import { Message } from './message.js';
+import type { Outcome } from './outcome.js';
+import { overriding } from './overriding.js';
+import { deliveryOf, type Vote } from './rabbitmq-delivery.js';
+
+export class RabbitmqMessage extends Message<RmqContext> {
+  private readonly delivery = deliveryOf(this.context.getMessage());
+  /** What the handler, or its guards, interceptors and filters, told the channel, and at which stage. */
+  private said?: { settlement: Settlement; stage: RabbitmqMessage['stage'] };
+  private settled = false;
+
+  override get isEvent(): boolean {
+    return super.isEvent || !this.context.getMessage().properties.replyTo;
+  }
+
+  override get isRedeliverable(): boolean {
+    return this.delivery !== undefined;
+  }
+
+  override get isDeclined(): boolean {
+    return this.said?.stage === 'running' && this.said.settlement !== 'ack';
+  }
+
+  /** Each handler has its own view of the channel, so that one's `nack` is not taken for another's. */
+  override open(): RmqContext {
+    const { context, delivery } = this;
+    if (!delivery) return context;
+    const methods = settlingThrough((message, settlement, allUpTo) => {
+      const isOwn = message.fields.deliveryTag === context.getMessage().fields.deliveryTag && !this.settled;
+      if (isOwn && !this.isDeclined) this.said = { settlement, stage: this.stage };
+      if (!isOwn) delivery.guard.hear(message, settlement, allUpTo);
+      else if (allUpTo) delivery.guard.hearBefore(message.fields.deliveryTag, settlement);
+    });
+    const channel = overriding(context.getChannelRef(), methods);
+    return overriding(context, { getChannelRef: () => channel });
+  }
+
+  override handlerStarts(): void {
+    super.handlerStarts();
+    // An interceptor that retries may start the handler again.
+    this.said = undefined;
+  }
+
+  override asksForRetry(): boolean {
+    return this.isDeclined && this.said?.settlement === 'requeue';
+  }
+
+  override settle(outcome: Outcome): CallResult {
+    this.settled = true;
+    this.delivery?.votes.push(this.vote(outcome));
+    return outcome.result;
+  }
+
+  private vote({ kind, overrulesApp, refusal }: Outcome): Vote {
+    const { said, isEvent } = this;
+    // An acknowledgement from inside a handler that then failed was meant for work that did not commit.
+    const isPremature =
+      isEvent && kind === 'retryable' && said?.settlement === 'ack' && said.stage === 'running';
+    if (said && !overrulesApp && !isPremature) return said.settlement;
+    if (kind !== 'retryable') return kind === 'handled' ? 'ack' : 'reject';
+    // A caller that has been told of a failure, or that nothing ran, decides for itself whether to resend.
+    if (!overrulesApp) return isEvent ? 'retry' : 'reject';
+    return isEvent || refusal?.status !== 503 ? 'requeue' : 'reject';
+  }
+}
