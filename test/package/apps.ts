@@ -1,11 +1,12 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { cp, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
+import { cp, mkdir, mkdtemp, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { build } from 'esbuild';
 
-const checkout = fileURLToPath(new URL('../..', import.meta.url));
+export const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
 export interface Stack {
   type: 'module' | 'commonjs';
@@ -53,11 +54,11 @@ export async function copyCheckout(folder: string): Promise<void> {
     'commit.gpgsign=false',
   ];
   for (const args of [['init'], ['add', '.'], ['commit', '-m', 'Copy']]) await run(folder, [...git, ...args]);
+  await symlink(join(checkout, 'node_modules'), join(folder, 'node_modules'));
 }
 
 /** Returns the path of the tarball. */
 export async function pack(copy: string): Promise<string> {
-  await symlink(join(checkout, 'node_modules'), join(copy, 'node_modules'));
   await run(copy, ['npm', 'pack']);
   const { name, version } = await readJson(copy, 'package.json');
   return join(copy, `${name}-${version}.tgz`);
@@ -87,9 +88,36 @@ export async function createApp(folder: string, { type, nest, typeorm, typescrip
       roots: ['src'],
       transform: { '\\.ts$': ['ts-jest', { useESM: esm }] },
       extensionsToTreatAsEsm: esm ? ['.ts'] : [],
-      moduleNameMapper: { '^(\\./app.*)\\.js$': '$1' },
+      moduleNameMapper: { '^(\\./(?:app.module|storage))\\.js$': '$1' },
     },
   };
   await writeFile(join(folder, 'package.json'), JSON.stringify(manifest, null, 2));
   await npmInstall(folder);
+}
+
+/**
+ * Bundles a compiled app into one file, in a folder with no node_modules. As Nest's users must, it leaves out
+ * what Nest can load and the app lacks. It excuses nothing that onceover loads.
+ */
+export async function bundleApp(app: string, entry: string, { type }: Stack): Promise<string> {
+  const outfile = join(await mkdtemp(join(app, '../bundle-')), type === 'module' ? 'app.mjs' : 'app.cjs');
+  const leaveOutMissing = ({ path, importer }) => {
+    const [name] = /^(@[^/]+\/)?[^/]+/.exec(path)!;
+    const excused =
+      importer.includes('/node_modules/@nestjs/') && !existsSync(join(app, 'node_modules', name));
+    return excused ? { external: true } : undefined;
+  };
+  await build({
+    entryPoints: [join(app, entry)],
+    outfile,
+    bundle: true,
+    platform: 'node',
+    logLevel: 'error',
+    plugins: [{ name: 'nest', setup: (bundler) => bundler.onResolve({ filter: /^[@\w]/ }, leaveOutMissing) }],
+    ...(type === 'module' && {
+      format: 'esm',
+      banner: { js: `const require = process.getBuiltinModule('module').createRequire(import.meta.url);` },
+    }),
+  });
+  return outfile;
 }

@@ -1,14 +1,14 @@
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { launchDev } from '../support/dev.js';
+import { deriveKey } from '../../src/client/index.js';
 import { send } from '../support/http.js';
-import { copyEmptyData } from '../support/mysql-server.js';
 import { createDatabase, type TestDatabase } from '../support/mysql.js';
+import { freePort } from '../support/ports.js';
 import { startProgram } from '../support/program.js';
-import { apiCaller } from '../support/service.js';
-import { copyCheckout, createApp, npmInstall, pack, readJson, run, type Stack } from './apps.js';
+import { bundleApp, copyCheckout, createApp, npmInstall, pack, readJson, run, type Stack } from './apps.js';
+import { expectDevToServe } from './service.js';
 
 const INSTALL_MS = 600_000;
 const NEST_12: Stack = { type: 'module', nest: '12', typeorm: '1', typescript: '6.0' };
@@ -28,14 +28,11 @@ afterAll(() => rm(outside, { recursive: true, force: true }), INSTALL_MS);
 beforeEach(async () => void (database = await createDatabase()));
 afterEach(() => database.drop());
 
+const installedIn = async (app: string) => Object.keys((await readJson(app, 'package-lock.json')).packages);
 const appEnv = () => ({ MYSQL_SOCKET: database.options.socketPath, MYSQL_DATABASE: database.name });
 
-async function expectAppToReplay(app: string) {
-  await run(app, ['npm', 'run', 'build']);
-  const server = startProgram([process.execPath, 'dist/main.js'], {
-    cwd: app,
-    env: { ...process.env, ...appEnv() },
-  });
+async function expectAppToReplay(...nodeArgs: string[]) {
+  const server = startProgram([process.execPath, ...nodeArgs], { env: { ...process.env, ...appEnv() } });
   try {
     const [, url] = await server.waitFor(/Listening on (\S+)\n/);
     const refund = async (key: string) => (await send(`${url}/refunds`, { key, body: { amount: 5 } })).json;
@@ -47,36 +44,24 @@ async function expectAppToReplay(app: string) {
   }
 }
 
-async function expectDevToServe(folder: string) {
-  await copyEmptyData(join(folder, '.onceover'));
-  const dev = launchDev([join(folder, 'node_modules/.bin/onceover'), 'dev'], folder);
-  try {
-    const { url, apiKey, paste } = await dev.ready();
-    const answer = await paste();
-    expect(answer).toMatchObject({ replayed: false, results: [{ verdict: 'valid' }] });
-    expect(await paste()).toEqual({ ...answer, replayed: true });
-
-    // These need files and packages that are found at run time, where a bundle can lose them.
-    const vat = await apiCaller(url, apiKey).verify({ identifier: 'DE136695976', products: ['vat.format'] });
-    expect(vat.json.results).toMatchObject([{ verdict: 'valid' }]);
-    for (const path of ['/console', '/console/uplot.js', '/docs', '/docs/swagger-ui-bundle.js']) {
-      expect([path, (await send(url + path, { method: 'GET' })).status]).toEqual([path, 200]);
-    }
-  } finally {
-    await dev.stop('SIGINT');
-  }
-  expect(await dev.exited).toMatchObject({ code: 0, stderr: '' });
-}
-
 describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with TypeORM $typeorm', (stack) => {
   let app: string;
   let installOutput: string;
+  let packagesBefore: string[];
 
   beforeAll(async () => {
     app = join(outside, `nest-${stack.nest}`);
     await createApp(app, stack);
+    packagesBefore = await installedIn(app);
     installOutput = await npmInstall(app, tarball);
+    await run(app, ['npm', 'run', 'build']);
   }, INSTALL_MS);
+
+  it('adds one package, of under 25 MB', async () => {
+    const added = (await installedIn(app)).filter((path) => !packagesBefore.includes(path));
+    expect(added).toEqual(['node_modules/onceover']);
+    expect(parseInt(await run(app, ['du', '-sk', ...added])) * 1024).toBeLessThan(25e6);
+  });
 
   it('installs cleanly, and brings no other version of Nest or TypeORM', async () => {
     expect(installOutput).not.toContain('ERESOLVE');
@@ -91,7 +76,24 @@ describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with Ty
     );
   });
 
-  it('compiles and replays', () => expectAppToReplay(app), INSTALL_MS);
+  it('replays, with none of the optional peers', async () => {
+    expect((await installedIn(app)).join()).not.toMatch(
+      /class-transformer|@nestjs\/(graphql|microservices|swagger)/,
+    );
+    await expectAppToReplay(join(app, 'dist/main.js'));
+  });
+
+  it('mixes import and require, with import first', () =>
+    expectAppToReplay(join(app, 'dist/mixed/main.mjs')));
+
+  it('mixes import and require, with require first', () =>
+    expectAppToReplay('--require', join(app, 'dist/mixed/refunds.cjs'), join(app, 'dist/mixed/main.mjs')));
+
+  it('mixes import and require in a bundle', async () =>
+    expectAppToReplay(await bundleApp(app, 'dist/mixed/main.mjs', { ...stack, type: 'module' })));
+
+  it('replays from a one-file bundle', async () =>
+    expectAppToReplay(await bundleApp(app, 'dist/main.js', stack)));
 
   it(
     "passes the app's own jest test",
@@ -109,22 +111,41 @@ describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with Ty
     expect(await run(app, command)).toMatch(/^Usage: onceover[^]*Nest: false/);
   });
 
-  it('loads nothing of the service with the library, and no package with the client', async () => {
-    const loadedBy = async (entry: string) => {
-      const script = `require('${entry}'); console.log(Object.keys(require.cache).join('\\n'))`;
-      return (await run(app, [process.execPath, '--no-warnings', '-e', script])).trim().split('\n');
-    };
-    const partOf = (path: string) => /\/onceover\/dist\/cjs\/([^/]+)/.exec(path)?.[1];
-    const library = await loadedBy('onceover');
-    expect(new Set(library.flatMap((path) => partOf(path) ?? []))).toEqual(
-      new Set(['index.js', 'idempotency', 'result-cache', 'encryption', 'mysql']),
-    );
-    const { dependencies } = await readJson(app, 'node_modules/onceover/package.json');
-    const loaded = (name: string) => library.some((path) => path.includes(`${app}/node_modules/${name}/`));
-    expect([...Object.keys(dependencies), '@nestjs/typeorm'].filter(loaded)).toEqual([]);
+  it('has nothing of the service in the library, and one file for the client', async () => {
+    const dist = join(app, 'node_modules/onceover/dist');
+    expect(await readdir(dist)).toEqual(['cjs', 'cli', 'esm']);
+    expect(await readdir(join(dist, 'esm'))).toEqual([
+      'client',
+      'idempotency',
+      'index.d.ts',
+      'index.js',
+      'shared',
+    ]);
 
-    expect(new Set((await loadedBy('onceover/client')).map(partOf))).toEqual(new Set(['client']));
+    for (const flags of [[], ['--no-experimental-require-module']]) {
+      const script = `console.log(require('onceover/client').deriveKey(1), Object.keys(require.cache).length)`;
+      expect(await run(app, [process.execPath, ...flags, '-e', script])).toBe(`${deriveKey(1)} 1\n`);
+    }
   });
+
+  // Last, because it installs optional peers.
+  it(
+    'protects a message handler in a one-file bundle, and stores no excluded field',
+    async () => {
+      await npmInstall(app, `@nestjs/microservices@${stack.nest}`, 'class-transformer');
+      await cp(join(app, 'later'), join(app, 'src'), { recursive: true });
+      await run(app, ['npm', 'run', 'build']);
+      const bundle = await bundleApp(app, 'dist/messages.js', stack);
+
+      const output = await run(outside, [process.execPath, bundle], { ...appEnv(), PORT: await freePort() });
+      expect(output).toContain('[1,1,"idempotency_conflict",2]');
+      const rows = await database.query('SELECT response, steps FROM onceover_keys');
+      const stored = rows.flatMap((row) => Object.values(row).map(String)).join();
+      expect(stored).toContain('"run"');
+      expect(stored).not.toContain('card');
+    },
+    INSTALL_MS,
+  );
 });
 
 describe('a git URL, installed in an empty folder', () => {
@@ -141,15 +162,49 @@ describe('a git URL, installed in an empty folder', () => {
     const { packages } = await readJson(folder, 'package-lock.json');
     expect(Object.keys(packages)).toContain('node_modules/typeorm');
     expect(Object.keys(packages).filter((path) => packages[path].hasInstallScript)).toEqual([]);
+    // To build, npm installs the development dependencies, one of which would report the install to its maker.
+    expect((await readJson(folder, 'node_modules/onceover/package.json')).scarfSettings).toEqual({
+      enabled: false,
+    });
   });
 
   it('runs onceover dev', () => expectDevToServe(folder));
+
+  it('can load every part of the command', async () => {
+    const cli = join(folder, 'node_modules/onceover/dist/cli');
+    const parts = (await readdir(cli)).filter((name) => name.endsWith('.js') && name !== 'onceover.js');
+    const script = `for (const name of process.argv.slice(1)) await import('./' + name); console.log('loaded')`;
+    expect(await run(cli, [process.execPath, '--input-type=module', '-e', script, ...parts])).toBe(
+      'loaded\n',
+    );
+  });
+
+  it('lists each bundled package in its SBOM, with its licence', async () => {
+    const cli = join(folder, 'node_modules/onceover/dist/cli');
+    const { bomFormat, components } = await readJson(cli, 'sbom.cdx.json');
+    const licences = await readFile(join(cli, 'THIRD-PARTY-LICENSES.txt'), 'utf8');
+    // esbuild starts each module with a comment that gives its path.
+    const paths = await run(cli, ['grep', '-rhoE', '^// .*node_modules/(@[^/]+/)?[^/]+', '.']);
+    const bundled = new Set(
+      paths
+        .trim()
+        .split('\n')
+        .map((path) => path.split('node_modules/').at(-1)),
+    );
+
+    expect(bomFormat).toBe('CycloneDX');
+    expect(components.map(({ name }) => name)).toEqual(
+      expect.arrayContaining([...bundled, 'fastify', 'swagger-ui-dist', 'uplot', '@noble/hashes']),
+    );
+    for (const { name, version } of components) expect(licences).toContain(`${name} ${version} (`);
+  });
 
   it(
     'protects a route once the folder becomes a Nest app',
     async () => {
       await createApp(folder, NEST_12);
-      await expectAppToReplay(folder);
+      await run(folder, ['npm', 'run', 'build']);
+      await expectAppToReplay(join(folder, 'dist/main.js'));
     },
     INSTALL_MS,
   );

@@ -1,6 +1,6 @@
 import { Body, Controller, Module, Post } from '@nestjs/common';
-import { TypeOrmModule } from '@nestjs/typeorm';
-import { CurrentExecution, IdempotencyModule, Idempotent, type Execution } from 'onceover';
+import { CurrentExecution, Idempotent, type Execution } from 'onceover';
+import { storage } from './storage.js';
 
 @Controller('refunds')
 export class RefundsController {
@@ -14,16 +14,5 @@ export class RefundsController {
   }
 }
 
-@Module({
-  imports: [
-    TypeOrmModule.forRoot({
-      type: 'mysql',
-      username: 'root',
-      socketPath: process.env.MYSQL_SOCKET,
-      database: process.env.MYSQL_DATABASE,
-    }),
-    IdempotencyModule.forRoot({ scope: () => 'shop' }),
-  ],
-  controllers: [RefundsController],
-})
+@Module({ imports: storage(), controllers: [RefundsController] })
 export class AppModule {}
