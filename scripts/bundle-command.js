@@ -10,8 +10,19 @@ import { filesIn, root, swcOptions } from './compile.js';
 const PEERS = /^(mysql2|reflect-metadata|rxjs|typeorm)(\/|$)/;
 
 /** What Nest and the library can load on demand, and the command has no use for. */
-const UNUSED =
-  /^(@nestjs\/(graphql|microservices|platform-express|platform-node|websockets)|@fastify\/(multipart|view)|file-type)(\/|$)/;
+const UNUSED = [
+  '@fastify/multipart',
+  '@fastify/view',
+  '@nestjs/graphql',
+  '@nestjs/microservices',
+  '@nestjs/platform-express',
+  '@nestjs/platform-node',
+  '@nestjs/websockets',
+  'class-transformer/esm5',
+  'class-transformer/storage',
+  'file-type',
+  'swagger-ui-dist/absolute-path.js',
+];
 
 /** What the service sends to browsers from other packages, and finds with `require.resolve`. */
 const PACKAGE_FILES = [
@@ -23,7 +34,7 @@ const PACKAGE_FILES = [
 ];
 
 /** esbuild's names for the loads that it cannot follow. */
-const HIDDEN_IMPORTS = ['indirect-require', 'unsupported-require-call'];
+const HIDDEN_IMPORTS = ['indirect-require', 'unsupported-require-call', 'unsupported-dynamic-import'];
 
 /** Returns the files that went in. */
 export async function bundleCommand(outdir) {
@@ -57,7 +68,7 @@ export async function bundleCommand(outdir) {
 function setup(bundler) {
   bundler.onResolve({ filter: PEERS }, () => ({ external: true }));
   // To a path where nothing is, so that the command never loads the app's own copy.
-  bundler.onResolve({ filter: UNUSED }, ({ path, kind }) =>
+  bundler.onResolve({ filter: new RegExp(`^(${UNUSED.join('|')})(/|$)`) }, ({ path, kind }) =>
     kind === 'import-statement' ? undefined : { path: `./unused/${path}`, external: true },
   );
   bundler.onLoad({ filter: /\.m?js$/ }, ({ path }) => ({

@@ -21,7 +21,12 @@ export async function run(cwd: string, [program, ...args]: string[], env = {}): 
     ([name]) => !/^npm_(package|lifecycle|config_local)/.test(name),
   );
   try {
-    const options = { cwd, env: { ...Object.fromEntries(inherited), ...env }, maxBuffer: 2 ** 26 };
+    const options = {
+      cwd,
+      env: { ...Object.fromEntries(inherited), ...env },
+      maxBuffer: 2 ** 26,
+      timeout: 240_000,
+    };
     const { stdout, stderr } = await promisify(execFile)(program!, args, options);
     return stdout + stderr;
   } catch (error) {
@@ -74,7 +79,10 @@ export async function createApp(folder: string, { type, nest, typeorm, typescrip
   const manifest = {
     name: 'shop',
     type,
-    scripts: { build: 'tsc', test: `node ${esm ? '--experimental-vm-modules' : ''} node_modules/.bin/jest` },
+    scripts: {
+      build: 'tsc',
+      test: `node ${esm ? '--experimental-vm-modules' : ''} node_modules/.bin/jest --forceExit`,
+    },
     dependencies: {
       ...present.dependencies,
       ...Object.fromEntries(nestPackages.map((name) => [`@nestjs/${name}`, nest])),
@@ -99,7 +107,7 @@ export async function createApp(folder: string, { type, nest, typeorm, typescrip
  * Bundles a compiled app into one file, in a folder with no node_modules. As Nest's users must, it leaves out
  * what Nest can load and the app lacks. It excuses nothing that onceover loads.
  */
-export async function bundleApp(app: string, entry: string, { type }: Stack): Promise<string> {
+export async function bundleApp(app: string, entry: string, { type }: Stack, options = {}): Promise<string> {
   const outfile = join(await mkdtemp(join(app, '../bundle-')), type === 'module' ? 'app.mjs' : 'app.cjs');
   const leaveOutMissing = ({ path, importer }) => {
     const [name] = /^(@[^/]+\/)?[^/]+/.exec(path)!;
@@ -118,6 +126,7 @@ export async function bundleApp(app: string, entry: string, { type }: Stack): Pr
       format: 'esm',
       banner: { js: `const require = process.getBuiltinModule('module').createRequire(import.meta.url);` },
     }),
+    ...options,
   });
   return outfile;
 }

@@ -96,9 +96,9 @@ describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with Ty
     expectAppToReplay(await bundleApp(app, 'dist/main.js', stack)));
 
   it(
-    "passes the app's own jest test",
+    "passes the app's own jest tests",
     async () => {
-      expect(await run(app, ['npm', 'test'], appEnv())).toMatch(/Tests: +1 passed, 1 total/);
+      expect(await run(app, ['npm', 'test'], appEnv())).toMatch(/Tests: +2 passed, 2 total/);
     },
     INSTALL_MS,
   );
@@ -129,23 +129,30 @@ describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with Ty
   });
 
   // Last, because it installs optional peers.
-  it(
-    'protects a message handler in a one-file bundle, and stores no excluded field',
-    async () => {
+  describe('with a message handler', () => {
+    beforeAll(async () => {
       await npmInstall(app, `@nestjs/microservices@${stack.nest}`, 'class-transformer');
       await cp(join(app, 'later'), join(app, 'src'), { recursive: true });
       await run(app, ['npm', 'run', 'build']);
-      const bundle = await bundleApp(app, 'dist/messages.js', stack);
+    }, INSTALL_MS);
 
-      const output = await run(outside, [process.execPath, bundle], { ...appEnv(), PORT: await freePort() });
-      expect(output).toContain('[1,1,"idempotency_conflict",2]');
-      const rows = await database.query('SELECT response, steps FROM onceover_keys');
-      const stored = rows.flatMap((row) => Object.values(row).map(String)).join();
-      expect(stored).toContain('"run"');
-      expect(stored).not.toContain('card');
-    },
-    INSTALL_MS,
-  );
+    it.each(['main,module', 'module,main'])(
+      'protects it in a one-file bundle, and stores no excluded field, with main fields %s',
+      async (fields) => {
+        const bundle = await bundleApp(app, 'dist/messages.js', stack, { mainFields: fields.split(',') });
+        const output = await run(outside, [process.execPath, bundle], {
+          ...appEnv(),
+          PORT: await freePort(),
+        });
+
+        expect(output).toContain('[1,1,"idempotency_conflict",2]');
+        const rows = await database.query('SELECT response, steps FROM onceover_keys');
+        const stored = rows.flatMap((row) => Object.values(row).map(String)).join();
+        expect(stored).toContain('"run"');
+        expect(stored).not.toContain('card');
+      },
+    );
+  });
 });
 
 describe('a git URL, installed in an empty folder', () => {

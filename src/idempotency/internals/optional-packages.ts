@@ -1,5 +1,6 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
+import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 
 type Class = abstract new (...args: never[]) => object;
 
@@ -13,6 +14,11 @@ export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'Mqtt
 
 export interface GraphqlTypes {
   getObjectTypesMetadata(): { name: string; target: unknown }[];
+}
+
+export interface Transformer {
+  storage: MetadataStorage;
+  instanceToPlain: (value: object) => object;
 }
 
 function missing(name: string, cause: unknown): Error {
@@ -34,5 +40,31 @@ export async function loadGraphqlTypes(): Promise<GraphqlTypes> {
     return (await import('@nestjs/graphql')).TypeMetadataStorage;
   } catch (cause) {
     throw missing('@nestjs/graphql', cause);
+  }
+}
+
+/** Undefined in an app without class-transformer, where it can have decorated nothing. */
+export async function loadClassTransformer(): Promise<Transformer | undefined> {
+  let loaded;
+  try {
+    loaded = await import('class-transformer');
+    // The package does not export its storage, and has one in each of its builds. Node runs the first,
+    // and a bundler may take the second. The right one is that which a decorator writes to.
+    class Probe {}
+    loaded.Exclude()(Probe);
+    const inUse = ({ defaultMetadataStorage: storage }: { defaultMetadataStorage: MetadataStorage }) =>
+      storage.getStrategy(Probe) === 'none' ? undefined : storage;
+    const storage =
+      // @ts-expect-error The package has types for this module, but not beside it.
+      inUse(await import('class-transformer/cjs/storage.js')) ??
+      // @ts-expect-error The same.
+      inUse(await import('class-transformer/esm5/storage.js'));
+    if (!storage) throw new Error('The bundle has neither its cjs nor its esm5 build');
+    return { storage, instanceToPlain: loaded.instanceToPlain };
+  } catch (cause) {
+    if (!loaded) return undefined;
+    throw new Error("Cannot read class-transformer's decorators, so excluded fields would be stored", {
+      cause,
+    });
   }
 }

@@ -1,16 +1,12 @@
-import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
+import { loadClassTransformer, type Transformer } from './optional-packages.js';
 
 const CLASS_TO_PLAIN = 1;
 
-let transformer: { storage: MetadataStorage; instanceToPlain: (value: object) => object } | undefined;
+let transformer: Transformer | undefined;
 
-/** At boot, so that importing the library loads nothing but its peers. */
+/** At boot, because an optional package can only be imported asynchronously. */
 export async function loadTransformer(): Promise<void> {
-  if (transformer) return;
-  const { instanceToPlain } = await import('class-transformer');
-  // @ts-expect-error The package has types for this module, but not beside it.
-  const { defaultMetadataStorage } = await import('class-transformer/cjs/storage.js');
-  transformer = { storage: defaultMetadataStorage as MetadataStorage, instanceToPlain };
+  transformer ??= await loadClassTransformer();
 }
 
 /**
