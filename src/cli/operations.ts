@@ -6,7 +6,7 @@ import { Auditor } from '../service/admin/audit/auditor.js';
 import { BillingService } from '../service/billing/billing.service.js';
 import { LedgerReader } from '../service/billing/ledger-reader.js';
 import { IdempotencyService, ResultCache } from '../index.js';
-import { migrateService } from '../service/platform/schema.js';
+import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
 import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
 import { commandSettings } from './command-settings.js';
@@ -25,9 +25,17 @@ function operationsOf(app: INestApplicationContext) {
   };
 }
 
-export async function withOperations<T>(work: (operations: Operations) => Promise<T>): Promise<T> {
+export interface OperateOptions {
+  /** Creates the schema first if the database is empty. */
+  createSchema?: boolean;
+}
+
+export async function withOperations<T>(
+  work: (operations: Operations) => Promise<T>,
+  { createSchema }: OperateOptions,
+): Promise<T> {
   const settings = commandSettings();
-  await migrateService(settings.database);
+  await (createSchema ? createSchemaIfEmpty : requireCurrentSchema)(settings.database);
   const app = await NestFactory.createApplicationContext(withSettings(StorageModule, settings), {
     logger: false,
     abortOnError: false,

@@ -1,8 +1,11 @@
-import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import { findServer } from '../../src/cli/local-mysql/find-server.js';
-import { scratchFolder } from '../support/build.js';
+import { built, scratchFolder } from '../support/build.js';
+import { startProgram } from '../support/program.js';
+
+const COMPILED = built('src/cli/local-mysql/find-server.ts');
 
 describe('finding a MySQL server', () => {
   let machine: string;
@@ -43,6 +46,50 @@ describe('finding a MySQL server', () => {
 
   it('gives the one command to run when it cannot install', () => {
     expect(() => findServer([])).toThrow(/Run this, then try again:\n\n {2}(sudo apt-get|brew) install /);
+  });
+
+  describe('with apt-get, for a user who is not root', () => {
+    /** Its `sudo` only records what it is asked, and leaves a server behind. */
+    async function find(answer?: string) {
+      await symlink('/usr/bin/env', join(machine, 'bin/env'));
+      await provide('apt-get', 'exit 1');
+      await provide('sudo', `echo "$@" >> '${machine}/sudo-calls'; touch '${machine}/bin/mariadbd'`);
+      await writeFile(
+        join(machine, 'find.mjs'),
+        `import { findServer } from ${JSON.stringify(COMPILED)};
+        process.getuid = () => 1000;
+        console.log(findServer([]));`,
+      );
+      const inTerminal = ['/usr/bin/script', '-qec', `'${process.execPath}' find.mjs`, '/dev/null'];
+      const program = startProgram(answer === undefined ? [process.execPath, 'find.mjs'] : inTerminal, {
+        cwd: machine,
+        env: process.env,
+      });
+      if (answer !== undefined) await program.waitFor(/sudo apt-get.*\[y\/N\]/);
+      program.child.stdin.write(`${answer ?? 'y'}\n`);
+      const { code, stdout, stderr } = await program.exited;
+      const sudoCalls = await readFile(join(machine, 'sudo-calls'), 'utf8').catch(() => '');
+      return { code, said: stdout + stderr, sudoCalls };
+    }
+
+    it('uses sudo after a yes', async () => {
+      expect(await find('Y')).toMatchObject({
+        code: 0,
+        sudoCalls: expect.stringMatching(/install .* mariadb-server-core/),
+      });
+    });
+
+    it.each([
+      ['after a no', 'n'],
+      ['after Enter alone', ''],
+      ['with no terminal', undefined],
+    ])('prints the command, and never runs sudo, %s', async (_name, answer) => {
+      expect(await find(answer)).toEqual({
+        code: 1,
+        said: expect.stringContaining('sudo apt-get install'),
+        sudoCalls: '',
+      });
+    });
   });
 
   it('names a wrong ONCEOVER_MYSQLD', () => {

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { readSettings } from '../../src/service/platform/settings.js';
-import { onceover } from '../support/process.js';
+import { scratchFolder } from '../support/build.js';
+import { onceover, startProcess, startServer } from '../support/process.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { order, useService } from './harness.js';
 
@@ -28,6 +30,34 @@ test('an ONCEOVER_ENV_FILE that is missing is refused, since its keys and catalo
   expect(await onceover(['migrate'], { ...world.env, ONCEOVER_ENV_FILE: 'no-such.env' })).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('ONCEOVER_ENV_FILE'),
+  });
+});
+
+describe('src/main.ts, which `nest start` runs', () => {
+  test('takes its settings from the environment, and then from the file', async () => {
+    const ONCEOVER_ENV_FILE = join(scratchFolder('env'), 'service.env');
+    const lines = [
+      `\ufeffDATABASE_URL="${world.database.url}"`,
+      'IDEMPOTENCY_RETENTION_DAYS=7 # a week',
+      'PORT=bad',
+    ];
+    writeFileSync(ONCEOVER_ENV_FILE, lines.join('\r\n'));
+    const { apiKey } = await world.account();
+    const server = await startServer('src/main.ts', [], { ONCEOVER_ENV_FILE, PORT: '0' });
+    const balance = await apiCaller(server.url, apiKey)
+      .get('/v1/balance')
+      .finally(() => server.stop());
+    expect(balance.json.retention_days).toBe(7);
+    expect(await server.exited).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  test.each([
+    ['ONCEOVER_ENV_FILE', 'no-such.env'],
+    ['DATABASE_URL', 'postgres://user:hunter2@127.0.0.1/db'],
+  ])('names a bad %s in one line', async (name, value) => {
+    const { code, stderr } = await startProcess('src/main.ts', [], { ...world.env, [name]: value }).exited;
+    expect([code, stderr]).toEqual([1, expect.stringMatching(`^onceover: ${name}: .*\n$`)]);
+    expect(stderr).not.toContain('hunter2');
   });
 });
 

@@ -1,5 +1,6 @@
 import { parse } from 'csv-parse/sync';
 import { BillingService } from '../../src/service/billing/billing.service.js';
+import { createConnection } from 'mysql2/promise';
 import { order, useService } from './harness.js';
 
 const world = useService();
@@ -141,4 +142,14 @@ test.each([
     code: 'invalid_request',
     message: expect.stringMatching(cause),
   });
+});
+
+test('the balance and usage answer 503 while MySQL does not answer, and work again after', async () => {
+  const statuses = () =>
+    Promise.all(['balance', 'usage'].map(async (route) => (await account.get(`/v1/${route}`)).status));
+  const blocker = await createConnection(world.database.url);
+  expect(await statuses()).toEqual([200, 200]);
+  await blocker.query('LOCK TABLES accounts WRITE, daily_usage WRITE');
+  expect(await statuses().finally(() => blocker.end())).toEqual([503, 503]);
+  expect(await statuses()).toEqual([200, 200]);
 });

@@ -19,7 +19,9 @@ export function registerAccount(program: Command): void {
     .option('--rate-limit <per-second>', 'the most paid calls per second', parseRateLimit, DEFAULT_RATE_LIMIT)
     .action(async (name: string, options: OutputOptions & { credit?: Micros; rateLimit: number }) => {
       const { credit = 0n, rateLimit } = options;
-      const { id, apiKey } = await operate(({ billing }) => billing.openAccount(name, credit, rateLimit));
+      const { id, apiKey } = await operate(({ billing }) => billing.openAccount(name, credit, rateLimit), {
+        createSchema: true,
+      });
       print(options, { id: String(id), api_key: apiKey }, () => [
         `Created account ${id}, ${name}, with ${formatMoney(credit)} ${CURRENCY}.`,
         `Its API key is shown only this once: ${apiKey}`,

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import type { IssuedKey, KeyInfo } from '../../service/accounts/api-keys.service.js';
+import type { ApiKey } from '../../service/accounts/api-key.entity.js';
+import type { IssuedKey } from '../../service/accounts/api-keys.service.js';
 import { DAY_MS } from '../../shared/time.js';
 import { ACCOUNT, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
@@ -57,7 +58,7 @@ export function registerKey(program: Command): void {
     });
 }
 
-function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: KeyInfo) {
+function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: ApiKey) {
   return {
     id: String(id),
     account: String(accountId),
@@ -68,7 +69,7 @@ function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: KeyInfo) 
   };
 }
 
-function describe(keys: KeyInfo[]): string[] {
+function describe(keys: ApiKey[]): string[] {
   const head = ['Id', 'Account', 'Ends with', 'Status', 'Created', 'Revoked'];
   return table(
     head,

@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readSync, rmSync, symlinkSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { isatty } from 'node:tty';
 
 const CONDA_PACKAGE = 'mysql-server=8.4';
 const DEBIAN_PACKAGE = 'mariadb-server-core';
@@ -40,7 +41,7 @@ function installWithConda(): void {
   const link = cachedServerFolder();
   console.error(`No MySQL server found. Installing ${CONDA_PACKAGE} from conda-forge into ${link}.`);
   mkdirSync(dirname(link), { recursive: true });
-  // An environment cannot be moved, so a link publishes it once it is whole.
+  // A conda environment cannot be moved, so a link to it is made once it is complete.
   const attempt = mkdtempSync(`${link}-`);
   const prefix = join(attempt, 'env');
   const channel = ['--override-channels', '--channel', 'conda-forge'];
@@ -55,12 +56,22 @@ function installWithConda(): void {
 
 function installWithApt(): void {
   if (!which(['apt-get'])) return;
-  const asRoot = process.getuid?.() === 0 ? [] : ['sudo', '--non-interactive'];
-  if (spawnSync('env', [...asRoot, 'true']).status !== 0) return;
-  console.error(`No MySQL server found. Installing ${DEBIAN_PACKAGE} with apt-get. It starts no service.`);
-  const apt = [...asRoot, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq'];
+  const isRoot = process.getuid?.() === 0;
+  const question = `No MySQL server found. Install ${DEBIAN_PACKAGE} with "sudo apt-get"? It starts no service.`;
+  if (isRoot)
+    console.error(`No MySQL server found. Installing ${DEBIAN_PACKAGE} with apt-get. It starts no service.`);
+  else if (!which(['sudo']) || !confirm(question)) return;
+  const apt = [...(isRoot ? [] : ['sudo']), 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq'];
   run([...apt, 'update']);
   run([...apt, 'install', '--no-remove', '--no-install-recommends', DEBIAN_PACKAGE]);
+}
+
+/** With no terminal there is nobody to ask, so the answer is no. */
+function confirm(question: string): boolean {
+  if (!isatty(0) || !isatty(2)) return false;
+  process.stderr.write(`${question} [y/N] `);
+  const answer = Buffer.alloc(256);
+  return /^y(es)?$/i.test(answer.toString('utf8', 0, readSync(0, answer)).trim());
 }
 
 function manualCommand(): string {

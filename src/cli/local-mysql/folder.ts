@@ -19,7 +19,7 @@ import { promisify } from 'node:util';
 import { socketFolderFor } from './address.js';
 import { findServer } from './find-server.js';
 
-const SERVER_NOTE = 'server-path';
+const SERVER_PATH_FILE = 'server-path';
 const run = promisify(execFile);
 
 /** The servers refuse to run as root unless told to. */
@@ -33,13 +33,13 @@ async function makePrivate(folder: string): Promise<void> {
 }
 
 /** Makes `folder` private and hides it from git, unless it holds files that are not ours. */
-export async function adopt(folder: string): Promise<void> {
+export async function prepareFolder(folder: string): Promise<void> {
   const names = await readdir(folder).catch((): string[] => []);
-  if (names.length > 0 && !names.includes(SERVER_NOTE)) {
+  if (names.length > 0 && !names.includes(SERVER_PATH_FILE)) {
     throw new Error(`${folder} holds other files. Name a new or empty folder for the database.`);
   }
   await makePrivate(folder);
-  await appendFile(join(folder, SERVER_NOTE), '');
+  await appendFile(join(folder, SERVER_PATH_FILE), '');
   await writeFile(join(folder, '.gitignore'), '*\n');
 }
 
@@ -65,11 +65,11 @@ export async function lock(folder: string): Promise<() => Promise<void>> {
 /** Creates `folder`/data unless it is there, and returns the server that can open it. */
 export async function initialise(folder: string): Promise<string> {
   const data = join(folder, 'data');
-  const note = join(folder, SERVER_NOTE);
+  const serverPathFile = join(folder, SERVER_PATH_FILE);
   if (existsSync(data)) {
     // MySQL and MariaDB cannot read each other's files, so a server installed later must not take over.
-    const maker = await readFile(note, 'utf8');
-    return existsSync(maker) ? maker : findServer();
+    const original = await readFile(serverPathFile, 'utf8');
+    return existsSync(original) ? original : findServer();
   }
   const server = findServer();
   const draft = `${data}.new`;
@@ -84,7 +84,7 @@ export async function initialise(folder: string): Promise<string> {
   } else {
     await run(server, [...args, '--initialize-insecure']);
   }
-  await writeFile(note, server);
+  await writeFile(serverPathFile, server);
   await rename(draft, data);
   return server;
 }

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createConnection } from 'mysql2/promise';
 import { socketPathFor, socketUrl } from './address.js';
-import { adopt, initialise, lock, USER_ARGS } from './folder.js';
+import { prepareFolder, initialise, lock, USER_ARGS } from './folder.js';
 
 const START_LIMIT_MS = 180_000;
 const POLL_MS = 50;
@@ -36,7 +36,7 @@ export class LocalMysql {
   }
 
   static async start({ folder, args = [] }: LocalMysqlOptions): Promise<LocalMysql> {
-    await adopt(folder);
+    await prepareFolder(folder);
     const mysql = new LocalMysql(await realpath(folder), args);
     await mysql.restart();
     return mysql;

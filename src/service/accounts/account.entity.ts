@@ -1,7 +1,8 @@
 import { Column, Entity, PrimaryGeneratedColumn } from 'typeorm';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 
-@Entity({ name: 'accounts', synchronize: false })
+/** Its migration also adds the check `never_overdrawn`, which TypeORM does not manage on MySQL. */
+@Entity('accounts')
 export class Account {
   @PrimaryGeneratedColumn({ type: 'int', unsigned: true })
   id!: number;
@@ -9,26 +10,26 @@ export class Account {
   @Column({ type: 'varchar', length: 191 })
   name!: string;
 
-  @Column({ type: 'boolean' })
+  @Column({ type: 'boolean', default: false })
   suspended!: boolean;
 
   /** Paid calls per second. */
   @Column({ name: 'rate_limit', type: 'int', unsigned: true })
   rateLimit!: number;
 
-  /** When the calls admitted so far will have been paid off at that rate, in nanoseconds since 1970. */
-  @Column(bigintColumn('rate_debt_ns'))
+  /** The rate limiter's state: its theoretical arrival time, in nanoseconds since 1970. */
+  @Column({ ...bigintColumn('rate_debt_ns'), default: 0 })
   rateDebtNs!: bigint;
 
   /** The sum of the account's ledger. It includes what is held. */
-  @Column(bigintColumn('balance'))
+  @Column({ ...bigintColumn('balance'), default: 0 })
   balance!: bigint;
 
-  @Column(bigintColumn('held'))
+  @Column({ ...bigintColumn('held'), default: 0 })
   held!: bigint;
 
   /** The number of the account's last ledger entry. */
-  @Column(bigintColumn('entries'))
+  @Column({ ...bigintColumn('entries'), default: 0 })
   entries!: bigint;
 
   @Column({ name: 'created_at', type: 'datetime', precision: 3 })

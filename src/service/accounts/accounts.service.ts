@@ -27,7 +27,7 @@ export class AccountsService {
   ): Promise<{ id: number; apiKey: string }> {
     const apiKey = newApiKey();
     const id = await this.database.transaction(async (session) => {
-      // An earlier try may have committed without saying so.
+      // An earlier try may have committed and lost its answer.
       const [made] = await session.rows<{ id: number }>(
         sql`SELECT account_id id FROM api_keys WHERE hash=${hashApiKey(apiKey)}`,
       );

@@ -1,13 +1,19 @@
-import { Column, Entity, PrimaryGeneratedColumn } from 'typeorm';
+import { Column, Entity, ForeignKey, Index, PrimaryGeneratedColumn, VirtualColumn } from 'typeorm';
+import { NOW, sql } from '../../shared/mysql/sql.js';
+import { Account } from './account.entity.js';
 
-@Entity({ name: 'api_keys', synchronize: false })
+export const IS_ACTIVE = sql`(revoked_at IS NULL OR revoked_at>${NOW})`;
+
+@Entity('api_keys')
 export class ApiKey {
   @PrimaryGeneratedColumn({ type: 'int', unsigned: true })
   id!: number;
 
+  @ForeignKey(() => Account, { name: 'api_key_account' })
   @Column({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
 
+  @Index('by_hash', { unique: true })
   @Column({ type: 'binary', length: 32 })
   hash!: Buffer;
 
@@ -18,7 +24,11 @@ export class ApiKey {
   @Column({ name: 'created_at', type: 'datetime', precision: 3 })
   createdAt!: Date;
 
-  /** The key stops working at this time. */
+  /** The key stops working at this time. It is in the future while a rotated key has time left. */
   @Column({ name: 'revoked_at', type: 'datetime', precision: 3, nullable: true })
   revokedAt!: Date | null;
+
+  /** By the database's clock. */
+  @VirtualColumn({ type: 'boolean', query: () => `SELECT ${IS_ACTIVE.text}` })
+  active!: boolean;
 }

@@ -1,24 +1,15 @@
 import { Injectable } from '@nestjs/common';
+import { InjectRepository } from '@nestjs/typeorm';
+import { Repository } from 'typeorm';
 import { Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { epochMs, fromNow, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { fromNow, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { isId } from './account-name.js';
+import { ApiKey } from './api-key.entity.js';
 import { API_KEY_PATTERN, hashApiKey, newApiKey } from './api-key.js';
 
-export interface KeyInfo {
-  id: number;
-  accountId: number;
-  hint: string;
-  active: boolean;
-  createdAt: Date;
-  /** In the future while a rotated key has time left. */
-  revokedAt: Date | null;
-}
-
-/** The only time that a key can be read. */
-export type IssuedKey = KeyInfo & { apiKey: string };
-
-export const IS_ACTIVE = sql`(revoked_at IS NULL OR revoked_at>${NOW})`;
+/** A new key with its secret, which is not stored and cannot be read again. */
+export type IssuedKey = ApiKey & { apiKey: string };
 
 /** Safe to repeat. */
 export async function insertKey(session: Session, accountId: number, apiKey: string): Promise<void> {
@@ -27,27 +18,30 @@ export async function insertKey(session: Session, accountId: number, apiKey: str
     VALUES (${accountId},${hashApiKey(apiKey)},${apiKey.slice(-4)},${NOW}) ON DUPLICATE KEY UPDATE id=id`);
 }
 
-/** A key's end can come closer, but never move away. */
-function endKey(id: number, graceMs: number): Sql {
+/** Revokes a key after `graceMs`, unless it is due to be revoked sooner. */
+function revokeAfter(id: number, graceMs: number): Sql {
   const end = fromNow(graceMs);
   return sql`UPDATE api_keys SET revoked_at=${end} WHERE id=${id} AND (revoked_at IS NULL OR revoked_at>${end})`;
 }
 
 @Injectable()
 export class ApiKeysService {
-  constructor(private readonly database: Database) {}
+  constructor(
+    @InjectRepository(ApiKey) private readonly keys: Repository<ApiKey>,
+    private readonly database: Database,
+  ) {}
 
-  list(accountId: number): Promise<KeyInfo[]> {
-    return this.select(sql`account_id=${accountId}`);
+  list(accountId: number): Promise<ApiKey[]> {
+    return this.keys.find({ where: { accountId }, order: { id: 'ASC' } });
   }
 
   /** By its id, or by the key itself, which is all that one has of a key that has leaked. */
-  async find(idOrKey: string): Promise<KeyInfo> {
+  async find(idOrKey: string): Promise<ApiKey> {
     const text = idOrKey.trim();
     if (!isId(text) && !API_KEY_PATTERN.test(text)) {
       throw new Error('Name the API key by its id from "onceover key list", or give the whole key.');
     }
-    const [key] = await this.select(isId(text) ? sql`id=${Number(text)}` : sql`hash=${hashApiKey(text)}`);
+    const key = await this.keys.findOneBy(isId(text) ? { id: Number(text) } : { hash: hashApiKey(text) });
     if (!key) throw new Error('There is no such API key. See "onceover key list".');
     return key;
   }
@@ -57,13 +51,13 @@ export class ApiKeysService {
   }
 
   /** Issues a key in place of `old`, which works for `graceMs` more. */
-  async rotate(old: KeyInfo, graceMs: number): Promise<IssuedKey> {
+  async rotate(old: ApiKey, graceMs: number): Promise<IssuedKey> {
     if (!old.active) throw new Error('That API key is revoked already. Use "onceover key issue".');
-    return this.issueWith(old.accountId, endKey(old.id, graceMs));
+    return this.issueWith(old.accountId, revokeAfter(old.id, graceMs));
   }
 
   async revoke(id: number): Promise<void> {
-    await this.database.write(endKey(id, 0));
+    await this.database.write(revokeAfter(id, 0));
   }
 
   private async issueWith(accountId: number, alongside?: Sql): Promise<IssuedKey> {
@@ -72,21 +66,6 @@ export class ApiKeysService {
       await insertKey(session, accountId, apiKey);
       if (alongside) await session.write(alongside);
     });
-    return { ...(await this.find(apiKey)), apiKey };
-  }
-
-  private async select(where: Sql): Promise<KeyInfo[]> {
-    type Row = Pick<KeyInfo, 'id' | 'accountId' | 'hint'> &
-      Record<'active' | 'createdAt' | 'revokedAt', unknown>;
-    const rows = await this.database.rows<Row>(sql`
-      SELECT id, account_id accountId, hint, ${IS_ACTIVE} active,
-        ${epochMs(sql`created_at`)} createdAt, ${epochMs(sql`revoked_at`)} revokedAt
-      FROM api_keys WHERE ${where} ORDER BY id`);
-    return rows.map((row) => ({
-      ...row,
-      active: Number(row.active) === 1,
-      createdAt: new Date(Number(row.createdAt)),
-      revokedAt: row.revokedAt === null ? null : new Date(Number(row.revokedAt)),
-    }));
+    return Object.assign(await this.find(apiKey), { apiKey });
   }
 }

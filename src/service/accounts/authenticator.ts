@@ -4,7 +4,7 @@ import { Batcher } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
 import { sql } from '../../shared/mysql/sql.js';
 import { hashApiKey } from './api-key.js';
-import { IS_ACTIVE } from './api-keys.service.js';
+import { IS_ACTIVE } from './api-key.entity.js';
 
 /** How long an instance goes on trusting a key that has been revoked, or an account that is suspended. */
 const CACHE_TTL_MS = 3000;

@@ -8,7 +8,7 @@ export interface RateState {
   rateDebtNs: bigint;
 }
 
-/** The debt is about a second ahead at most, unless the database's clock has stepped back. */
+/** The stored time is at most a second ahead. One far ahead means that the clock stepped back, and is ignored. */
 function debtOf({ rateDebtNs }: RateState, nowNs: bigint): bigint {
   return rateDebtNs > nowNs && rateDebtNs <= nowNs + 60n * SECOND_NS ? rateDebtNs : nowNs;
 }

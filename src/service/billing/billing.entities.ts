@@ -1,11 +1,11 @@
-import { Column, Entity, PrimaryColumn } from 'typeorm';
+import { Column, Entity, Index, PrimaryColumn } from 'typeorm';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 
 export const ENTRY_KINDS = ['top_up', 'charge', 'refund'] as const;
 export type EntryKind = (typeof ENTRY_KINDS)[number];
 
 /** Funds set aside for one execution, until it is charged or its time is up. */
-@Entity({ name: 'holds', synchronize: false })
+@Entity('holds')
 export class Hold {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
@@ -21,7 +21,8 @@ export class Hold {
 }
 
 /** Entries are only ever added. Their numbers have no gaps, so a missing one shows. */
-@Entity({ name: 'ledger', synchronize: false })
+@Entity('ledger')
+@Index('once', ['accountId', 'reference', 'product', 'kind'], { unique: true })
 export class LedgerEntry {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
@@ -61,7 +62,7 @@ export class LedgerEntry {
 }
 
 /** The ledger's charges and refunds, summed by UTC day in the transactions that make them. */
-@Entity({ name: 'daily_usage', synchronize: false })
+@Entity('daily_usage')
 export class DailyUsage {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;

@@ -1,13 +1,16 @@
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
-import type { EntityManager } from 'typeorm';
+import { Raw, type EntityManager } from 'typeorm';
+import { Account } from '../accounts/account.entity.js';
 import { AccountsService } from '../accounts/accounts.service.js';
 import type { Execution } from '../../index.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
-import { NOW, sql } from '../../shared/mysql/sql.js';
+import { NOW } from '../../shared/mysql/sql.js';
+import { withRepository } from '../platform/repository.js';
 import { Settings } from '../platform/settings.js';
+import { Hold } from './billing.entities.js';
 import { Books, type HoldKey } from './books.js';
 import { Headroom } from './headroom.js';
 import { refund, topUp, type Refund } from './credits.js';
@@ -62,7 +65,7 @@ export class BillingService implements OnModuleDestroy {
     name: 'hold',
     run: (requests: HoldRequest[]) =>
       this.database.transaction((session, tries) =>
-        this.eachInBooks(session, requests, hold, (request) => tries > 0 || !request.first),
+        this.applyToBooks(session, requests, hold, (request) => tries > 0 || !request.first),
       ),
   });
 
@@ -70,7 +73,7 @@ export class BillingService implements OnModuleDestroy {
     name: 'release_hold',
     run: (keys: HoldKey[]) =>
       this.database.transaction((session) =>
-        this.eachInBooks(session, keys, (books, { executionId }) => books.dropHold(executionId)),
+        this.applyToBooks(session, keys, (books, { executionId }) => books.dropHold(executionId)),
       ),
   });
 
@@ -123,10 +126,11 @@ export class BillingService implements OnModuleDestroy {
   }
 
   async balance(accountId: number): Promise<Balance> {
-    const [row] = await this.database.rows<{ available: string; held: string; rateLimit: number }>(sql`
-      SELECT balance-held available, held, rate_limit rateLimit FROM accounts WHERE id=${accountId}`);
-    if (!row) throw new Error(`There is no account ${accountId}`);
-    return { available: BigInt(row.available), held: BigInt(row.held), rateLimit: row.rateLimit };
+    const account = await withRepository(this.database, Account, (accounts) =>
+      accounts.findOneBy({ id: accountId }),
+    );
+    if (!account) throw new Error(`There is no account ${accountId}`);
+    return { available: account.balance - account.held, held: account.held, rateLimit: account.rateLimit };
   }
 
   onModuleDestroy(): Promise<void> {
@@ -135,7 +139,7 @@ export class BillingService implements OnModuleDestroy {
 
   private readonly settle = (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
     for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
-    return this.eachInBooks(
+    return this.applyToBooks(
       new ManagerSession(manager),
       settlements,
       settle,
@@ -143,7 +147,7 @@ export class BillingService implements OnModuleDestroy {
     );
   };
 
-  private async eachInBooks<Item extends HoldKey, Result>(
+  private async applyToBooks<Item extends HoldKey, Result>(
     session: Session,
     items: Item[],
     apply: (books: Books, item: Item) => Result,
@@ -159,15 +163,17 @@ export class BillingService implements OnModuleDestroy {
   }
 
   private async freeExpiredHolds(): Promise<boolean> {
-    const rows = await this.database.rows<{ accountId: number; executionId: Buffer }>(sql`
-      SELECT account_id accountId, execution_id executionId FROM holds WHERE expires_at<=${NOW} LIMIT ${HOLD_SWEEP_ROWS}`);
+    const expired = Raw((expiresAt) => `${expiresAt}<=${NOW.text}`);
+    const rows = await withRepository(this.database, Hold, (holds) =>
+      holds.find({ where: { expiresAt: expired }, take: HOLD_SWEEP_ROWS }),
+    );
     if (rows.length === 0) return false;
     const keys = rows.map(({ accountId, executionId }) => ({
       accountId,
       executionId: executionId.toString(),
     }));
     await this.database.transaction((session) =>
-      this.eachInBooks(session, keys, (books, { executionId }) => {
+      this.applyToBooks(session, keys, (books, { executionId }) => {
         if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
       }),
     );

@@ -1,4 +1,4 @@
-import { DataSource } from 'typeorm';
+import { DataSource, type QueryRunner } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
 import { CreateAccounts } from '../accounts/accounts.migration.js';
 import { ApiKey } from '../accounts/api-key.entity.js';
@@ -9,10 +9,16 @@ import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schem
 // ts-node, which cannot resolve Nest 12's subpaths.
 // oxlint-disable-next-line no-restricted-imports
 import { idempotencyEntities, idempotencyMigrations } from '../../idempotency/schema.js';
-import { migrate } from '../../shared/mysql/migrate.js';
+import { migrate, type MigrationClass } from '../../shared/mysql/migrate.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
+import { queryIfExists, refuseForeignTables } from './own-tables.js';
 
-const MIGRATIONS = [...idempotencyMigrations(), CreateAccounts, CreateBilling, CreateDailyReplays];
+const MIGRATIONS: MigrationClass[] = [
+  ...idempotencyMigrations(),
+  CreateAccounts,
+  CreateBilling,
+  CreateDailyReplays,
+];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
 export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
@@ -27,9 +33,47 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
 }
 
 /** Brings the schema up to date, and returns the names of the migrations that it ran. */
-export async function migrateService(database: MysqlOptions): Promise<string[]> {
+export function migrateService(database: MysqlOptions): Promise<string[]> {
+  return migrateAfter(refuseForeignTables, database);
+}
+
+/** Creates the schema in a database that has no tables. Any other must be up to date already. */
+export async function createSchemaIfEmpty(database: MysqlOptions): Promise<void> {
+  await migrateAfter(async (runner) => {
+    const tables = (await runner.query('SHOW TABLES')) as object[];
+    // TypeORM's own commands, such as migration:show, leave that one table behind.
+    if (tables.flatMap(Object.values).some((name) => name !== MIGRATIONS_TABLE))
+      await refuseOldSchema(runner);
+  }, database);
+}
+
+/** Throws unless the schema is up to date. It changes nothing. */
+export function requireCurrentSchema(database: MysqlOptions): Promise<void> {
+  return namingTheSetting(async () => {
+    const dataSource = await new DataSource(database).initialize();
+    await refuseOldSchema(dataSource.createQueryRunner()).finally(() => dataSource.destroy());
+  });
+}
+
+function migrateAfter(
+  check: (runner: QueryRunner) => Promise<void>,
+  database: MysqlOptions,
+): Promise<string[]> {
+  return namingTheSetting(() => migrate(new DataSource(database), MIGRATIONS, MIGRATIONS_TABLE, check));
+}
+
+async function refuseOldSchema(runner: QueryRunner): Promise<void> {
+  const rows = await queryIfExists<{ name: string }>(runner, `SELECT name FROM ${MIGRATIONS_TABLE}`);
+  const applied = new Set(rows?.map(({ name }) => name));
+  if (MIGRATIONS.some((Migration) => !applied.has(new Migration().name ?? Migration.name))) {
+    throw new Error('its schema is behind. If it is the service\'s database, run "onceover migrate".');
+  }
+  await refuseForeignTables(runner);
+}
+
+async function namingTheSetting<T>(work: () => Promise<T>): Promise<T> {
   try {
-    return await migrate(new DataSource(database), MIGRATIONS, MIGRATIONS_TABLE);
+    return await work();
   } catch (cause) {
     const { message, code } = cause as NodeJS.ErrnoException;
     throw new Error(`Cannot use the database in DATABASE_URL: ${message || code}`, { cause });

@@ -1,19 +1,13 @@
 import { Injectable } from '@nestjs/common';
-import { cleanName, isId } from '../../accounts/account-name.js';
-import { formatMoney } from '../../billing/money.js';
+import { And, Equal, MoreThan, Raw } from 'typeorm';
 import { Database } from '../../../shared/mysql/database.js';
-import { sql } from '../../../shared/mysql/sql.js';
+import { cleanName, isId } from '../../accounts/account-name.js';
+import { Account } from '../../accounts/account.entity.js';
+import { formatMoney } from '../../billing/money.js';
+import { withRepository } from '../../platform/repository.js';
 
 /** Keeps a statement about many accounts far inside its deadline, however many there are. */
 const GROUP_SIZE = 200;
-
-interface Row {
-  id: number;
-  name: string;
-  suspended: number;
-  available: string;
-  held: string;
-}
 
 @Injectable()
 export class AccountList {
@@ -21,28 +15,40 @@ export class AccountList {
 
   /** `filter` is an id, or part of a name in any case and with or without accents. */
   async page(filter: string, after: number, limit: number) {
-    const name = cleanName(filter);
-    const id = isId(name) ? Number(name) : 0;
-    const pattern = `%${name.replace(/[%_!]/g, '!$&')}%`;
-    const rows = await this.database.rows<Row>(sql`
-      SELECT id, name, suspended, balance-held available, held FROM accounts
-      WHERE id>${after} AND (id=${id} OR name LIKE CONVERT(${pattern} USING utf8mb4) COLLATE utf8mb4_general_ci ESCAPE '!')
-      ORDER BY id LIMIT ${limit}`);
-    return rows.map((row) => ({
-      ...row,
-      suspended: row.suspended === 1,
-      available: formatMoney(BigInt(row.available)),
-      held: formatMoney(BigInt(row.held)),
+    const text = cleanName(filter);
+    // In hexadecimal, so that no SQL mode can change how it is read.
+    const pattern = Buffer.from(`%${text.replace(/[%_!]/g, '!$&')}%`);
+    const hasText = Raw(
+      (name) => `${name} LIKE CONVERT(:pattern USING utf8mb4) COLLATE utf8mb4_general_ci ESCAPE '!'`,
+      { pattern },
+    );
+    const where = [
+      { id: MoreThan(after), name: hasText },
+      ...(isId(text) ? [{ id: And(MoreThan(after), Equal(Number(text))) }] : []),
+    ];
+    const found = await withRepository(this.database, Account, (accounts) =>
+      accounts.find({ where, order: { id: 'ASC' }, take: limit }),
+    );
+    return found.map(({ id, name, suspended, balance, held }) => ({
+      id,
+      name,
+      suspended,
+      available: formatMoney(balance - held),
+      held: formatMoney(held),
     }));
   }
 
   /** Keys and usage are indexed by account first, so naming the accounts turns a scan into look-ups. */
-  async inGroups(only?: number): Promise<{ id: number; name: string }[][]> {
-    const accounts = await this.database.rows<{ id: number; name: string }>(
-      sql`SELECT id, name FROM accounts WHERE ${only ? sql`id=${only}` : true} ORDER BY id`,
+  async inGroups(only?: number): Promise<Pick<Account, 'id' | 'name'>[][]> {
+    const found = await withRepository(this.database, Account, (accounts) =>
+      accounts.find({
+        select: { id: true, name: true },
+        where: only ? { id: only } : {},
+        order: { id: 'ASC' },
+      }),
     );
-    return Array.from({ length: Math.ceil(accounts.length / GROUP_SIZE) }, (_, index) =>
-      accounts.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE),
+    return Array.from({ length: Math.ceil(found.length / GROUP_SIZE) }, (_, index) =>
+      found.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE),
     );
   }
 }

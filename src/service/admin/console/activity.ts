@@ -1,19 +1,23 @@
 import { Injectable } from '@nestjs/common';
+import { In, MoreThanOrEqual } from 'typeorm';
+import { DailyUsage } from '../../billing/billing.entities.js';
 import { formatMoney } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
 import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { AccountList } from './account-list.js';
 import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from './days.js';
 import { ReplayCounter } from './replay-counter.js';
+import { DailyReplays } from './replays.schema.js';
 
 type Figure =
   'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
 type Row = { day: Day } & Partial<Record<Figure, string>>;
 
 function sum(rows: readonly Row[]) {
-  const total = (name: Figure) => rows.reduce((sofar, row) => sofar + BigInt(row[name] ?? 0), 0n);
+  const total = (name: Figure) => rows.reduce((soFar, row) => soFar + BigInt(row[name] ?? 0), 0n);
   return {
     spend: formatMoney(total('spend')),
     checks: Number(total('checks')),
@@ -52,9 +56,16 @@ export class Activity {
   /** What each of these accounts spent in the last `length` days. */
   async spendOf(accountIds: readonly number[], length: number): Promise<Map<number, string>> {
     if (accountIds.length === 0) return new Map();
-    const rows = await this.database.rows<{ id: number; spend: string }>(sql`
-      SELECT account_id id, SUM(charged-refunded) spend FROM daily_usage
-      WHERE account_id IN (${accountIds}) AND day>=${dayToSql(await this.firstDay(length))} GROUP BY account_id`);
+    const from = formatDay(await this.firstDay(length));
+    const rows = await withRepository(this.database, DailyUsage, (usage) =>
+      usage
+        .createQueryBuilder()
+        .select('account_id', 'id')
+        .addSelect('SUM(charged-refunded)', 'spend')
+        .where({ accountId: In(accountIds), day: MoreThanOrEqual(from) })
+        .groupBy('account_id')
+        .getRawMany<{ id: number; spend: string }>(),
+    );
     return new Map(rows.map(({ id, spend }) => [id, formatMoney(BigInt(spend))]));
   }
 
@@ -81,8 +92,15 @@ export class Activity {
   }
 
   private replaysSince(from: Day): Promise<Row[]> {
-    return this.database.rows<Row>(sql`
-      SELECT ${DAY_COLUMN} day, SUM(replays) replays, SUM(saved) replaysSaved FROM daily_replays
-      WHERE day>=${dayToSql(from)} GROUP BY daily_replays.day`);
+    return withRepository(this.database, DailyReplays, (replays) =>
+      replays
+        .createQueryBuilder('daily')
+        .select(DAY_COLUMN.text, 'day')
+        .addSelect('SUM(replays)', 'replays')
+        .addSelect('SUM(saved)', 'replaysSaved')
+        .where({ day: MoreThanOrEqual(formatDay(from)) })
+        .groupBy('daily.day')
+        .getRawMany<Row>(),
+    );
   }
 }

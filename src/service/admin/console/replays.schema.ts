@@ -2,7 +2,7 @@ import { Column, Entity, PrimaryColumn, type MigrationInterface, type QueryRunne
 import { bigintColumn } from '../../../shared/mysql/bigint-column.js';
 
 /** The replays that one process served on one UTC day. */
-@Entity({ name: 'daily_replays', synchronize: false })
+@Entity('daily_replays')
 export class DailyReplays {
   @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
