@@ -57,11 +57,13 @@ test('the entities describe the tables that the migrations make', async () => {
   await migrateService(site.options);
   const dataSource = await new DataSource(dataSourceOptions(site.options)).initialize();
   const described = dataSource.entityMetadatas.flatMap(({ tableName, columns }) =>
-    columns.map((column) => {
-      const { databaseName, length, unsigned, isNullable, isPrimary } = column;
-      const type = dataSource.driver.normalizeType(column);
-      return [tableName, databaseName, type, length, unsigned, isNullable, isPrimary].join(' ');
-    }),
+    columns
+      .filter((column) => !column.isVirtualProperty)
+      .map((column) => {
+        const { databaseName, length, unsigned, isNullable, isPrimary } = column;
+        const type = dataSource.driver.normalizeType(column);
+        return [tableName, databaseName, type, length, unsigned, isNullable, isPrimary].join(' ');
+      }),
   );
   await dataSource.destroy();
 

@@ -29,6 +29,10 @@ export class ApiKey {
   revokedAt!: Date | null;
 
   /** By the database's clock. */
-  @VirtualColumn({ type: 'boolean', query: () => `SELECT ${IS_ACTIVE.text}` })
+  @VirtualColumn({
+    type: 'bigint',
+    query: () => `SELECT ${IS_ACTIVE.text}`,
+    transformer: { from: (flag) => Number(flag) === 1, to: Number },
+  })
   active!: boolean;
 }

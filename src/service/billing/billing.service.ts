@@ -163,7 +163,7 @@ export class BillingService implements OnModuleDestroy {
   }
 
   private async freeExpiredHolds(): Promise<boolean> {
-    const expired = Raw((expiresAt) => `${expiresAt}<=${NOW.text}`);
+    const expired = Raw((expiresAt) => `${expiresAt} <= ${NOW.text}`);
     const rows = await withRepository(this.database, Hold, (holds) =>
       holds.find({ where: { expiresAt: expired }, take: HOLD_SWEEP_ROWS }),
     );
