@@ -3,6 +3,7 @@ import { useService } from './harness.js';
 
 const dns = await startDns({
   'shop.example.com': { MX: [[10, 'mx.example.com']] },
+  'mx.example.com': { A: ['192.0.2.25'] },
   'nomail.example.com': { MX: [[0, '.']] },
   'mailinator.com': { MX: [[10, 'mx.mailinator.com']] },
   'broken.example.com': 'SERVFAIL',
@@ -20,7 +21,13 @@ test('without a products file, the catalogue is the built-in checks', async () =
     'iban.format',
     'vat.format',
   ]);
-  expect(Object.keys(products[0])).toEqual(['id', 'identifier', 'price', 'description']);
+  expect(Object.keys(products[0]).sort()).toEqual([
+    'cache_ttl_s',
+    'description',
+    'id',
+    'identifier',
+    'price',
+  ]);
 });
 
 test.each([
@@ -45,6 +52,17 @@ test.each([
     results: [{ product, verdict }],
   });
   expect(await account.charges()).toHaveLength(verdict ? 1 : 0);
+});
+
+test.each([
+  ['phone.format', '(11) 3123-4567/4568', 'BR', 400],
+  ['iban.format', 'ES9121000418450200051332 DE89370400440532013000', undefined, 400],
+  ['email.format', 'Correo maria@example.com', undefined, 400],
+  ['vat.format', '123 456 782', 'FR', 200],
+])('%s charges nothing for %p, which it cannot judge', async (product, identifier, country, status) => {
+  const account = await world.account();
+  expect((await account.verify({ identifier, country, products: [product] })).status).toBe(status);
+  expect(await account.charges()).toEqual([]);
 });
 
 test('two ways to type an identifier share its cached result', async () => {

@@ -5,11 +5,11 @@ import { join } from 'node:path';
 import { afterEach } from '@jest/globals';
 import { normalizeIdentifier, type Catalog } from '../../src/service/catalog/index.js';
 import { loadCatalog, VendorRouter } from '../../src/service/vendors/index.js';
+import { DAY_MS } from '../../src/shared/time.js';
 import { startJsonServer, startVendor, type Respond } from './vendor.js';
 
 type Env = Record<string, string>;
 
-export const DAY_MS = 86_400_000;
 export const SHORT_MS = 3_600_000;
 
 const opened: { close(): Promise<void> }[] = [];
@@ -40,11 +40,12 @@ export function routerFor(entry: object, env: Env = {}) {
   const catalog = catalogFrom({ products: [entry] }, env);
   const product = catalog.products[0]!;
   const router = closeAfterTest(new VendorRouter(catalog, env));
-  const read = (typed: string) => normalizeIdentifier(product.identifier, typed);
+  const read = (typed: string, country?: string) => normalizeIdentifier(product.identifier, typed, country);
   return {
     router,
     product,
-    check: (typed: string, key = 'key-1') => router.check(product, read(typed), key),
+    check: (typed: string, key = 'key-1', country?: string) =>
+      router.check(product, read(typed, country), key),
     isAvailable: (typed: string) => router.isAvailable(product, read(typed)),
   };
 }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { loadCatalog } from '../../src/service/vendors/index.js';
-import { catalogFrom, DAY_MS } from '../support/vendor-routing.js';
+import { DAY_MS } from '../../src/shared/time.js';
+import { catalogFrom } from '../support/vendor-routing.js';
 
 const ROUTE = { vendor: 'http', url: 'http://127.0.0.1:9000/check', timeout_ms: 5000 };
 const PRODUCT = {

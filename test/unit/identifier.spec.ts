@@ -38,7 +38,7 @@ const READINGS: Record<IdentifierKind, Row[]> = {
     ["'+14155552671'", '+14155552671'],
     ['+0044 20 7946 0958', '+442079460958'],
     ['+1 415', '+1415'],
-    ['+44 0020 7946 0958', '+44002079460958'],
+    ['+44 0020 7946 09', '+440020794609'],
     [' n/a ', 'n/a'],
   ],
   email: [
@@ -49,7 +49,7 @@ const READINGS: Record<IdentifierKind, Row[]> = {
     ['"<mailto:ada@example.com>"', 'ada@example.com'],
     ['ada＠example.com', 'ada@example.com'],
     ['Zoe\u0308@BÜCHER.example', 'zoë@xn--bcher-kva.example'],
-    ['ada@ü.com/a', 'ada@ü.com/a'],
+    ['ada@ü%61.com', 'ada@ü%61.com'],
     ["'o'brien@example.com'", "o'brien@example.com"],
     ['‘ada@example.com’', 'ada@example.com'],
     ['E-mail: ada@example.com (Ada)', 'ada@example.com'],
@@ -160,12 +160,12 @@ describe('an ambiguous identifier', () => {
     ['email', 'ada@example.com bob@example.com', undefined, /more than one/],
     ['email', 'ada@example.com; Bob <bob@example.com>', undefined, /more than one/],
     ['phone', '442079460958', 'US', /lost its \+/],
-    ['vat', 'Tax number DE136695976', undefined, /other text/],
+    ['vat', 'DE136695976 Acme GmbH', undefined, /other text/],
     ['vat', 'VAT No 980780684', undefined, /without a country prefix/],
     ['vat', '136695976', undefined, /without a country prefix/],
     ['vat', 'K7399859412', undefined, /without a country prefix/],
     ['vat', '1.36696E+08', 'DE', /spreadsheet/],
-    ['vat', 'DE136697521', 'FR', /both as a French/],
+    ['vat', 'DE136697521', 'FR', /both as a number of the given country/],
   ])('is refused without being repeated: %s %j in %s', (kind, typed, country, message) => {
     const error = tryToRead(kind, typed, country) as IdentifierError;
     expect(error).toBeInstanceOf(IdentifierError);

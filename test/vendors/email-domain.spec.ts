@@ -3,9 +3,11 @@ import { startDns, type Zone } from '../support/dns.js';
 import { closeAfterTest, endedAs, routerFor, settledAs, SHORT_MS } from '../support/vendor-routing.js';
 
 const MAIL: Zone = { MX: [[10, 'mx.shop.example']] };
+const HOST: Zone = { A: ['192.0.2.25'] };
+const NO_SERVER = settledAs('invalid', { reason: 'no_mail_server' }, SHORT_MS);
 
 async function emailDomain(zones: Record<string, Zone>, env: object = {}, product: object = {}) {
-  const dns = closeAfterTest(await startDns(zones));
+  const dns = closeAfterTest(await startDns({ 'mx.shop.example': HOST, 'b.shop.example': HOST, ...zones }));
   const routes = [{ vendor: 'email.domain', timeout_ms: 4000, breaker_failures: 2 }];
   return {
     dns,
@@ -28,6 +30,7 @@ describe('email.domain', () => {
     ['a null MX', { MX: [[0, '.']], A: ['192.0.2.1'] }, settledAs('invalid', { reason: 'null_mx' })],
     ['only an A record', { A: ['192.0.2.1'] }, settledAs('valid', { implicit_mx: true })],
     ['only an AAAA record', { AAAA: ['2001:db8::1'] }, settledAs('valid', { implicit_mx: true })],
+    ['only a loopback address', { A: ['127.0.0.1'] }, NO_SERVER],
     ['no records', {}, settledAs('invalid', { reason: 'no_mail_server' }, SHORT_MS)],
     ['NXDOMAIN', 'NXDOMAIN', settledAs('invalid', { reason: 'no_such_domain' }, SHORT_MS)],
     ['SERVFAIL', 'SERVFAIL', endedAs('unknown', 'dns_error')],
@@ -38,16 +41,48 @@ describe('email.domain', () => {
     expect(await check('Ada@Shop.example')).toMatchObject(expected);
   });
 
-  it('looks up an international domain in ASCII, with one query', async () => {
+  it.each([
+    ['localhost', NO_SERVER],
+    ['0.0.0.0', NO_SERVER],
+    ['gone.example', NO_SERVER],
+    ['empty.example', NO_SERVER],
+    ['loop.example', NO_SERVER],
+    ['192.0.2.25', settledAs('risky', { reason: 'mx_is_address' })],
+    ['v6.example', settledAs('valid')],
+    ['lame.example', endedAs('unknown', 'dns_error')],
+    ['lame.example gone.example', endedAs('unknown', 'dns_error')],
+    ['silent.example localhost mx.shop.example', settledAs('valid')],
+  ])('reads an MX of %s', async (hosts, expected) => {
+    const { check } = await emailDomain({
+      'shop.example': { MX: hosts.split(' ').map((host, priority) => [priority, host]) },
+      'empty.example': {},
+      'loop.example': { A: ['127.0.0.2', '0.0.0.0'], AAAA: ['::1', '::'] },
+      'v6.example': { AAAA: ['2001:db8::25'] },
+      'lame.example': 'SERVFAIL',
+      'silent.example': 'SILENCE',
+    });
+    expect(await check('ada@shop.example')).toMatchObject(expected);
+  });
+
+  it('looks up the domain of an unusual address, which is at best risky', async () => {
+    const { check } = await emailDomain({ 'shop.example': MAIL });
+    expect(await check('"ada l"@shop.example')).toMatchObject(
+      settledAs('risky', { mx: ['mx.shop.example'] }),
+    );
+    expect(await check('"ada l"@gone.example')).toMatchObject({ verdict: 'invalid' });
+    expect(await check('ada@[192.0.2.1]')).toMatchObject(settledAs('risky', { reason: 'address_literal' }));
+  });
+
+  it('looks up an international domain in ASCII, and then its mail server', async () => {
     const { check, dns } = await emailDomain({ 'xn--bcher-kva.example': MAIL });
     expect(await check('ada@Bücher.example')).toMatchObject(settledAs('valid'));
-    expect(dns.queries).toEqual(['MX xn--bcher-kva.example']);
+    expect(dns.queries).toEqual(['MX xn--bcher-kva.example', 'A mx.shop.example']);
   });
 
   it.each([
     ['ada@mailinator.com', 'disposable'],
     ['ada@team.eu.mailinator.com', 'disposable'],
-    ['ada@shop.example/path', 'invalid_syntax'],
+    ['ada@shop..example', 'invalid_syntax'],
   ])('calls %s invalid with no query', async (email, reason) => {
     const { check, dns } = await emailDomain({});
     expect(await check(email)).toMatchObject(settledAs('invalid', { reason }));
@@ -84,7 +119,7 @@ describe('email.domain', () => {
   });
 
   it("prefers the route's own servers", async () => {
-    const own = closeAfterTest(await startDns({ 'shop.example': MAIL }));
+    const own = closeAfterTest(await startDns({ 'shop.example': MAIL, 'mx.shop.example': HOST }));
     const routes = [{ vendor: 'email.domain', dns_servers: [own.address] }];
     const { check, dns } = await emailDomain({}, {}, { routes });
     expect(await check('ada@shop.example')).toMatchObject(settledAs('valid'));

@@ -19,8 +19,8 @@ describe('phone.format', () => {
       ['+55 11 6123-4567', 'unassigned_range'],
       ['+44 7700 900123', 'unassigned_range'],
       ['+1 415 555', 'too_short'],
-      ['+1 415 555 267 x1', 'too_short'],
-      ['+1 415 555 2671 999', 'too_long'],
+      ['+1 415 555 26 x1', 'too_short'],
+      ['+1 415 555 26719', 'too_long'],
       ['+999 123 456', 'invalid_country'],
       ['n/a', 'not_a_number'],
     ],
@@ -51,17 +51,28 @@ describe('email.format', () => {
     [
       ['example.com', 'missing_at_sign'],
       ['"@x.com', 'forbidden_character'],
-      ['"a\r\nb"@x.com', 'forbidden_character'],
-      ['ada l@x.com', 'forbidden_character'],
       ['ada@localhost', 'invalid_syntax'],
       ['ada..l@x.com', 'invalid_syntax'],
-      ['ada@x.com/a', 'invalid_syntax'],
-      ['ada@ü.com/a', 'invalid_syntax'],
+      ['ada@x,com', 'invalid_syntax'],
+      ['ada@[999.0.2.1]', 'invalid_syntax'],
+      ['"ada l"@x..com', 'forbidden_character'],
       ['ada@ex%61mple.com', 'invalid_syntax'],
       ['ada@0x7f.1', 'invalid_syntax'],
       [`${'a'.repeat(65)}@x.com`, 'invalid_syntax'],
     ],
   );
+
+  it.each([
+    ['"ada lovelace"@example.com', 'quoted_local_part'],
+    ['"a@b\\"c"@example.com', 'quoted_local_part'],
+    ['ada@[192.0.2.1]', 'address_literal'],
+    ['ada@[IPv6:2001:db8::1]', 'address_literal'],
+    ['😀@example.com', 'unusual_character'],
+  ])('calls %s risky', async (typed, reason) => {
+    expect(await routerFor({ id: 'email.format' }).check(typed)).toMatchObject(
+      settledAs('risky', { reason }),
+    );
+  });
 });
 
 describe('iban.format', () => {
@@ -73,10 +84,23 @@ describe('iban.format', () => {
       ['DE8937040044053201300', 'invalid_length'],
       ['ZZ89370400440532013000', 'invalid_country'],
       ['DE89370400440532013OOO', 'invalid_format'],
-      ['DE89/3704', 'invalid_format'],
+      ['n/a', 'invalid_format'],
       ['BE41539007547035', 'invalid_national_checksum'],
     ],
   );
+
+  it.each([
+    ['letters where the registry allows them', 'PK44ABCD00001234567890AB', settledAs('valid')],
+    ['digits where the registry allows them', 'DO13123400000000001234567890', settledAs('valid')],
+    [
+      'only a national check digit wrong',
+      'PT53000201231234567890100',
+      settledAs('risky', { reason: 'invalid_national_checksum' }),
+    ],
+    ['a country that it does not know', 'JP391234567890123456', endedAs('unknown', 'unsupported_country')],
+  ])('does not reject an IBAN with %s', async (_, iban, expected) => {
+    expect(await routerFor({ id: 'iban.format' }).check(iban)).toMatchObject(expected);
+  });
 });
 
 describe('vat.format', () => {
@@ -95,7 +119,6 @@ describe('vat.format', () => {
       ['CHE-107.787.578', 'invalid_checksum'],
       ['DE13669597', 'invalid_length'],
       ['DE036695976', 'invalid_format'],
-      ['ZZ136695976', 'invalid_country'],
       ['none', 'invalid_format'],
       ['unsure', 'invalid_format'],
     ],

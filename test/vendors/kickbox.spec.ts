@@ -66,7 +66,7 @@ describe('Kickbox', () => {
 
   it.each([
     [400, endedAs('failed', 'http_error', { http_status: 400 })],
-    [403, endedAs('failed', 'vendor_account', { http_status: 403 })],
+    [403, endedAs('unsent', 'vendor_account', { http_status: 403 })],
     [429, endedAs('unsent', 'rate_limited')],
     [500, endedAs('failed', 'http_error', { http_status: 500 })],
   ])('takes no verdict from success:false under HTTP %i', async (status, expected) => {

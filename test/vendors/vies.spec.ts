@@ -76,12 +76,12 @@ describe('VIES', () => {
 
   it.each([
     ['INVALID_INPUT', 'failed', 'vendor_error'],
-    ['INVALID_REQUESTER_INFO', 'failed', 'vendor_account'],
+    ['INVALID_REQUESTER_INFO', 'unsent', 'vendor_account'],
     ['SERVICE_UNAVAILABLE', 'failed', 'unavailable'],
     ['MS_UNAVAILABLE', 'unknown', 'country_unavailable'],
     ['TIMEOUT', 'unknown', 'country_unavailable'],
     ['VAT_BLOCKED', 'unknown', 'number_blocked'],
-    ['IP_BLOCKED', 'failed', 'vendor_account'],
+    ['IP_BLOCKED', 'unsent', 'vendor_account'],
     ['GLOBAL_MAX_CONCURRENT_REQ', 'failed', 'rate_limited'],
     ['GLOBAL_MAX_CONCURRENT_REQ_TIME', 'failed', 'rate_limited'],
     ['MS_MAX_CONCURRENT_REQ', 'failed', 'rate_limited'],
@@ -106,7 +106,9 @@ describe('VIES', () => {
 
   it.each([
     ['GB980780684', endedAs('unknown', 'unsupported_country')],
-    ['ZZ980780684', settledAs('invalid', { reason: 'invalid_country' })],
+    ['FR123456782', endedAs('unknown', 'unsupported_kind')],
+    ['RO1800101123456', endedAs('unknown', 'unsupported_kind')],
+    ['none', settledAs('invalid', { reason: 'invalid_format' })],
     ['DE1366959761366959', settledAs('invalid', { reason: 'invalid_format' })],
   ])('does not send %s', async (vat, expected) => {
     const { check, server } = await vies(() => registered());

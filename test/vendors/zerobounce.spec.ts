@@ -83,13 +83,13 @@ describe('ZeroBounce', () => {
     [
       200,
       { error: 'Invalid API Key zb-key or your account ran out of credits' },
-      endedAs('failed', 'vendor_account'),
+      endedAs('unsent', 'vendor_account'),
     ],
-    [200, { ...validation('invalid', ''), error: ['No credits'] }, endedAs('failed', 'vendor_account')],
+    [200, { ...validation('invalid', ''), error: ['No credits'] }, endedAs('unsent', 'vendor_account')],
     [200, { Message: 'Greylisted' }, endedAs('failed', 'bad_response')],
     [200, '<html>', endedAs('failed', 'bad_response')],
     [429, '', endedAs('unsent', 'rate_limited')],
-    ...[400, 403, 404, 405, 500, 503, 520, 524].map(
+    ...[400, 404, 405, 500, 503, 520, 524].map(
       (status) => [status, '<html>', endedAs('failed', 'http_error', { http_status: status })] as const,
     ),
   ])('takes no verdict from HTTP %i, case %#, and does not ask again', async (status, body, expected) => {

@@ -33,7 +33,7 @@ export function OneOf(values: readonly string[]): PropertyDecorator {
 export function readFields<T extends object>(Fields: new () => T, value: unknown, path: string): T {
   if (!isRecord(value)) throw new Error(`${path || 'the file'} must be an object`);
   const name = (field: string) => (path ? `${path}.${field}` : field);
-  // The validator's list of known fields is a plain object, which "has" these.
+  // The validator looks fields up in a plain object, so it would take `constructor` for a known one.
   const inherited = Object.keys(value).find((field) => field in Object.prototype);
   if (inherited) throw new Error(`${name(inherited)} is not a known field`);
 

@@ -1,5 +1,7 @@
 import { isISO31661Alpha2 } from 'class-validator';
+import { parseDigits } from 'libphonenumber-js/max';
 import { normalizeEmail } from './email.js';
+import { normalizeIban } from './iban.js';
 import { IdentifierError } from './identifier-error.js';
 import { normalizePhone } from './phone.js';
 import { normalizeVat } from './vat.js';
@@ -11,30 +13,43 @@ export type IdentifierKind = (typeof IDENTIFIER_KINDS)[number];
 export const MAX_IDENTIFIER_LENGTH = 320;
 
 const INVISIBLE = /\p{Cf}/gu;
-const BLANK_ENDS = /^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu;
+/** From the first character that shows to the last. */
+const VISIBLE = /[^\s\p{Cf}](?:.*[^\s\p{Cf}])?/su;
+const OTHER_DIGITS = /(?!\d)\p{Nd}/gu;
 const DASHES = /[\p{Pd}\u2212\u30fc]/gu;
 const CONTROL = /(?![\t\n\r])\p{Cc}/u;
 const QUOTED = /^(?:=?"([^"]*)"|“([^“”]*)”|['‘]([^‘’]*)['’])$/;
 const SCIENTIFIC = /^[+-]?\d(?:[.,]\d+E\+?|E\+)\d+$/i;
 const DECIMAL = /^\+?\d{7,}[.,]00?$/;
-const IBAN_LABEL = /^IBAN(?:\p{L}*:|NUMBER|NR)?/u;
-const TRAILING_BIC = /[\s,;/]+(?:BIC|SWIFT)[\s:]+[A-Z\d]{8,11}$/;
+/** Far more wrappers than any program puts around a value. It keeps the time linear. */
+const MAX_PASSES = 8;
 
-/** Codes outside ISO 3166 that people and tax offices use all the same. */
+/** Codes outside ISO 3166 that people, tax offices and numbering plans use all the same. */
 const COUNTRY_ALIASES = new Map([
   ['UK', 'GB'],
   ['EL', 'GR'],
   ['XI', 'XI'],
   ['XK', 'XK'],
+  ['AC', 'AC'],
+  ['TA', 'TA'],
 ]);
 
-const NORMALIZERS: Record<IdentifierKind, (text: string, country?: string) => string> = {
-  phone: (text, country) => normalizePhone(cleanCode(text), country === 'XI' ? 'GB' : country),
-  email: (text) => normalizeEmail(clean(text)),
-  iban: (text) => normalizeIban(cleanCode(text)),
-  vat: (text, country) => normalizeVat(cleanCode(text), country),
+interface Reader {
+  /** Takes off one layer of what programs and spreadsheets put around a value. */
+  clean(text: string): string;
+  normalize(text: string, country?: string): string;
+}
+
+const READERS: Record<IdentifierKind, Reader> = {
+  phone: {
+    clean: cleanCode,
+    normalize: (text, country) => normalizePhone(text, country === 'XI' ? 'GB' : country),
+  },
+  email: { clean, normalize: normalizeEmail },
+  iban: { clean: cleanCode, normalize: normalizeIban },
+  vat: { clean: cleanCode, normalize: normalizeVat },
   // Joiners carry meaning inside free text, so only its ends are cleaned.
-  text: (text) => text.replace(BLANK_ENDS, ''),
+  text: { clean: (text) => VISIBLE.exec(text)?.[0] ?? '', normalize: (text) => text },
 };
 
 /**
@@ -42,19 +57,29 @@ const NORMALIZERS: Record<IdentifierKind, (text: string, country?: string) => st
  * invalid. One that is ambiguous or damaged throws `IdentifierError`.
  */
 export function normalizeIdentifier(kind: IdentifierKind, raw: string, country?: string): string {
+  const reader = READERS[kind];
   const region = readCountry(country);
-  let text = raw;
-  assertLength(text);
-  assertIntact(text);
-  // Wrappers nest (`"<mailto:a@b.example>"`), and the result is a cache key, so it must be a fixed point.
-  for (let pass = 0; pass < MAX_IDENTIFIER_LENGTH; pass++) {
-    const next = NORMALIZERS[kind](text, region);
-    assertLength(next);
-    if (next === text) break;
-    assertIntact(next);
+  const read = (text: string, code?: string) =>
+    reader.normalize(
+      untilStable(text, (wrapped) => reader.clean(wrapped)),
+      code,
+    );
+  // Wrappers nest (`"<mailto:a@b.example>"`), and the result is a cache key, so it must read as itself.
+  // It names its own country after the first reading.
+  const once = read(raw, region);
+  return once === raw ? once : untilStable(once, read);
+}
+
+function untilStable(start: string, step: (text: string) => string): string {
+  let text = start;
+  for (let pass = 0; pass < MAX_PASSES; pass++) {
+    assertLength(text);
+    assertIntact(text);
+    const next = step(text);
+    if (next === text) return text;
     text = next;
   }
-  return text;
+  throw new IdentifierError('identifier is wrapped in too many quotes or labels: send the value alone');
 }
 
 function readCountry(country: string | undefined): string | undefined {
@@ -92,6 +117,7 @@ function clean(text: string): string {
 function cleanCode(text: string): string {
   const code = clean(text.normalize('NFKC'))
     .replace(DASHES, '-')
+    .replace(OTHER_DIGITS, asciiDigit)
     .replace(/^['‘’]/, '')
     .replace(/(?<=\d)[,;]$/, '');
   if (SCIENTIFIC.test(code) || DECIMAL.test(code)) {
@@ -102,10 +128,8 @@ function cleanCode(text: string): string {
   return code;
 }
 
-function normalizeIban(text: string): string {
-  return text
-    .toUpperCase()
-    .replace(TRAILING_BIC, '')
-    .replace(/[\s.-]/g, '')
-    .replace(IBAN_LABEL, '');
+function asciiDigit(digit: string): string {
+  const ascii = parseDigits(digit);
+  if (ascii) return ascii;
+  throw new IdentifierError('identifier holds digits of a script that we cannot read: write them as 0 to 9');
 }

@@ -1,4 +1,5 @@
 export { Catalog, VERDICTS, type Product, type Route, type Verdict } from './catalog.js';
+export { passesIbanCheck } from './iban.js';
 export { isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
 export {
   IDENTIFIER_KINDS,
@@ -8,4 +9,4 @@ export {
 } from './identifier.js';
 export { IdentifierError } from './identifier-error.js';
 export { readCatalog } from './products-file.js';
-export { hasVatRules, vatProblem } from './vat-rules.js';
+export { hasVatShape, vatProblem } from './vat-rules.js';

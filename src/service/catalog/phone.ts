@@ -7,61 +7,148 @@ import {
   type PhoneNumber,
 } from 'libphonenumber-js/max';
 import { IdentifierError } from './identifier-error.js';
+import { runsOf } from './runs.js';
 
-const OTHER_DIGITS = /(?!\d)\p{Nd}/gu;
+/** Any words that end in a colon or a dot, or stand before a +. Two letters alone may be a country. */
+const LABEL = /^\p{L}[\p{L} ./-]{2}[^\d+:]{0,40}?(?:(?:\.?:|\.(?= ?[\d(+])) ?|(?=\(?\+))/u;
+/** The words for an extension that libphonenumber lacks, in Portuguese and Spanish. */
+const EXTENSION =
+  /[ ,;/-]{0,3}\(?(?<!\p{L})(?:ramal|ram|r|interno|extensão|extensao)[.:]{0,2} ?(\d{1,6})\)?$/iu;
+/** Brazilians write xx where the caller dials a carrier's code: `(0xx11)`. */
+const CARRIER_PLACEHOLDER = /^((?:\+ ?55 ?)?\(?0?) ?\(?(?:xx|\*\*)\)? ?(?=\(?\d\d)/i;
 const DIGITS_AND_PUNCTUATION = /^\+?[ ()./-]*\d[\d ()./-]*$/;
+/** As in `1. (11) 3123-4567`. */
+const LIST_NUMBER = /^\d[.)] /;
 const DOUBLE_ZERO = /^00[ (.-]*[1-9]/;
-const OLD_MEXICAN_MOBILE = /^\+521(\d{10})$/;
 
-/** With fewer digits than this, text is no attempt at a phone number. */
-const MIN_DIGITS = 4;
+/** Prefixes for dialling that people still write, and that libphonenumber does not remove. */
+const DIALLING_FORMS = [
+  // Mexico gave up 01, 044, 045 and the 1 of mobiles in 2019.
+  { pattern: /^\+52(?:0?1|04[45])(\d{10})$/, replacement: '+52$1' },
+  // An Argentine mobile has a 9 from abroad or a 15 at home. Given both, keep the 15 for the parser.
+  { pattern: /^\+549(0?(?=\d{12}$)\d{2,4}15\d{6,8})$/, replacement: '+54$1' },
+  { pattern: /^\+5490(\d{10})$/, replacement: '+549$1' },
+];
+
+/** With as many digits, a national number that is wrong may well be an international one without its +. */
+const INTERNATIONAL_DIGITS = 11;
+const MIN_DIGITS_BEFORE_SLASH = 8;
+/** E.164 allows 15, and prefixes for dialling add a few. */
+const MAX_DIGITS = 18;
+
+const NO_COUNTRY =
+  'identifier is a phone number without a country code: start it with + and the code, or send its country, such as US';
+const OTHER_TEXT =
+  'identifier holds letters, other text or a second phone number: send one number, written in digits';
 
 /** Gives E.164, without the extension. */
 export function normalizePhone(typed: string, country: string | undefined): string {
-  const text = typed
-    .replace(/\s+/g, ' ')
-    .replace(OTHER_DIGITS, (digit) => parseDigits(digit) || digit)
-    .replace(/^(?:tel\.:?|(?:tel|telephone|phone|mobile|cell):) ?/i, '')
+  const spaced = typed.replace(/\s+/g, ' ');
+  if (!/\d/.test(spaced)) return spaced;
+  const unlabelled = spaced.replace(LABEL, '');
+  const text = unlabelled
+    .replace(EXTENSION, ' ext. $1')
     .replace(/^\( ?(?:\+|00(?=[1-9]))/, '+(')
     .replace(/^\+ ?00(?=[1-9])/, '+');
-  if (text.startsWith('+')) return readInternational(text);
-  if (!DIGITS_AND_PUNCTUATION.test(text) && !parse(text, 'US')) return readNonNumber(text);
-  if (country === undefined && DOUBLE_ZERO.test(text)) return readInternational(`+${text.slice(2)}`);
-
-  if (country === undefined || !isSupportedCountry(country)) {
-    throw new IdentifierError(
-      'identifier is a phone number without a country code: start it with + and the code, or send its country, such as US',
-    );
+  const mayBeBrazilian = (country ?? 'BR') === 'BR' || text.startsWith('+');
+  const number = read(mayBeBrazilian ? text.replace(CARRIER_PLACEHOLDER, '$1') : text, country);
+  // A label may name another country, or another kind of number.
+  if (unlabelled !== spaced && !text.startsWith('+') && !parse(number)?.isValid()) {
+    throw new IdentifierError(OTHER_TEXT);
   }
+  return number;
+}
+
+function read(text: string, country: string | undefined): string {
+  if (text.startsWith('+')) return readInternational(text);
+  if (!DIGITS_AND_PUNCTUATION.test(text) && !parse(text, 'US')) throw new IdentifierError(OTHER_TEXT);
+  if (country === undefined && DOUBLE_ZERO.test(text)) return readInternational(`+${text.slice(2)}`);
+  if (country === undefined || !isSupportedCountry(country)) throw new IdentifierError(NO_COUNTRY);
   return readNational(text, country);
 }
 
 function readInternational(text: string): string {
   const phone = parse(text);
-  if (phone?.isValid() || phone?.ext) return phone.number;
-  if (!phone && !DIGITS_AND_PUNCTUATION.test(text)) return readNonNumber(text);
+  if (!phone && !DIGITS_AND_PUNCTUATION.test(text)) throw new IdentifierError(OTHER_TEXT);
+  const valid = validNumber(phone, text);
+  if (valid) return valid;
+  assertCertainlyWrong(phone, text);
   // A wrong number keeps every digit: the parser drops a trunk prefix on each pass, which could mend it.
-  return `+${parseDigits(text)}`.replace(OLD_MEXICAN_MOBILE, '+52$1');
+  return phone?.ext ? phone.number : `+${parseDigits(text)}`;
 }
 
 function readNational(text: string, country: CountryCode): string {
   const phone = parse(text, country);
-  if (phone?.isValid()) return phone.number;
+  const valid = validNumber(phone, text, country);
+  if (valid) return valid;
   // People write 00 for + even where the code for dialling abroad is another.
   if (DOUBLE_ZERO.test(text)) return readInternational(`+${text.slice(2)}`);
-  if (!phone?.isPossible() && parse(`+${text}`)?.isValid()) {
+
+  const digits = parseDigits(text);
+  const mayBeInternational = !phone?.isPossible() || digits.length >= INTERNATIONAL_DIGITS;
+  if (mayBeInternational && validNumber(parse(`+${text}`), '')) {
     throw new IdentifierError(
       'identifier is no number of its country, but reads as an international one that lost its +: add the +, or correct it',
     );
   }
-  return phone?.number ?? `+${getCountryCallingCode(country)}${parseDigits(text)}`;
+  if (isLocalOnly(digits, country, phone)) {
+    throw new IdentifierError('identifier may be a local number without its area code: add the area code');
+  }
+  assertCertainlyWrong(phone, text, country);
+  return phone?.number ?? `+${getCountryCallingCode(country)}${digits}`;
 }
 
-function readNonNumber(text: string): string {
-  if (parseDigits(text).length < MIN_DIGITS) return text;
-  throw new IdentifierError(
-    'identifier holds letters, other text or a second phone number: send one number, written in digits',
-  );
+/** The number in E.164, if it is valid as it stands or without a prefix for dialling. */
+function validNumber(
+  phone: PhoneNumber | undefined,
+  text: string,
+  country?: CountryCode,
+): string | undefined {
+  if (!phone) return undefined;
+  if (phone.isValid()) {
+    // `030 1234567/68` is two numbers, though Germany has numbers that long.
+    const first = text.includes('/') ? parse(text.slice(0, text.lastIndexOf('/')), country) : undefined;
+    const isTwo = first !== undefined && first.isValid() && first.number !== phone.number;
+    if (isTwo && first.nationalNumber.length >= MIN_DIGITS_BEFORE_SLASH)
+      throw new IdentifierError(OTHER_TEXT);
+    return phone.number;
+  }
+  const form = DIALLING_FORMS.find(({ pattern }) => pattern.test(phone.number));
+  const mended = form && parse(phone.number.replace(form.pattern, form.replacement));
+  return mended?.isValid() ? mended.number : undefined;
+}
+
+/** Local numbers have seven or eight digits. Brazil's mobiles have nine, and Argentina's a 15 before them. */
+function isLocalOnly(digits: string, country: CountryCode, phone: PhoneNumber | undefined): boolean {
+  if (country === 'BR') return /^(?:[2-9]|9\d)\d{7}$/.test(digits);
+  if (country === 'AR') return /^(?:15)?[2-9]\d{5,7}$/.test(digits);
+  return /^[1-9]\d{6,7}$/.test(digits) && !phone?.isPossible();
+}
+
+/** A wrong number is charged for, so refuse a text in which a good one stands beside other digits. */
+function assertCertainlyWrong(phone: PhoneNumber | undefined, text: string, country?: CountryCode): void {
+  const groups: string[] = text.match(/\d+/g) ?? [];
+  const all = groups.join('');
+  if (all.length > MAX_DIGITS || LIST_NUMBER.test(text)) throw new IdentifierError(OTHER_TEXT);
+  if (!phone) return;
+
+  const code = `+${phone.countryCallingCode}`;
+  const isValid = (number: string) => validNumber(parse(number, country), '') !== undefined;
+  const isPossible = phone.isPossible();
+  const holdsValid = runsOf(groups).some((run) => {
+    if (all.startsWith(run)) return isValid(text.startsWith('+') ? `+${run}` : run);
+    // Where numbers vary in length, the end of nearly any number is another number.
+    return !isPossible && isValid(code + run);
+  });
+  if (holdsValid) throw new IdentifierError(OTHER_TEXT);
+
+  // Many countries have given up a trunk prefix, or have carriers' codes, that start with 0.
+  const { nationalNumber } = phone;
+  if (nationalNumber.startsWith('0') && [1, 2, 3].some((cut) => isValid(code + nationalNumber.slice(cut)))) {
+    throw new IdentifierError(
+      'identifier starts with a prefix for dialling that we cannot place: leave it out',
+    );
+  }
 }
 
 function parse(text: string, defaultCountry?: CountryCode): PhoneNumber | undefined {

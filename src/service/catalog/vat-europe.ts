@@ -144,7 +144,7 @@ export const EUROPEAN_RULES: Record<string, VatRule> = {
     parts: /^[1-9]/,
     check: (number) => remainderPicks(number, countDown(9), COMPLEMENT),
   },
-  RO: { shape: /^(?:\d{2,10}|\d{13})$/, parts: /^[1-9]/, check: checkRomanian },
+  RO: { shape: /^(?:\d{2,10}|\d{13})$/, parts: { test: hasRomanianParts }, check: checkRomanian },
   SE: {
     shape: /^\d{12}$/,
     parts: /01$/,
@@ -257,7 +257,12 @@ function checkLatvian(number: string): boolean {
   return remainderPicks(number, [10, 5, 8, 4, 2, 1, 6, 3, 7, 9], '12345678900');
 }
 
-/** Thirteen digits are a person's. */
+/** Thirteen digits are a person's, and hold a birthday. */
+function hasRomanianParts(number: string): boolean {
+  if (number[0] === '0') return false;
+  return number.length < 13 || isDayOfYear(twoDigitsAt(number, 3), twoDigitsAt(number, 5));
+}
+
 function checkRomanian(number: string): boolean {
   return number.length === 13
     ? remainderPicks(number, [2, 7, 9, 1, 4, 6, 3, 5, 8, 2, 7, 9], '01234567891')

@@ -1,69 +1,173 @@
 import { IdentifierError } from './identifier-error.js';
-import { hasVatRules, vatProblem } from './vat-rules.js';
+import { runsOf } from './runs.js';
+import { asPrefix, isValid, readBare, readPrefixed, type Reading } from './vat-prefix.js';
+import { hasVatRules, hasVatShape, resemblesVat, vatProblem } from './vat-rules.js';
 
-/** What invoices and forms call the number. */
+/** Not used for reading. Bulk needs it, unchanged, to find the keys of jobs that version 0.1 began. */
 export const VAT_NAME =
   /^(?:N[°O]\.? ?)?(?:VAT|TVA|BTW|UID|NIP|UST|MWST|CVR|[CN]IF|(?:P\.? ?|PARTITA )?IVA)/i;
-/** The words that follow it, as in `VAT Reg. No.` and `USt-IdNr.` */
-const MORE_WORDS =
-  /(?:[ .-]*(?:ID(?:NR)?|NR|NUMBER|NUMMER|REG(?:ISTRATION)?|NO(?=[.:]| [A-Z]{2}))(?![A-Z]))*/;
-const LABEL = new RegExp(`^\\p{L}[\\p{L} .-]{2,}:|${VAT_NAME.source}${MORE_WORDS.source}`, 'u');
-/** A prefix and a French key are four letters, and no number that can be checked opens with more. */
-const WORDS_FIRST = /^\p{L}{5}/u;
-/** Old Irish numbers can have + or * in second place. */
-const PUNCTUATION = /[^\p{L}\p{N}+*]/gu;
-const TWO_LETTERS = /^[A-Z]{2}/;
-const FRENCH_LENGTH = 11;
 
-const PREFIX_ALIASES = new Map([
-  ['GR', 'EL'],
-  ['UK', 'GB'],
-]);
+/** Old Irish numbers can hold + or *, and Mexican ones &. */
+const WORD = /[\p{L}\p{N}+*&]+/gu;
+/** The dots inside `R.F.C.`, whose last letter must not be taken for the number's first. */
+const ABBREVIATION_DOT = /(?<=(?<![\p{L}\d])\p{L})\.(?=\p{L}(?![\p{L}\d]))/gu;
+/** The codes of Norway, Nauru and Indonesia, which more often just mean "number". */
+const NUMBER_WORD = /(?<![\p{L}\d])(no|nr|id)(?![\p{L}\d])(\.?)/giu;
+/** Punctuation that more often stands between a number and something else than inside one. */
+const DIVIDER = /[/;|\n]|[,.)] | - | \p{L}$/u;
+/** No number has more characters before its first digit, prefix included. */
+const MAX_LEADING_LETTERS = 14;
+const MIN_LABEL_LETTERS = 3;
 
-/** Leading characters that people, old records and spreadsheets leave out. */
-const SHORT_FORMS: Record<string, { pattern: RegExp; length: number; fill: string }> = {
-  AT: { pattern: /^\d{8}$/, length: 9, fill: 'U' },
-  BE: { pattern: /^\d{9}$/, length: 10, fill: '0' },
-  CH: { pattern: /^\d{9}$/, length: 10, fill: 'E' },
-  EL: { pattern: /^\d{8}$/, length: 9, fill: '0' },
-  NL: { pattern: /^\d{7,8}B\d\d$/, length: 12, fill: '0' },
-};
+const NO_COUNTRY =
+  'identifier is a VAT number without a country prefix: start it with one, such as DE, or send its country';
+const OTHER_TEXT =
+  "identifier holds other text, a second number, or letters where its country's numbers have none: send one number alone";
+const TWO_COUNTRIES =
+  "identifier reads both as a number of the given country and as another country's: start it with its prefix and leave out country";
+const LOST_ZEROS =
+  'identifier may have lost its leading zeros, as happens in a spreadsheet: format the column as text and enter it again';
 
-/** Gives the country prefix and the number, with nothing between. */
+/** The text, split at its punctuation. */
+interface Words {
+  words: string[];
+  /** The place of the first word that holds a digit. The number starts there, or in the words just before. */
+  firstNumeric: number;
+  /** The prefix of the caller's country. */
+  home: string | undefined;
+  typed: string;
+}
+
+/** Gives the country prefix and the number, with nothing between. Words before the number are read past. */
 export function normalizeVat(typed: string, country: string | undefined): string {
-  // After a label, `No` is a word. `NO` is Norway, unless the country is another.
-  const word =
-    country === undefined || country === 'NO'
-      ? /(?<=[\p{L}.] )[Nn]o (?=\d)/u
-      : /(?<=[\p{L}.] )no (?=\d)(?!.*MVA)/iu;
-  const text = typed.replace(word, '').toUpperCase().replace(LABEL, '').replace(PUNCTUATION, '');
-  if (!/\d/.test(text)) return text;
-  if (WORDS_FIRST.test(text)) {
-    throw new IdentifierError('identifier holds other text before the VAT number: send the number alone');
-  }
-  if (hasPrefix(text, country)) return join(text.slice(0, 2), text.slice(2));
-  if (country === undefined) {
-    throw new IdentifierError(
-      'identifier is a VAT number without a country prefix: start it with one, such as DE, or send its country',
-    );
-  }
-  // Only a spreadsheet drops an Italian number's zeros, and it does so only where there is no prefix.
-  return join(country, country === 'IT' && /^\d{8,10}$/.test(text) ? text.padStart(11, '0') : text);
+  const home = country && asPrefix(country);
+  const words = dropNumberWords(typed.replace(ABBREVIATION_DOT, ''), home).match(WORD) ?? [];
+  const text = { words, firstNumeric: words.findIndex((word) => /\d/.test(word)), home, typed };
+  if (text.firstNumeric < 0) return join(typed.match(WORD) ?? []);
+
+  const reading = readKnownCountry(text) ?? readPastGluedLabel(text) ?? readUnknownCountry(text);
+  if (!reading)
+    throw new IdentifierError(home || hasVatRules(join(words).slice(0, 2)) ? OTHER_TEXT : NO_COUNTRY);
+  return reading.prefix + reading.number;
 }
 
-/** The key that opens a bare French number can be two letters, and so look like a prefix. */
-function hasPrefix(text: string, country: string | undefined): boolean {
-  if (!TWO_LETTERS.test(text)) return false;
-  if (country !== 'FR' || text.length !== FRENCH_LENGTH || vatProblem('FR', text)) return true;
-  const prefix = text.slice(0, 2);
-  if (prefix === 'FR' || !hasVatRules(prefix) || vatProblem(prefix, text.slice(2))) return false;
-  throw new IdentifierError(
-    "identifier reads both as a French VAT number and as another country's: start it with FR, or leave out country",
-  );
+function dropNumberWords(typed: string, home: string | undefined): string {
+  if (/MVA\W?$/i.test(typed)) return typed;
+  return typed.replace(NUMBER_WORD, (match, word: string, dot: string, place: number) => {
+    const isCapitalized = /^[A-Z][a-z]$/.test(word);
+    if (dot || (isCapitalized && (home || place > 0))) return ' ';
+    // In `VAT NO 995525828`, only the caller's country can say that Norway is not meant.
+    return place === 0 || (!home && word.toUpperCase() === 'NO') ? match : ' ';
+  });
 }
 
-function join(country: string, number: string): string {
-  const prefix = PREFIX_ALIASES.get(country) ?? country;
-  const short = SHORT_FORMS[prefix];
-  return prefix + (short?.pattern.test(number) ? number.padStart(short.length, short.fill) : number);
+function join(words: readonly string[]): string {
+  return words.join('').toUpperCase();
+}
+
+/** Drops one leading word after another, until the rest looks like a number of a country whose rules we have. */
+function readKnownCountry(text: Words): Reading | undefined {
+  const { words, firstNumeric, home } = text;
+  for (let start = Math.max(0, firstNumeric - MAX_LEADING_LETTERS); start <= firstNumeric; start++) {
+    const rest = join(words.slice(start));
+    const prefixed = readPrefixed(rest);
+    const bare = mayStartBare(text, start) ? readBare(rest, home) : undefined;
+    const reading = choose(prefixed, bare, start === firstNumeric);
+    if (!reading) continue;
+    const problem = vatProblem(reading.prefix, reading.number);
+    if (problem) assertAlone(reading, text, start);
+    if (problem?.startsWith('invalid')) assertCertainlyWrong(reading, text, start);
+    return reading;
+  }
+  return undefined;
+}
+
+function mayStartBare({ words, firstNumeric, home, typed }: Words, start: number): boolean {
+  if (asPrefix(words[start - 1]?.toUpperCase() ?? '')) return false;
+  if (start === firstNumeric || !/[\s:]\W?$/.test(typed.slice(0, typed.search(/\d/)))) return true;
+  // `CPF 111.444.777-35` has the 14 characters of a CNPJ, but digits that stand apart are a number alone.
+  const digits = readBare(join(words.slice(firstNumeric)), home);
+  return !digits || !hasShape(digits) || asPrefix(join(words.slice(start, firstNumeric))) !== undefined;
+}
+
+function hasShape({ prefix, number }: Reading): boolean {
+  return hasVatShape(prefix, number);
+}
+
+/** French, Mexican and Brazilian numbers can open with two letters that only look like a prefix. */
+function choose(
+  prefixed: Reading | undefined,
+  bare: Reading | undefined,
+  isLast: boolean,
+): Reading | undefined {
+  const valid = [prefixed, bare].filter((reading) => reading && isValid(reading));
+  if (valid.length > 1) throw new IdentifierError(TWO_COUNTRIES);
+  if (valid.length > 0) return valid[0];
+  if (prefixed && resemblesVat(prefixed.prefix, prefixed.number)) {
+    if (!hasVatRules(prefixed.prefix)) return undefined;
+    if (!bare || !hasShape(bare) || hasShape(prefixed) || prefixed.prefix === bare.prefix) return prefixed;
+  }
+  if (!bare || !hasVatRules(bare.prefix)) return undefined;
+  return hasShape(bare) || (isLast && resemblesVat(bare.prefix, bare.number)) ? bare : undefined;
+}
+
+function refuseIf(isInDoubt: boolean, message = OTHER_TEXT): void {
+  if (isInDoubt) throw new IdentifierError(message);
+}
+
+/** Refuses a number that fails only because other digits stand beside it. */
+function assertAlone(reading: Reading, { words, typed }: Words, start: number): void {
+  const { prefix, number } = reading;
+  const fromDigits = typed.slice(typed.search(/\d/));
+  const hasDivider = DIVIDER.test(prefix === 'BR' ? fromDigits.replace('/', '') : fromDigits);
+  const hasWrongLength = vatProblem(prefix, number) === 'invalid_length';
+  refuseIf(hasDivider && hasWrongLength);
+  if (!hasDivider && !hasWrongLength) return;
+  for (const run of runsOf(words.slice(start).map((word) => word.toUpperCase()))) {
+    const prefixed = readPrefixed(run);
+    refuseIf(!vatProblem(prefix, run) || (prefixed !== undefined && isValid(prefixed)));
+  }
+}
+
+/** A wrong number is charged for, so refuse one that some other way of reading would make right. */
+function assertCertainlyWrong(reading: Reading, { words, home }: Words, start: number): void {
+  const { prefix, number, bare } = reading;
+  // The letters before the digits may be a word, as in `NIF de 501964843`.
+  refuseIf(home !== undefined && !vatProblem(home, join(words).replace(/^\D+/, '')));
+  const mayBeWord = start > 0 ? /^(?:.[a-z]|NO)$/ : /^No$/;
+  refuseIf(prefix !== home && mayBeWord.test(words[start]!));
+  if (!bare) return;
+  // A label may name another kind of number.
+  refuseIf(start > 0 && !hasShape(reading));
+  // A CNPJ that lost three zeros has the length of a CPF.
+  const mayBeShort = !hasShape(reading) || prefix === 'BR';
+  refuseIf(mayBeShort && ['0', '00', '000'].some((zeros) => !vatProblem(prefix, zeros + number)), LOST_ZEROS);
+}
+
+/** As in `VATDE136695976`. With no punctuation to go by, only a valid number shows where the label ends. */
+function readPastGluedLabel({ words, firstNumeric, home }: Words): Reading | undefined {
+  const rest = join(words.slice(firstNumeric));
+  const firstDigit = rest.search(/\d/);
+  for (let cut = Math.max(MIN_LABEL_LETTERS, firstDigit - MAX_LEADING_LETTERS); cut <= firstDigit; cut++) {
+    const readings = [readPrefixed(rest.slice(cut)), readBare(rest.slice(cut), home)];
+    const valid = readings.find((reading) => reading && isValid(reading));
+    if (valid) return valid;
+  }
+  return undefined;
+}
+
+/** With no rules to go by, the number starts at a prefix or a single letter before its first digit. */
+function readUnknownCountry({ words, firstNumeric, home }: Words): Reading | undefined {
+  let start = firstNumeric;
+  if (words[start - 1]?.length === 1) start--;
+  if (asPrefix(words[start - 1]?.toUpperCase() ?? '')) start--;
+  const rest = join(words.slice(start));
+  const prefixed = readPrefixed(rest);
+  if (prefixed && !hasVatRules(prefixed.prefix)) {
+    // In `Acme SA 501964843`, the code is the end of a name.
+    if (home && start > 0 && !vatProblem(home, prefixed.number)) return undefined;
+    const standsApart = words[start]!.length === 2 || /^\d+$/.test(prefixed.number);
+    if (!home || prefixed.prefix === home || standsApart) return prefixed;
+  }
+  return home && !hasVatRules(home) ? readBare(rest, home) : undefined;
 }

@@ -16,8 +16,8 @@ const utf8 = new TextDecoder();
 
 /** A vendor's wire format. */
 export interface Protocol {
-  /** Statuses with which the vendor promises that it did nothing. */
-  readonly refusals: readonly number[];
+  /** The answers to statuses that mean the vendor did nothing, whatever becomes of the body. */
+  readonly refusals: Readonly<Record<number, Answer>>;
   request(
     identifier: string,
     product: string,
@@ -122,9 +122,7 @@ class Exchange implements Undici.Dispatcher.DispatchHandler {
     if (this.done) return;
     this.done = true;
     clearTimeout(this.timer);
-    if (!this.controller) this.resolve(unsent('unreachable'));
-    else if (!this.protocol.refusals.includes(this.status)) this.resolve(answer);
-    else this.resolve(unsent(this.status === 429 ? 'rate_limited' : 'unavailable'));
+    this.resolve(this.controller ? (this.protocol.refusals[this.status] ?? answer) : unsent('unreachable'));
   }
 }
 

@@ -1,7 +1,17 @@
 import { MustBe, WholeNumber } from '../catalog/index.js';
 import { screenEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { asCode, asFlag, asText, failed, present, settled, unknown } from './outcome.js';
+import {
+  accountRefused,
+  asCode,
+  asFlag,
+  asText,
+  failed,
+  present,
+  settled,
+  unknown,
+  unsent,
+} from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -35,7 +45,12 @@ export const kickbox: Vendor<KickboxFields> = {
     return {
       screen: screenEmail,
       remote: httpRemote(route, {
-        refusals: [429],
+        // 403 is a bad key or an empty balance.
+        refusals: {
+          429: unsent('rate_limited'),
+          401: accountRefused({ http_status: 401 }),
+          403: accountRefused({ http_status: 403 }),
+        },
         request: (email) => ({ method: 'GET', path: path + encodeURIComponent(email), headers }),
         read: isTestKey ? readSandbox : read,
       }),
@@ -44,8 +59,6 @@ export const kickbox: Vendor<KickboxFields> = {
 };
 
 function read(status: number, body: Details): Answer {
-  // A bad key or an empty balance.
-  if (status === 403) return failed('vendor_account', { http_status: status });
   if (status !== 200) return unusable(status);
   if (body.success === false) return failed('vendor_error');
   if (!asText(body.result)) return unusable(status);

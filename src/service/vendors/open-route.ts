@@ -1,3 +1,4 @@
+import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
 import { Breaker, type BreakerState } from './breaker.js';
 import { Lane } from './lane.js';
@@ -7,6 +8,8 @@ import type { Adapter, Env, Remote } from './vendor.js';
 
 /** Long enough that many instances, each with one trial per pause, stay under a vendor's blocking threshold. */
 const HALT_MS = 5 * 60_000;
+/** Every call in flight is refused at once, and one line says as much as all of theirs. */
+const LOG_INTERVAL_MS = 60_000;
 
 export interface VendorCall {
   product: string;
@@ -40,6 +43,8 @@ export class OpenRoute {
   private readonly lanes = new Map<string, Lane>();
   private readonly halt = new Breaker(1, HALT_MS, ({ harm }) => harm === 'halt');
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
+  private readonly logger = new Logger('Vendors');
+  private nextLogAt = 0;
 
   constructor(
     private readonly product: string,
@@ -73,7 +78,7 @@ export class OpenRoute {
     }
   }
 
-  /** For an identifier that `screen` left open. */
+  /** Whether a call could start now, for an identifier that `screen` did not answer. */
   isUsable(identifier: string): boolean {
     const { remote } = this.adapter;
     return remote !== undefined && this.laneFor(remote, identifier).isUsable;
@@ -117,7 +122,21 @@ export class OpenRoute {
   private async ask(remote: Remote, identifier: string, key: string): Promise<Answer> {
     const start = performance.now();
     const answer = await remote.ask(identifier, this.product, key).catch(() => failed('internal_error'));
+    if (answer.status === 'unsent' && answer.details.reason === 'vendor_account') this.logRefusal(answer);
     return this.record(answer, start);
+  }
+
+  /** With a second route, callers see nothing wrong, so the operator hears of it only here. */
+  private logRefusal({ details, harm }: Answer): void {
+    if (Date.now() < this.nextLogAt) return;
+    this.nextLogAt = Date.now() + LOG_INTERVAL_MS;
+    this.logger.error({
+      message: `${this.vendor} refused our account: check its key, credit and permissions`,
+      product: this.product,
+      vendor: this.vendor,
+      halted: harm === 'halt',
+      ...details,
+    });
   }
 
   private record(answer: Answer, start: number): Answer {

@@ -16,7 +16,7 @@ export type Outcome =
  */
 export type Harm = 'none' | 'fault' | 'halt';
 
-/** What one route made of one identifier. */
+/** One route's answer for one identifier. */
 export type Answer =
   | { status: 'settled'; verdict: Verdict; details: Details; harm: 'none'; life: 'full' | 'short' | 'none' }
   | { status: 'unknown' | 'failed' | 'unsent'; details: Details; harm: Harm };
@@ -39,6 +39,11 @@ export function failed(reason: string, details: Details = {}, harm: Harm = 'faul
 
 export function unsent(reason: string): Answer {
   return { status: 'unsent', details: { reason }, harm: 'fault' };
+}
+
+/** The vendor refused our key, credit or permissions. It did nothing, so the next route may be asked. */
+export function accountRefused(details: Details, harm: Harm = 'fault'): Answer {
+  return { status: 'unsent', details: { ...details, reason: 'vendor_account' }, harm };
 }
 
 /** A vendor's value if it looks like a code. Its prose may quote our key, so that never reaches a caller. */

@@ -65,7 +65,7 @@ export class VendorRouter {
     );
   }
 
-  /** Hears each try of a route, once however many checks share it. A route that is skipped is not tried. */
+  /** Calls `listener` for each try of a route, once however many checks share it. A route that is skipped is not tried. */
   onCall(listener: (call: VendorCall) => void): void {
     this.listeners.push(listener);
   }
@@ -102,7 +102,8 @@ async function tryInOrder(routes: readonly OpenRoute[], identifier: string, key:
     if (answer.status !== 'unsent' && !(screened && answer.status === 'unknown')) return answer;
     last = answer;
   }
-  return last;
+  // A refusal of this one identifier, such as a country that our account lacks, is not worth a retry.
+  return last.status === 'unsent' && last.harm === 'none' ? { ...last, status: 'failed' } : last;
 }
 
 function toOutcome(answer: Answer, product: Product): Outcome {

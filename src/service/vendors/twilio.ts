@@ -1,6 +1,17 @@
 import { isRecord, OneOf } from '../catalog/index.js';
 import { basePath, harmOf, httpRemote, unusable } from './http-remote.js';
-import { asCode, asText, failed, present, settled, unknown, type Answer, type Details } from './outcome.js';
+import {
+  accountRefused,
+  asCode,
+  asText,
+  failed,
+  present,
+  settled,
+  unknown,
+  unsent,
+  type Answer,
+  type Details,
+} from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, type Env, type Vendor } from './vendor.js';
 
 const PACKAGES = { line_type_intelligence: readLineType, line_status: readLineStatus };
@@ -40,7 +51,7 @@ export const twilio: Vendor<TwilioFields> = {
       screen: (number) =>
         /^\+\d+$/.test(number) ? undefined : settled('invalid', { reason: 'not_a_number' }),
       remote: httpRemote(route, {
-        refusals: [429],
+        refusals: { 429: unsent('rate_limited') },
         request: (number) => ({
           method: 'GET',
           path: `${path}${encodeURIComponent(number)}?Fields=${route.package}`,
@@ -62,6 +73,7 @@ function readCredentials(env: Env): string {
 
 function read(status: number, body: Details, name: Package): Answer {
   if (typeof body.code === 'number') return readError(body.code, status);
+  if (status === 401) return accountRefused({ http_status: status });
   if (status !== 200 || typeof body.valid !== 'boolean') return unusable(status);
   if (!body.valid) {
     const errors: unknown[] = Array.isArray(body.validation_errors) ? body.validation_errors : [];
@@ -110,15 +122,16 @@ function readError(code: number, status: number): Answer {
     case 60600:
     case 60607:
     case 60610:
+    case 60612:
       return unknown('no_coverage', details);
     // Canada needs an approval, and Europe another Twilio region. Other countries go on.
     case 60601:
     case 60614:
-      return failed('vendor_account', details, 'none');
+      return accountRefused(details, 'none');
     case 20003:
     case 60606:
     case 60619:
-      return failed('vendor_account', details);
+      return accountRefused(details);
     case 60608:
       return failed('unavailable', details);
     case 60616:
@@ -127,6 +140,7 @@ function readError(code: number, status: number): Answer {
     case 60626:
       return failed('rate_limited', details, 'none');
     default:
+      if (status === 401) return accountRefused(details);
       return failed('vendor_error', details, harmOf(status));
   }
 }

@@ -40,7 +40,7 @@ export interface Remote {
   close(): Promise<void>;
 }
 
-/** An open route. `screen` answers what needs no call, and a check that always can has no `remote`. */
+/** A vendor, set up for one route. `screen` answers without a call where it can, and `remote` asks otherwise. */
 export type Adapter =
   | { screen(identifier: string): Answer; remote?: undefined }
   | { screen?(identifier: string): Answer | undefined; remote: Remote };

@@ -1,7 +1,17 @@
-import { isRecord, Optional, Text } from '../catalog/index.js';
-import { screenVatCountry } from './checks/vat-format.js';
+import { hasVatShape, isRecord, Optional, Text, vatProblem } from '../catalog/index.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { asCode, asText, failed, present, settled, unknown, type Answer, type Details } from './outcome.js';
+import {
+  accountRefused,
+  asCode,
+  asText,
+  failed,
+  present,
+  settled,
+  unknown,
+  unsent,
+  type Answer,
+  type Details,
+} from './outcome.js';
 import { HttpUrl, RemoteRouteFields, type Vendor } from './vendor.js';
 
 const MEMBERS = 'AT|BE|BG|CY|CZ|DE|DK|EE|EL|ES|FI|FR|HR|HU|IE|IT|LT|LU|LV|MT|NL|PL|PT|RO|SE|SI|SK|XI';
@@ -30,7 +40,7 @@ export const vies: Vendor<ViesFields> = {
   open(route) {
     const path = `${basePath(route.url)}/check-vat-number`;
     const remote = httpRemote(route, {
-      refusals: [429],
+      refusals: { 429: unsent('rate_limited') },
       request: (vat) => ({
         method: 'POST',
         path,
@@ -55,8 +65,16 @@ function countryOf(vat: string): string {
 
 /** Check digits are left to VIES: it knows numbers that the published rules reject. */
 function screen(vat: string): Answer | undefined {
-  if (!MEMBER.test(vat)) return screenVatCountry(vat);
-  return NUMBER.test(vat) ? undefined : settled('invalid', { reason: 'invalid_format' });
+  if (!/\d/.test(vat)) return settled('invalid', { reason: 'invalid_format' });
+  const country = countryOf(vat);
+  const number = vat.slice(2);
+  if (!MEMBER.test(vat)) return unknown('unsupported_country', { country });
+  const hasShape = hasVatShape(country, number);
+  const isOtherKind = !hasShape && vatProblem(country, number) === 'unsupported_kind';
+  if (NUMBER.test(vat) && !isOtherKind) return undefined;
+  // VIES would deny a French SIREN, and cannot be sent the 13 digits of a person in Romania.
+  if (isOtherKind || hasShape) return unknown('unsupported_kind', { country });
+  return settled('invalid', { reason: 'invalid_format' });
 }
 
 function read(status: number, body: Details): Answer {
@@ -92,9 +110,9 @@ function readError(code: string): Answer {
     case 'INVALID_INPUT':
       return failed('vendor_error', details, 'none');
     case 'INVALID_REQUESTER_INFO':
-      return failed('vendor_account', details);
+      return accountRefused(details);
     case 'IP_BLOCKED':
-      return failed('vendor_account', details, 'halt');
+      return accountRefused(details, 'halt');
     case 'SERVICE_UNAVAILABLE':
       return failed('unavailable', details);
     default:

@@ -1,7 +1,7 @@
 import { WholeNumber } from '../catalog/index.js';
 import { screenEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { asCode, asFlag, asText, failed, present, settled, unknown } from './outcome.js';
+import { accountRefused, asCode, asFlag, asText, present, settled, unknown, unsent } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -27,7 +27,12 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
     return {
       screen: screenEmail,
       remote: httpRemote(route, {
-        refusals: [429],
+        // A bad key is also answered with an HTML page under 403.
+        refusals: {
+          429: unsent('rate_limited'),
+          401: accountRefused({ http_status: 401 }, 'halt'),
+          403: accountRefused({ http_status: 403 }, 'halt'),
+        },
         request: (email) => ({
           method: 'GET',
           path: `${path}?${new URLSearchParams({ ...fixed, email }).toString()}`,
@@ -41,8 +46,7 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
 function read(status: number, body: Details): Answer {
   if (status !== 200) return unusable(status);
   // A bad key or no credits. Two hundred such requests in an hour get our address blocked.
-  if (Array.isArray(body.error) ? body.error.length > 0 : body.error)
-    return failed('vendor_account', {}, 'halt');
+  if (Array.isArray(body.error) ? body.error.length > 0 : body.error) return accountRefused({}, 'halt');
   if (!asText(body.status)) return unusable(status);
 
   const subStatus = asCode(body.sub_status);

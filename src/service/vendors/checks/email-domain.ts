@@ -1,16 +1,24 @@
 import { Resolver } from 'node:dns/promises';
-import { isIP } from 'node:net';
+import { BlockList, isIP } from 'node:net';
 import { isFQDN } from 'class-validator';
 import { timeout, TimeoutStrategy, type TimeoutPolicy } from 'cockatiel';
 import { disposableEmailBlocklistSet } from 'disposable-email-domains-js';
-import { MustBe, Optional } from '../../catalog/index.js';
-import { settled, unknown, type Answer } from '../outcome.js';
+import { MustBe, Optional, type Verdict } from '../../catalog/index.js';
+import { settled, unknown, type Answer, type Details } from '../outcome.js';
 import { RemoteRouteFields, type Env, type Remote, type Vendor } from '../vendor.js';
 import { domainOf, screenEmail } from './email-format.js';
 
 const DEFAULT_PROBE_DOMAIN = 'gmail.com';
 const MAX_MX_SHOWN = 5;
+/** The limit that SPF puts on the same look-ups (RFC 7208 section 4.6.4). */
+const MAX_MX_RESOLVED = 10;
 const SERVERS = 'IP addresses, each with an optional port, such as 10.0.0.2 or 127.0.0.1:5353';
+
+/** Addresses that name the sender's own machine or none, which domains publish to receive no mail. */
+const NOWHERE = new BlockList();
+NOWHERE.addSubnet('0.0.0.0', 8);
+NOWHERE.addSubnet('127.0.0.0', 8);
+NOWHERE.addSubnet('::', 127, 'ipv6');
 
 class EmailDomainFields extends RemoteRouteFields {
   override timeout_ms = 8000;
@@ -28,11 +36,20 @@ export const emailDomain: Vendor<EmailDomainFields> = {
   open(route, env) {
     const disposable = disposableEmailBlocklistSet();
     return {
-      screen: (email) => screenEmail(email) ?? screenDisposable(domainOf(email), disposable),
+      screen(email) {
+        const syntax = screenEmail(email);
+        // An unusual local part still has a domain to look up.
+        const hasDomain = !syntax || (hasVerdict(syntax, 'risky') && !email.endsWith(']'));
+        return hasDomain ? screenDisposable(domainOf(email), disposable) : syntax;
+      },
       remote: new MailDns(route, env),
     };
   },
 };
+
+function hasVerdict(answer: Answer, verdict: Verdict): boolean {
+  return answer.status === 'settled' && answer.verdict === verdict;
+}
 
 /** The list holds registered domains, and their subdomains are just as disposable. */
 function screenDisposable(domain: string, disposable: ReadonlySet<string>): Answer | undefined {
@@ -69,7 +86,10 @@ class MailDns implements Remote {
     const answer = await this.halfDeadline
       .execute(() => this.lookUp(domain))
       .catch(() => unknown('dns_error', { domain }));
-    if (answer.status === 'settled' && answer.verdict === 'valid') return answer;
+    if (hasVerdict(answer, 'valid')) {
+      const unusual = screenEmail(email);
+      return unusual ? settled('risky', { ...answer.details, ...unusual.details }) : answer;
+    }
     // A broken or filtering resolver denies every domain, and would fill the cache with paid false negatives.
     return (await this.resolverWorks()) ? answer : unknown('resolver_unreliable', { domain }, 'fault');
   }
@@ -82,24 +102,34 @@ class MailDns implements Remote {
   private async lookUp(domain: string): Promise<Answer> {
     const records = await recordsOf(this.resolver.resolveMx(domain));
     if (!records) return settled('invalid', { domain, reason: 'no_such_domain' }, 'short');
-    if (records.length === 0) return this.lookUpAddress(domain);
-    const mx = records
+    // With no MX record, mail goes to the domain's own address.
+    if (records.length === 0) return this.lookUpHosts([domain], { domain, mx: [domain], implicit_mx: true });
+    const hosts = records
       .filter(({ exchange }) => exchange !== '')
       .sort((a, b) => a.priority - b.priority)
-      .slice(0, MAX_MX_SHOWN)
       .map(({ exchange }) => exchange);
-    return mx.length > 0
-      ? settled('valid', { domain, mx })
-      : settled('invalid', { domain, reason: 'null_mx' });
+    if (hosts.length === 0) return settled('invalid', { domain, reason: 'null_mx' });
+    return this.lookUpHosts(hosts, { domain, mx: hosts.slice(0, MAX_MX_SHOWN) });
   }
 
-  /** With no MX record, mail goes to the domain's own address. */
-  private async lookUpAddress(domain: string): Promise<Answer> {
-    const hasAddress =
-      (await recordsOf(this.resolver.resolve4(domain)))?.length ||
-      (await recordsOf(this.resolver.resolve6(domain)))?.length;
-    if (!hasAddress) return settled('invalid', { domain, reason: 'no_mail_server' }, 'short');
-    return settled('valid', { domain, mx: [domain], implicit_mx: true });
+  /** One host with an address is enough. Rejects if there is none and DNS gave no answer for some. */
+  private async lookUpHosts(hosts: string[], details: Details): Promise<Answer> {
+    const names = hosts.filter((host) => !isIP(host) && !/(?:^|\.)localhost$/i.test(host));
+    if (await anyTrue(names.slice(0, MAX_MX_RESOLVED).map((name) => this.hasAddress(name)))) {
+      return settled('valid', details);
+    }
+    if (names.length > MAX_MX_RESOLVED) return unknown('no_verdict', details);
+    // An MX must be a name, but many senders deliver to an address written there.
+    if (hosts.some((host) => isIP(host) && isSomewhere(host))) {
+      return settled('risky', { ...details, reason: 'mx_is_address' });
+    }
+    return settled('invalid', { domain: details.domain, reason: 'no_mail_server' }, 'short');
+  }
+
+  private async hasAddress(host: string): Promise<boolean> {
+    const v4 = await recordsOf(this.resolver.resolve4(host));
+    if (!v4) return false;
+    return v4.some(isSomewhere) || ((await recordsOf(this.resolver.resolve6(host))) ?? []).some(isSomewhere);
   }
 
   private resolverWorks(): Promise<boolean> {
@@ -110,6 +140,22 @@ class MailDns implements Remote {
         () => false,
       );
   }
+}
+
+function isSomewhere(address: string): boolean {
+  return !NOWHERE.check(address, isIP(address) === 6 ? 'ipv6' : 'ipv4');
+}
+
+/** Resolves at the first true, without waiting for a slow server of another host. */
+function anyTrue(checks: Promise<boolean>[]): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const watched = checks.map(async (check) => (await check) && resolve(true));
+    void Promise.allSettled(watched).then((results) =>
+      results.some(({ status }) => status === 'rejected')
+        ? reject(new Error('DNS gave no answer'))
+        : resolve(false),
+    );
+  });
 }
 
 /** Undefined if there is no such domain. Rejects if DNS gave no answer. */
