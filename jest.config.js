@@ -4,6 +4,9 @@ const suites = {
   main: ['**/test/**/*.spec.ts', '!**/test/{package,browser}/**'],
   faults: ['**/test/faults/**/*.long.ts'],
   browser: ['**/test/browser/**/*.spec.ts'],
+  nest11: [
+    '**/test/library/{transactional,on-commit,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
+  ],
   package: ['**/test/package/*.spec.ts'],
 };
 
@@ -15,6 +18,7 @@ export default {
   maxWorkers: process.env.SUITE === 'faults' ? 1 : 2,
   globalSetup: '<rootDir>/test/support/global-setup.js',
   globalTeardown: '<rootDir>/test/support/global-teardown.js',
+  resolver: process.env.SUITE === 'nest11' ? '<rootDir>/test/support/nest11.cjs' : undefined,
   setupFiles: ['reflect-metadata'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', swcOptions] },

@@ -9,6 +9,8 @@ export type {
   IdempotencyListener,
   KeyEvent,
 } from './idempotency/core/events.js';
+export type { SavedClass } from './idempotency/codec/step-value.js';
+export { isReplay } from './idempotency/transports/replay.js';
 export type { StoredResponse } from './idempotency/codec/record-codec.js';
 export { CurrentExecution } from './idempotency/current-execution.decorator.js';
 export {

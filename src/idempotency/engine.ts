@@ -14,12 +14,13 @@ import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { loadTransformer } from './internals/serialized-form.js';
-import type { Settings } from './options.js';
+import type { RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
 import { ClaimStore } from './store/claim-store.js';
 import { KeyTable } from './store/key-table.js';
+import { Transactions } from './store/transaction/transactions.js';
 
 /** Everything of the library that talks to MySQL, put together and taken down in one place. */
 export class Engine {
@@ -29,6 +30,7 @@ export class Engine {
   readonly pending: PendingWork;
   readonly codec: RecordCodec;
   readonly table: KeyTable;
+  readonly transactions: Transactions;
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
   private readonly leases: Leases;
@@ -42,16 +44,19 @@ export class Engine {
     log: Log,
   ) {
     const { tablePrefix, leaseMs } = settings;
-    const table = (this.table = new KeyTable(tablePrefix, leaseMs));
+    const table = (this.table = new KeyTable(tablePrefix));
     this.cache = new ResultCache(database, sealer, log, tablePrefix);
     this.events = new Events(log);
     this.pending = new PendingWork(leaseMs);
-    this.codec = new RecordCodec(sealer, new StepValues(database.appDataSource), log);
+    const values = new StepValues(database.appDataSource, undefined, settings.classes);
+    this.codec = new RecordCodec(sealer, values, log);
+    this.transactions = new Transactions(database.appDataSource, log);
     this.leases = new Leases(leaseDatabase, table, leaseMs, log);
     this.lifecycle = new Lifecycle(
       {
         claims: new ClaimStore(database, table),
-        attempts: new AttemptStore(database, table),
+        attempts: new AttemptStore(database, table, this.transactions, values),
+        transactions: this.transactions,
         leases: this.leases,
         codec: this.codec,
         pending: this.pending,
@@ -109,8 +114,8 @@ export class Engine {
   }
 
   /** For a call that has no key. */
-  unrecordedExecution(): UnrecordedExecution {
-    return new UnrecordedExecution((work) => this.database.appDataSource.transaction(work));
+  unrecordedExecution(route?: RouteSettings): UnrecordedExecution {
+    return new UnrecordedExecution((work) => this.transactions.run(work), route);
   }
 
   close(): Promise<void> {

@@ -92,3 +92,7 @@ export function asHandlerError(error: unknown, handler: string): unknown {
   if (!(error instanceof IdempotencyError) || error.status === 500) return error;
   return new Error(`A call inside ${handler} was refused: ${error.code}`, { cause: error });
 }
+
+export function noStepsIn(handler: string): Error {
+  return new Error(`${handler} is transactional, so it has no steps. For steps, make it resumable instead`);
+}

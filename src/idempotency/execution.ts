@@ -6,6 +6,8 @@ export interface Execution {
   readonly id: string;
   /** 1, 2, ... */
   readonly attempt: number;
+  /** The account that the key belongs to. */
+  readonly scope: string;
   /** The caller's idempotency key, as the bytes that it sent. */
   readonly key: Buffer;
 
@@ -15,15 +17,18 @@ export interface Execution {
    */
   step<T>(name: string, fn: () => T | Promise<T>): Promise<T>;
 
-  /** Like `step`, but the writes of `fn` commit together with its saved result: exactly once. */
+  /** Like `step`, but all that `fn` writes commits together with its saved result: exactly once. */
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T>;
 
   /**
    * Adds writes that commit together with the stored response, or not at all. They are dropped if the
-   * handler throws. `write` may be rolled back and called again, so it must do nothing but SQL.
+   * handler throws. `write` is called at most once, in the async context of this call.
    */
   onCommit(write: (manager: EntityManager) => unknown): void;
-  /** Concurrent requests that pass the same function share one call of it, which gets all their items. */
+  /**
+   * Concurrent requests that pass the same function share one call of it, which gets copies of all their
+   * items. It runs in no request's context, and may be rolled back and called again.
+   */
   onCommit<Item>(write: (manager: EntityManager, items: Item[]) => unknown, item: Item): void;
 
   /** Says that nothing was done, so that the key may be used again. */

@@ -5,7 +5,6 @@ import { ProtectedRoutes, refuseWithoutModule } from './protected-routes.js';
 import { httpTransport } from './transports/http/http-transport.js';
 import { readKeyHeader } from './transports/http/key-header.js';
 import type { PlatformRequest } from './transports/http/platform.js';
-import { noteUpload } from './transports/http/upload-cleanup.js';
 
 /**
  * The last guard of an `@Idempotent()` route. It refuses a bad header before an upload is read. It claims
@@ -24,7 +23,6 @@ export class IdempotencyGuard implements CanActivate {
     const settings = this.routes.settingsFor(context);
     if (!settings || context.getType() !== 'http') return true;
     const request = context.getArgByIndex<PlatformRequest>(0);
-    noteUpload(request);
     if (settings.key) return true;
     try {
       if (!readKeyHeader(request) && settings.required)

@@ -5,7 +5,17 @@ import {
   type ExecutionContext,
   type NestInterceptor,
 } from '@nestjs/common';
-import { concatMap, concatWith, defer, ignoreElements, Observable, type Subscriber } from 'rxjs';
+import {
+  concatMap,
+  concatWith,
+  defer,
+  ignoreElements,
+  lastValueFrom,
+  mergeAll,
+  Observable,
+  toArray,
+  type Subscriber,
+} from 'rxjs';
 import { scopeBytes } from './codec/record-key.js';
 import { Attempt } from './core/attempt.js';
 import { Engine } from './engine.js';
@@ -15,12 +25,11 @@ import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './internals/
 import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { heldCallOf } from './transports/call/held-call.js';
-import type { Exchange } from './transports/exchange.js';
+import { attachExchange, exchangeOf, type Exchange } from './transports/exchange.js';
 import { httpTransport } from './transports/http/http-transport.js';
 import type { Transport } from './transports/transport.js';
 
 const NO_KEY = Symbol('no key');
-const EXCHANGE = Symbol('exchange');
 
 /** The innermost interceptor of an `@Idempotent()` route. It claims the key, then replays or lets the handler run. */
 @Injectable()
@@ -39,19 +48,19 @@ export class IdempotencyInterceptor implements NestInterceptor {
     return new Observable((subscriber) => {
       const fail = (error: unknown) => subscriber.error(transport.toError(context, error));
       // An outer interceptor that retries subscribes again, within the same attempt.
-      const slots = slotsOf(context);
-      const earlier = slots[EXCHANGE] as Exchange | undefined;
+      const earlier = exchangeOf(context);
       if (earlier) return this.run(earlier, context, settings, next, subscriber, fail);
 
       this.begin(transport, context, settings, subscriber).then(
         (exchange) => {
-          if (exchange === NO_KEY) return void this.runUnrecorded(context, next).subscribe(subscriber);
-          if (!exchange) return transport.discard?.(context);
-          slots[EXCHANGE] = exchange;
+          if (exchange === NO_KEY)
+            return void this.runUnrecorded(context, next, settings).subscribe(subscriber);
+          if (!exchange) return transport.discard?.(context, this.engine.events);
+          attachExchange(context, exchange);
           this.run(exchange, context, settings, next, subscriber, fail);
         },
         (error: unknown) => {
-          transport.discard?.(context);
+          transport.discard?.(context, this.engine.events);
           fail(error);
         },
       );
@@ -120,30 +129,37 @@ export class IdempotencyInterceptor implements NestInterceptor {
       exchange.handlerEnded?.(how);
       for (const value of values) subscriber.next(value);
     };
-    run.within(() =>
-      next.handle().subscribe({
-        next: (value) => values.push(value),
-        complete: () => {
-          run.returned();
-          emit('returned');
-          subscriber.complete();
-        },
-        error: (error) =>
-          void run.threw(error).then(() => {
-            emit('threw');
-            fail(asHandlerError(error, settings.handler));
-          }),
-      }),
+    const error = (thrown: unknown) =>
+      void run.threw(thrown).then(() => {
+        emit('threw');
+        fail(asHandlerError(thrown, settings.handler));
+      });
+    const complete = () => {
+      run.returned();
+      emit('returned');
+      subscriber.complete();
+    };
+    // The outer interceptors go on from here, so their work joins a transactional handler's too.
+    const starting = run.within(() =>
+      next.handle().subscribe({ next: (value) => values.push(value), complete, error }),
     );
+    if (starting instanceof Promise) starting.catch(error);
   }
 
-  private runUnrecorded(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const execution = this.engine.unrecordedExecution();
+  private runUnrecorded(
+    context: ExecutionContext,
+    next: CallHandler,
+    settings?: RouteSettings,
+  ): Observable<unknown> {
+    const execution = this.engine.unrecordedExecution(settings);
     giveArguments(context, execution, (_args, invoke) => invoke());
-    return next.handle().pipe(
-      concatMap((value) => execution.commit().then(() => value)),
-      concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
-    );
+    const handle = () =>
+      next.handle().pipe(
+        concatMap((value) => execution.commit().then(() => value)),
+        concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
+      );
+    if (settings?.mode !== 'transactional') return handle();
+    return defer(() => execution.transact(() => lastValueFrom(handle().pipe(toArray())))).pipe(mergeAll());
   }
 }
 

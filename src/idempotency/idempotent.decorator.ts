@@ -8,7 +8,7 @@ import { IdempotencyGuard } from './idempotency.guard.js';
 import { IdempotencyInterceptor } from './idempotency.interceptor.js';
 import type { Handler } from './internals/handler-arguments.js';
 import { copyIdentity, declaredArguments, replaceMethod } from './internals/handler-gate.js';
-import { checkRouteOptions, withDefaults, type IdempotentOptions } from './options.js';
+import { checkRouteOptions, mergeOptions, type IdempotentOptions } from './options.js';
 import { ReplayFilter } from './replay.filter.js';
 import { changesState, ROUTE, routeOf, type Route } from './transports/route.js';
 
@@ -29,7 +29,7 @@ export function Idempotent(options: IdempotentOptions = {}): MethodDecorator & C
 function protectClass(prototype: object, options: IdempotentOptions): void {
   checkRouteOptions(options, `@Idempotent() on ${prototype.constructor.name}`);
   const inherited = Reflect.getMetadata(ROUTE, prototype.constructor) as IdempotentOptions | undefined;
-  const shared = withDefaults(inherited ?? {}, options);
+  const shared = mergeOptions(inherited ?? {}, options);
   Reflect.defineMetadata(ROUTE, shared, prototype.constructor);
 
   for (const name of new MetadataScanner().getAllMethodNames(prototype)) {

@@ -1,6 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { EncryptionKey } from '../shared/encryption/sealer.js';
 import { DAY_MS } from '../shared/time.js';
+import type { SavedClass } from './codec/step-value.js';
 import type { IdempotencyErrorCode } from './errors.js';
 
 /** The platform's request, with whatever guards and middleware have added to it, or a message's data. */
@@ -48,11 +49,15 @@ export interface KeyOptions {
   maxResponseBytes?: number;
   /** Gets each event that is given up. The broker is told only once it has resolved. */
   onDeadLetter?: (letter: DeadLetter) => unknown;
+  /** The statuses by which the handler says that it did nothing, so that the key is free. Default: none. */
+  releaseOn?: readonly number[];
 }
 
 export interface IdempotentOptions extends KeyOptions {
   /** The handler may run again after a crash or a 5xx, with the results of its finished steps. */
   resumable?: boolean;
+  /** All that the handler writes to the app's DataSource commits with its response: exactly once. */
+  transactional?: boolean;
 }
 
 export interface IdempotencyOptions extends KeyOptions {
@@ -69,9 +74,11 @@ export interface IdempotencyOptions extends KeyOptions {
   tablePrefix?: string;
   /** Encrypts responses, steps and cached results. The first key encrypts, and every key decrypts. */
   encryptionKeys?: readonly EncryptionKey[];
+  /** The app's own classes that steps and results may hold, such as a `Decimal`. */
+  classes?: readonly SavedClass[];
 }
 
-export type Mode = 'plain' | 'resumable';
+export type Mode = 'plain' | 'resumable' | 'transactional';
 
 type Unset = 'key' | 'payload' | 'onDeadLetter' | 'url';
 type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
@@ -82,9 +89,16 @@ export interface RouteSettings extends Resolved<KeyOptions> {
   /** `Controller.method`. */
   handler: string;
   mode: Mode;
+  leaseMs: number;
   /** Whether `waitMs` is the route's own. */
   setsWait: boolean;
 }
+
+/** What a route's options say of its keys. */
+export type Policy = Pick<RouteSettings, 'handler' | 'mode' | 'releaseOn' | 'leaseMs' | 'retentionMs'>;
+
+/** A wrong takeover of a transactional key only wastes work, so its lease is short. */
+export const SHORT_LEASE_MS = 1500;
 
 const MIB = 1024 * 1024;
 
@@ -103,6 +117,8 @@ const numberIn = (least: number, most: number) =>
     `a number from ${least} to ${most}`,
     (value) => typeof value === 'number' && value >= least && value <= most,
   );
+const listOf = (what: string, test: (item: unknown) => boolean) =>
+  must(what, (value) => Array.isArray(value) && value.every(test));
 const SELECTOR = must('a function of the request', (value) => typeof value === 'function');
 const FLAG = must('true or false', (value) => typeof value === 'boolean');
 
@@ -117,9 +133,17 @@ const KEY_RULES: Record<keyof KeyOptions, Rule> = {
   // In hexadecimal, this much still fits the 16 MiB packet that MariaDB allows by default.
   maxResponseBytes: numberIn(1, 7 * MIB),
   onDeadLetter: must('a function', (value) => typeof value === 'function'),
+  releaseOn: listOf(
+    'a list of statuses from 400 to 599',
+    (status) => Number.isInteger(status) && !numberIn(400, 599)(status),
+  ),
 };
 
-const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = { ...KEY_RULES, resumable: FLAG };
+const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = {
+  ...KEY_RULES,
+  resumable: FLAG,
+  transactional: FLAG,
+};
 
 const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
   ...KEY_RULES,
@@ -132,6 +156,10 @@ const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
     (value) => typeof value === 'string' && /^\w{1,48}$/.test(value),
   ),
   encryptionKeys: must('a list of keys', Array.isArray),
+  classes: listOf('a list of { type, name, save, restore }', (item) => {
+    const { type, name, save, restore } = Object(item) as Record<string, unknown>;
+    return typeof name === 'string' && [type, save, restore].every((part) => typeof part === 'function');
+  }),
 };
 
 /** `where` names the module or the route in the error. */
@@ -156,6 +184,8 @@ export function checkModuleOptions(options: Partial<IdempotencyOptions>, where: 
 
 export function checkRouteOptions(options: IdempotentOptions, where: string): void {
   check(options, ROUTE_RULES, where);
+  if (options.resumable && options.transactional)
+    throw new TypeError(`${where}: a handler is resumable or transactional, not both`);
 }
 
 /** Unlike a spread, an option that is present but undefined keeps its default. */
@@ -184,9 +214,17 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
       migrate: true,
       tablePrefix: DEFAULT_TABLE_PREFIX,
       encryptionKeys: [],
+      releaseOn: [],
+      classes: [],
     },
     options,
   );
+}
+
+/** A method's options over its class's. The mode that it chooses replaces the class's. */
+export function mergeOptions(outer: IdempotentOptions, inner: IdempotentOptions = {}): IdempotentOptions {
+  const choosesMode = inner.resumable || inner.transactional;
+  return withDefaults(choosesMode ? { ...outer, resumable: false, transactional: false } : outer, inner);
 }
 
 export function routeSettings(
@@ -194,9 +232,12 @@ export function routeSettings(
   options: IdempotentOptions,
   handler: string,
 ): RouteSettings {
-  const mode = options.resumable ? 'resumable' : 'plain';
+  const mode = options.transactional ? 'transactional' : options.resumable ? 'resumable' : 'plain';
+  if (mode === 'transactional' && settings.url !== undefined)
+    throw new Error(`${handler} is transactional, which needs the app's TypeORM DataSource in place of url`);
+  const leaseMs = Math.min(settings.leaseMs, mode === 'transactional' ? SHORT_LEASE_MS : Infinity);
   return withDefaults<RouteSettings>(
-    { ...settings, handler, mode, setsWait: options.waitMs !== undefined },
+    { ...settings, handler, mode, leaseMs, setsWait: options.waitMs !== undefined },
     options,
   );
 }

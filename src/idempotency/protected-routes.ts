@@ -4,12 +4,13 @@ import type { Engine } from './engine.js';
 import type { Handler } from './internals/handler-arguments.js';
 import { gateHandler } from './internals/handler-gate.js';
 import { documentRoute } from './internals/swagger-metadata.js';
-import { routeSettings, withDefaults, type RouteSettings } from './options.js';
+import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
 import { PassThroughEngine } from './testing/pass-through-engine.js';
 import { enableGraphql } from './transports/graphql/graphql-transport.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
   changesState,
+  fixedWords,
   isGraphql,
   isHttp,
   isRpc,
@@ -27,11 +28,14 @@ interface Found {
   /** The prototype that has the handler as its own method. */
   prototype: object;
   methodName: string;
+  /** The classes that have it, as their own or by inheritance. */
+  owners: object[];
 }
 
 /** The `@Idempotent()` handlers of one app, with their settings. */
 export class ProtectedRoutes {
   private readonly settings = new Map<Route, RouteSettings>();
+  private readonly keyPaths: string[][] = [];
   private readonly byHandler = new Map<object, Route>();
 
   /** Stops the boot for a handler that looks protected and is not, and loads the transports that the app uses. */
@@ -45,9 +49,14 @@ export class ProtectedRoutes {
     return routes;
   }
 
-  /** Whether some route takes its key from elsewhere than the header. */
-  get haveKeySelector(): boolean {
-    return [...this.settings.values()].some(({ key }) => key);
+  /**
+   * Whether a request may be for a route with the `key` option. It is asked before routing, so it goes by
+   * the fixed words of the route's path. A wrong yes only keeps a body, and a wrong no ends in a refusal.
+   */
+  mayTakeKeyElsewhere(url: string): boolean {
+    if (this.keyPaths.length === 0) return false;
+    const segments = url.split('?', 1)[0]!.toLowerCase().split('/');
+    return this.keyPaths.some((words) => words.every((word) => segments.includes(word)));
   }
 
   /** Nothing, if the call is not to be recorded: it only reads, or the app's tests have turned protection off. */
@@ -67,13 +76,15 @@ export class ProtectedRoutes {
     );
   }
 
-  private add({ route, handler, prototype, methodName }: Found, engine: Engine): void {
+  private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): void {
     const obstacle = obstacleIn(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
     if (!((engine as unknown) instanceof PassThroughEngine)) {
-      const options = withDefaults(route.shared, route.own ?? {});
+      const options = mergeOptions(route.shared, route.own);
       this.settings.set(route, routeSettings(engine.settings, options, route.name));
     }
+    if (this.settings.get(route)?.key && isHttp(handler))
+      this.keyPaths.push(...owners.map((owner) => fixedWords(owner, handler)));
     route.applyEnhancers(handler);
     if (isHttp(handler)) documentRoute(handler, prototype, this.settings.get(route));
     this.byHandler.set(gateHandler(prototype, methodName, handler, route.bare), route);
@@ -89,8 +100,12 @@ function findHandlers(modules: ModulesContainer): Found[] {
   const found = [...modules.values()]
     .flatMap((module) => [...module.controllers.values(), ...module.providers.values()])
     .flatMap(({ metatype }) => (metatype?.prototype ? handlersOf(metatype.prototype as object) : []));
-  // Several classes may inherit one handler.
-  return [...new Map(found.map((each) => [each.handler, each])).values()];
+  const byHandler = new Map<Handler, Found>();
+  for (const each of found) {
+    each.owners.push(...(byHandler.get(each.handler)?.owners ?? []));
+    byHandler.set(each.handler, each);
+  }
+  return [...byHandler.values()];
 }
 
 function handlersOf(prototype: object): Found[] {
@@ -98,7 +113,16 @@ function handlersOf(prototype: object): Found[] {
   return new MetadataScanner().getAllMethodNames(prototype).flatMap((methodName) => {
     const handler = Reflect.get(prototype, methodName) as Handler;
     const route = routeOf(handler);
-    if (route) return [{ route, handler, methodName, prototype: ownerOf(prototype, methodName) }];
+    if (route)
+      return [
+        {
+          route,
+          handler,
+          methodName,
+          owners: [prototype.constructor],
+          prototype: ownerOf(prototype, methodName),
+        },
+      ];
     const name = `${prototype.constructor.name}.${methodName}`;
     if (Reflect.hasOwnMetadata(ROUTE, ownerOf(prototype, methodName), methodName)) {
       throw new Error(

@@ -1,14 +1,14 @@
 import type { EntityManager } from 'typeorm';
 import { gate, until } from '../faults/wait.js';
-import { finish, openSite, placeOrder, range } from './engines.js';
+import { finish, openSite, placeOrder, placeOrders, range } from './engines.js';
 
 /** Eight requests end together, and so share a commit. The fourth also has the `odd` write. */
 async function commitBeside(odd: (manager: EntityManager) => unknown, resumable = false) {
   const site = await openSite();
   const instance = await site.direct();
   const attempts = await Promise.all(range(8).map((index) => instance.own(`k${index}`, { resumable })));
-  attempts.forEach((attempt, index) => attempt.onCommit(placeOrder(String(index))));
-  attempts[3]!.onCommit(odd);
+  attempts.forEach((attempt, index) => attempt.onCommit(placeOrders, String(index)));
+  attempts[3]!.onCommit(odd, 'odd');
   const endings = await Promise.all(attempts.map((attempt) => finish(attempt)));
   const retried = await until('the odd one to end', async () => {
     const outcome = await instance.ask('k3', { resumable });

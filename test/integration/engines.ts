@@ -17,6 +17,7 @@ export interface Asking {
   scope?: string;
   payload?: unknown;
   resumable?: boolean;
+  transactional?: boolean;
   retentionMs?: number;
 }
 
@@ -53,9 +54,9 @@ export async function openInstance(url: string, options: Partial<IdempotencyOpti
   let closing: Promise<void> | undefined;
 
   async function begin(key: string, asking: Asking = {}) {
-    const { scope = 'a', payload = 'payload', resumable = false, retentionMs = 3_600_000 } = asking;
+    const { scope = 'a', payload = 'payload', resumable, transactional, retentionMs = 3_600_000 } = asking;
     const call = { scope: scopeBytes(scope), key: keyBytes(key), fingerprint: fingerprint(payload) };
-    const policy = routeSettings(engine.settings, { resumable, retentionMs }, 'test');
+    const policy = routeSettings(engine.settings, { resumable, transactional, retentionMs }, 'test');
     const outcome = await engine.lifecycle.begin({ ...call, policy, waitMs: 0 });
     if (!(outcome instanceof Attempt)) return outcome;
     const run = outcome.newRun();
@@ -135,6 +136,11 @@ export function placeOrder(name: string) {
     await manager.query('INSERT INTO orders (name) VALUES (?)', [name]);
     return name;
   };
+}
+
+/** A function for requests to share. */
+export async function placeOrders(manager: EntityManager, names: string[]) {
+  for (const name of names) await placeOrder(name)(manager);
 }
 
 /** Ends an attempt as a transport does. It resolves to the ending, or to the code that the caller gets instead. */

@@ -1,8 +1,9 @@
 import { Run } from '../../src/idempotency/core/run.js';
 import type { Mishap, Write } from '../faults/proxy.js';
 import { until } from '../faults/wait.js';
-import { finish, openSite, placeOrder, type Asking, type Instance } from './engines.js';
+import { finish, openSite, placeOrder, placeOrders, type Asking, type Instance } from './engines.js';
 
+const transactional = { transactional: true };
 const resumable = { resumable: true };
 
 /** A lease that no test outlasts: a key that frees itself in time was freed by its owner. */
@@ -66,6 +67,14 @@ describe.each(['cut', 'silence'] as const)('the answer to a commit is lost (%s)'
     expect(await site.orders()).toEqual(['first']);
   });
 
+  test.concurrent('a transactional handler writes once, and is answered', async () => {
+    const { site, owner, other, during } = await setUp();
+    const attempt = await owner.own('k', transactional);
+    await attempt.within(() => placeOrder('only')(owner.dataSource.manager));
+    expect(await during('commit', mishap, () => finish(attempt))).toBe('commit');
+    expect([await other.ask('k', transactional), await site.orders()]).toEqual(['done', ['only']]);
+  });
+
   test.concurrent('onCommit writes once, and the response is replayed', async () => {
     const { site, owner, other, during } = await setUp();
     const attempt = await owner.own('k');
@@ -111,9 +120,21 @@ describe('MySQL falls silent', () => {
   test.concurrent('a COMMIT that never arrives loses its locks, and the writes are made once', async () => {
     const { site, owner, other, during } = await setUp();
     const attempt = await owner.own('k');
-    attempt.onCommit(placeOrder('only'));
+    attempt.onCommit(placeOrders, 'only');
     await during('commit', 'delay', () => finish(attempt));
     expect(await retry(other)).toBe('done');
+    site.proxy.heal();
+    expect(await site.orders()).toEqual(['only']);
+  });
+
+  test.concurrent('a transactional COMMIT that never arrives leaves the work to the retry', async () => {
+    const { site, owner, other, during } = await setUp();
+    const attempt = await owner.own('k', transactional);
+    await attempt.within(() => placeOrder('lost')(owner.dataSource.manager));
+    expect(await during('commit', 'delay', () => finish(attempt))).toBe('idempotency_commit_failed');
+    const next = (await retry(other, transactional)) as Run;
+    await next.within(() => placeOrder('only')(other.dataSource.manager));
+    expect(await finish(next)).toBe('commit');
     site.proxy.heal();
     expect(await site.orders()).toEqual(['only']);
   });

@@ -44,6 +44,23 @@ class Profile {
   @Field(() => String, { nullable: true }) @Exclude() secret = 'top-secret';
 }
 
+@ObjectType()
+class Invoice {
+  @Field(() => Int) total: number;
+  @Field(() => String) customer: string;
+  @Field(() => String, { nullable: true }) note: string;
+}
+
+/** GraphQL takes any object that has the type's fields. */
+class InvoiceModel {
+  #cents = 1250;
+  customer = Promise.resolve('Ada');
+  note = Promise.reject(new Error('no note'));
+  get total() {
+    return this.#cents;
+  }
+}
+
 const Either = createUnionType({ name: 'Either', types: () => [Receipt, Profile] });
 
 @Resolver()
@@ -60,6 +77,10 @@ class Payments {
   @UsePipes({ transform: (amount) => schemaPipe.transform({ amount }).amount })
   schema(@Args('amount') _amount: number, @CurrentExecution() execution: Execution) {
     return execution.step('pay', () => probe.pass());
+  }
+  @Mutation(() => [Invoice]) async invoices() {
+    await probe.pass();
+    return [new InvoiceModel()];
   }
   @Mutation(() => [Either]) async either() {
     return [new Receipt(await probe.pass())];
@@ -175,5 +196,19 @@ describe('GraphQL', () => {
 
   it('leaves queries alone', async () => {
     expect(await twice('{ count }')).toEqual([{ data: { count: 1 } }, { data: { count: 2 } }]);
+  });
+});
+
+describe('a result with getters and promises', () => {
+  const imports = [GraphQLModule.forRoot({ driver: ApolloDriver, autoSchemaFile: true })];
+  const apps = useApps({ imports, providers: [Payments] });
+
+  it('gives a retry the same data and the same errors', async () => {
+    const body = { query: 'mutation { invoices { total customer note } }' };
+    for (const { json } of await apps.twice('/graphql', { body })) {
+      expect(json.data).toEqual({ invoices: [{ total: 1250, customer: 'Ada', note: null }] });
+      expect(json.errors).toMatchObject([{ message: 'no note', path: ['invoices', 0, 'note'] }]);
+    }
+    expect(probe.runs).toBe(1);
   });
 });

@@ -1,6 +1,10 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { Controller, Post } from '@nestjs/common';
 import { Idempotent } from '../../src/index.js';
+import { send } from '../support/http.js';
 import { newKey, PLATFORMS, useDatabase, useProbe } from '../support/library-app.js';
 
 const probe = useProbe();
@@ -72,5 +76,31 @@ describe('numbers past 2^53 in a compressed body', () => {
     }
     expect((await send('/', key, '[9007199254740991,"9007199254740993"]')).text).toBe('1');
     expect((await send('/rounded', newKey(), '[9007199254740993]')).text).toBe('2');
+  });
+});
+
+describe('the text of a body', () => {
+  const held = useDatabase();
+  const body = '{"event":"e","at":1798761600000000001}';
+
+  it("is not there on the app's own server, where the refusal names the setting that helps", async () => {
+    const post = async (configure?) => {
+      const { app } = await held.start({ controllers: [Transfers], configure });
+      const server = createServer(app.getHttpAdapter().getInstance());
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      const { port } = server.address() as AddressInfo;
+      return send(`http://127.0.0.1:${port}/`, { key: newKey(), body }).finally(() => server.close());
+    };
+    expect((await post()).json.message).toContain('rawBody: true');
+    expect((await post(keepRawBodies)).status).toBe(201);
+  });
+
+  it('is not kept for other routes because one route takes its key from the body', async () => {
+    const kept: Record<string, boolean> = {};
+    const configure = (app) =>
+      app.use((request, _response, next) => ((kept[request.url] = Object.hasOwn(request, 'push')), next()));
+    const app = await held.start({ controllers: [Hooks], configure });
+    for (const path of ['/hooks', '/other']) await app.send(path, { body });
+    expect(kept).toEqual({ '/hooks': true, '/other': false });
   });
 });

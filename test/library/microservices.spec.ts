@@ -155,7 +155,7 @@ describe('microservices over TCP', () => {
     [{ statusCode: 402, reason: 'funds' }, { statusCode: 402, reason: 'funds' }, 1],
     ['declined', { declined: expect.any(String) }, 1],
     ['bug', { status: 'error', message: 'Internal server error' }, 1],
-    [{ statusCode: 503 }, { statusCode: 503 }, 2],
+    [{ statusCode: 503 }, { statusCode: 503 }, 1],
   ])('gives the error %j to both callers as the filters made it', async (error, expected, runs) => {
     const [first, second] = await twice('fail', { error });
     expect([first, second, probe.runs]).toEqual([{ error: expected }, first, runs]);

@@ -44,6 +44,12 @@ class Scripted {
     return this.once(execution, body);
   }
 
+  @Post('releasing')
+  @Idempotent({ releaseOn: [429, 503] })
+  releasing(@CurrentExecution() execution: Execution, @Body() body: { item: string }) {
+    return this.once(execution, body);
+  }
+
   @Post('limited/once')
   @UseInterceptors(timeLimit)
   @Idempotent()
@@ -97,8 +103,8 @@ describe.each(PLATFORMS)('outcomes on %s', (platform) => {
     ['success', 'stored', 'stored', () => ({ ok: true })],
     ['400 from the handler', 'stored', 'stored', () => fail(400)],
     ['402', 'stored', 'stored', () => fail(402)],
-    ['429', 'free', 'free', () => fail(429)],
-    ['503', 'free', 'free', () => fail(503)],
+    ['429', 'stored', 'free', () => fail(429)],
+    ['503', 'stored', 'free', () => fail(503)],
     ['408', 'stored', 'resumed', () => fail(408)],
     ['502', 'stored', 'resumed', () => fail(502)],
     ['an unexpected error', 'stored', 'resumed', () => Promise.reject(new Error('after paying'))],
@@ -132,6 +138,14 @@ describe.each(PLATFORMS)('outcomes on %s', (platform) => {
     it(`leaves a plain key ${once}`, async () => expect(await fateOf('/once', ending)).toBe(once));
     it(`leaves a resumable key ${resumable}`, async () =>
       expect(await fateOf('/resumable', ending)).toBe(resumable));
+  });
+
+  it.each([
+    [429, 'free'],
+    [503, 'free'],
+    [502, 'stored'],
+  ])('with releaseOn, a %i leaves a plain key %s', async (status, fate) => {
+    expect(await fateOf('/releasing', () => fail(status))).toBe(fate);
   });
 
   it('frees a key only on its first attempt', async () => {

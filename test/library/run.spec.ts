@@ -65,8 +65,8 @@ describe('IdempotencyService.run', () => {
     expect((await twice(() => Promise.reject(new NotFoundException())))[1]).toBeInstanceOf(NotFoundException);
   });
 
-  it('runs again after a 503, or after any error if it is resumable', async () => {
-    await twice(() => Promise.reject(new ServiceUnavailableException()));
+  it('runs again after a status in releaseOn, or after any error if it is resumable', async () => {
+    await twice(() => Promise.reject(new ServiceUnavailableException()), { releaseOn: [503] });
     const [, second] = await twice(({ attempt }) => (attempt === 1 ? Promise.reject(new Error()) : attempt), {
       resumable: true,
     });

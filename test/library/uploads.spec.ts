@@ -1,14 +1,13 @@
 import { readdirSync } from 'node:fs';
+import { basename } from 'node:path';
 import fastifyMultipart from '@fastify/multipart';
 import { Controller, Post, UseInterceptors } from '@nestjs/common';
 import * as express from '@nestjs/platform-express';
 import * as fastify from '@nestjs/platform-fastify';
-import * as node from '@nestjs/platform-node';
 import multer from 'multer';
-import { Idempotent } from '../../src/index.js';
+import { IdempotencyService, Idempotent } from '../../src/index.js';
 import { scratchFolder } from '../support/build.js';
 import {
-  eventually,
   newKey,
   PLATFORMS,
   useApps,
@@ -50,8 +49,11 @@ class Bare {
   }
 }
 
-describe.each(PLATFORMS)('uploads on %s', (platform) => {
-  const { FileInterceptor, FilesInterceptor, FileFieldsInterceptor } = { express, fastify, node }[platform];
+// Nest 11 has upload interceptors for Express alone.
+const node = PLATFORMS.includes('node') ? await import('@nestjs/platform-node') : undefined;
+
+describe.each(node ? PLATFORMS : (['express'] as const))('uploads on %s', (platform) => {
+  const { FileInterceptor, FilesInterceptor, FileFieldsInterceptor } = { express, fastify, node }[platform]!;
   const [randomNames, ownNames] = [scratchFolder('uploads'), scratchFolder('uploads')];
   const owner = newKey();
   const byOwner = multer.diskStorage({
@@ -87,9 +89,14 @@ describe.each(PLATFORMS)('uploads on %s', (platform) => {
     expectCompared(apps.a, path),
   );
 
-  it('compares files on disk, and removes those of replays and conflicts', async () => {
-    await expectCompared(apps.a, '/disk');
-    await eventually(() => readdirSync(randomNames).length === 1);
+  it('compares files on disk, removes none, and tells the app of those that no handler got', async () => {
+    const unused: string[] = [];
+    const service = apps.a.app.get(IdempotencyService);
+    const stop = service.on('unusedUpload', ({ files }) => unused.push(basename(files[0]!.path!)));
+    await expectCompared(apps.a, '/disk').finally(stop);
+    const files = readdirSync(randomNames);
+    expect([files.length, unused.length]).toEqual([5, 4]);
+    expect(files).toEqual(expect.arrayContaining(unused));
   });
 
   it('never removes a file that the first call owns', async () => {

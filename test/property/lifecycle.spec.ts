@@ -22,6 +22,7 @@ interface Turn {
   used: Set<string>;
   stepStarted: boolean;
   lost: boolean;
+  threw?: boolean;
 }
 
 const action = fc.oneof(
@@ -114,7 +115,8 @@ class Script {
 
   private async step(index: number, name: string, how: string): Promise<void> {
     const turn = this.turns[index % this.turns.length];
-    if (!turn || turn.used.has(name) || turn.lost) return;
+    // What becomes of a caught error is tested with the handlers that catch one.
+    if (!turn || turn.used.has(name) || turn.lost || turn.threw) return;
     const value = this.fresh();
     const { attempt } = turn;
     const running =
@@ -123,7 +125,8 @@ class Script {
         : attempt.step(name, () => (how === 'throw' ? Promise.reject(new Error()) : value));
     const result = await running.catch((error: { code?: string }) => error.code ?? 'threw');
     turn.stepStarted = true;
-    if (how === 'throw' && !turn.inherited.has(name)) return expect(result).toBe('threw');
+    turn.threw = how === 'throw' && !turn.inherited.has(name);
+    if (turn.threw) return expect(result).toBe('threw');
 
     turn.used.add(name);
     if (turn.inherited.has(name)) return expect(result).toBe(turn.inherited.get(name));
@@ -145,7 +148,8 @@ class Script {
 
     const { model } = this;
     const refused = status === 429 || status === 503;
-    const frees = attempt.attempt === 1 && (release ? used.size === 0 : refused && !stepStarted);
+    const frees =
+      attempt.attempt === 1 && (release ? used.size === 0 : refused && this.resumable && !stepStarted);
     const failed = release || refused || status === 408 || status >= 500;
     if (model?.owner !== turn) return expect(['store', 'commit']).not.toContain(ending);
     model.owner = undefined;

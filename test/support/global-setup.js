@@ -2,12 +2,14 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { compile } from '../../scripts/compile.js';
+import nest11 from './nest11.cjs';
 
 export default async function globalSetup() {
   // Nothing that a test starts may find the developer's own database.
   delete process.env.DATABASE_URL;
   process.env.ONCEOVER_ENV_FILE = devNull;
 
+  if (process.env.SUITE === 'nest11') nest11.install();
   const out = await compile();
   process.env.ONCEOVER_BUILD = out;
   const { startMysql } = await import(pathToFileURL(join(out, 'test/support/mysql-server.js')).href);

@@ -4,7 +4,6 @@ import { Module, type INestApplication, type ModuleMetadata } from '@nestjs/comm
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { NodeAdapter } from '@nestjs/platform-node';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { Exclude } from 'class-transformer';
 import { Column, Entity, PrimaryGeneratedColumn } from 'typeorm';
@@ -12,10 +11,12 @@ import { IdempotencyModule, type IdempotencyOptions } from '../../src/index.js';
 import { send, type Sending } from './http.js';
 import { createDatabase, type TestDatabase } from './mysql.js';
 
-const ADAPTERS = { express: ExpressAdapter, fastify: FastifyAdapter, node: NodeAdapter };
+// Nest 11 has no Node platform.
+const node = process.env.SUITE === 'nest11' ? undefined : (await import('@nestjs/platform-node')).NodeAdapter;
+const ADAPTERS = { express: ExpressAdapter, fastify: FastifyAdapter, node: node! };
 
 export type Platform = keyof typeof ADAPTERS;
-export const PLATFORMS = Object.keys(ADAPTERS) as Platform[];
+export const PLATFORMS = (Object.keys(ADAPTERS) as Platform[]).filter((name) => ADAPTERS[name]);
 
 @Entity('orders')
 export class Order {

@@ -6,16 +6,18 @@ export function errorBody({ status, code, message }: IdempotencyError) {
   return { statusCode: status, error: STATUS_CODES[status], code, message };
 }
 
-export function retryHeaders({ retryAfterS, final }: IdempotencyError): Record<string, string> {
-  if (final) return { 'x-should-retry': 'false' };
-  return retryAfterS === undefined ? {} : { 'retry-after': String(retryAfterS) };
+export function errorHeaders({ code, retryAfterS, final }: IdempotencyError): Record<string, string> {
+  const headers: Record<string, string> = { 'idempotency-error': code };
+  if (final) headers['x-should-retry'] = 'false';
+  else if (retryAfterS !== undefined) headers['retry-after'] = String(retryAfterS);
+  return headers;
 }
 
 /** For errors that arise after the app's exception filters have had their turn. */
 export function errorResponse(error: IdempotencyError): StoredResponse {
   const headers: StoredHeaders = {
     'content-type': 'application/json; charset=utf-8',
-    ...retryHeaders(error),
+    ...errorHeaders(error),
   };
   return { status: error.status, headers, body: Buffer.from(JSON.stringify(errorBody(error))) };
 }

@@ -1,10 +1,10 @@
 import { isAnyArrayBuffer, isDate, isMap, isRegExp, isSet } from 'node:util/types';
 import { sha256 } from '../../shared/encryption/sha256.js';
 import { IdempotencyError } from '../errors.js';
+import { isPlainData } from './plain-data.js';
 
 const MAX_DEPTH = 200;
 const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
-const PRIVATE_FIELD = /\bthis\.#/;
 
 function refuse(reason: string): never {
   throw new IdempotencyError(
@@ -44,7 +44,7 @@ function canonicalObject(value: object, depth: number): string {
     return parts.join('');
   }
   const members = value as Record<string, unknown>;
-  if (Object.getPrototypeOf(value) !== Object.prototype) {
+  if (Object.getPrototypeOf(value) !== Object.prototype || typeof members.toJSON === 'function') {
     const special = canonicalInstance(members, depth);
     if (special !== undefined) return special;
   }
@@ -79,9 +79,10 @@ function canonicalInstance(value: Record<string, unknown>, depth: number): strin
   if (typeof value.then === 'function') refuse('it holds a promise');
   const tag = Object.prototype.toString.call(value).slice(8, -1);
   if (tag !== 'Object') refuse(`it holds a ${tag}`);
-  // Nothing can read them, so two instances that differ only there would look alike.
-  const hides = typeof value.constructor === 'function' && PRIVATE_FIELD.test(String(value.constructor));
-  return hides ? refuse('it holds an object with private fields and no toJSON') : undefined;
+  // Two instances that differ only in what is hidden would look alike.
+  return isPlainData(value)
+    ? undefined
+    : refuse('it holds an instance that has private fields, getters or methods, and no toJSON');
 }
 
 /** Equal for payloads that differ only in the order of their members. */

@@ -2,6 +2,7 @@ import type { Sealer } from '../../shared/encryption/sealer.js';
 import type { Log } from '../../shared/mysql/database.js';
 import { IdempotencyError } from '../errors.js';
 import type { RecordKey } from '../store/records.js';
+import { kindOfEntry, type StepEntry } from './step-entry.js';
 import type { StepValues } from './step-value.js';
 
 export type StoredHeaders = Record<string, string | string[]>;
@@ -29,6 +30,11 @@ export interface RecordIdentity extends RecordKey {
   executionId: Buffer;
 }
 
+export interface SavedSteps {
+  entries: ReadonlyMap<string, StepEntry>;
+  bytes: number;
+}
+
 const NEWLINE = 0x0a;
 const LENGTH_BYTES = 4;
 
@@ -36,7 +42,7 @@ const LENGTH_BYTES = 4;
  * The stored form of responses and steps.
  *
  * A response is `[status, headers, omitted?]` in JSON, a newline and the body, sealed. Steps are a row
- * of frames, each a 32-bit length and a sealed `[name, value]` in JSON.
+ * of frames, each a 32-bit length and a sealed `[name, entry]` in JSON.
  */
 export class RecordCodec {
   constructor(
@@ -64,31 +70,37 @@ export class RecordCodec {
     });
   }
 
-  /** Also gives the value as a later attempt will see it. */
-  encodeStep(record: RecordIdentity, name: string, result: unknown): { frame: Buffer; value: unknown } {
-    const encoded = this.values.encode(result);
-    const sealed = this.sealer.seal(
-      [Buffer.from(JSON.stringify([name, encoded]))],
-      contextOf(record, 'step'),
-    );
+  encodeStep(record: RecordIdentity, name: string, entry: StepEntry): Buffer {
+    const sealed = this.sealer.seal([Buffer.from(JSON.stringify([name, entry]))], contextOf(record, 'step'));
     const frame = Buffer.allocUnsafe(LENGTH_BYTES + sealed.length);
     frame.writeUInt32BE(sealed.length);
     sealed.copy(frame, LENGTH_BYTES);
-    return { frame, value: this.values.decode(encoded) };
+    return frame;
   }
 
-  decodeSteps(record: RecordIdentity, stored: Buffer | null): Map<string, unknown> {
+  readSteps(record: RecordIdentity, stored: Buffer | null): SavedSteps {
     return this.reading(() => {
-      const steps = new Map<string, unknown>();
+      const entries = new Map<string, StepEntry>();
       for (let offset = 0; stored && offset < stored.length;) {
         const start = offset + LENGTH_BYTES;
         offset = start + stored.readUInt32BE(offset);
         const json = this.sealer.open(stored.subarray(start, offset), contextOf(record, 'step')).toString();
-        const [name, encoded] = JSON.parse(json) as [string, unknown];
-        steps.set(name, this.values.decode(encoded));
+        entries.set(...(JSON.parse(json) as [string, StepEntry]));
       }
-      return steps;
+      return { entries, bytes: stored?.length ?? 0 };
     });
+  }
+
+  decodeResult(entry: StepEntry): unknown {
+    return this.reading(() => this.values.decode(entry));
+  }
+
+  /** The results of the steps that succeeded, by name. */
+  decodeSteps(record: RecordIdentity, stored: Buffer | null): Map<string, unknown> {
+    const results = [...this.readSteps(record, stored).entries].filter(
+      ([, entry]) => kindOfEntry(entry) === 'result',
+    );
+    return new Map(results.map(([name, entry]) => [name, this.decodeResult(entry)]));
   }
 
   private reading<T>(read: () => T): T {

@@ -1,5 +1,6 @@
 import { isDate, isMap, isNativeError, isPromise, isSet, isUint8Array } from 'node:util/types';
 import { serializedForm } from '../internals/serialized-form.js';
+import { copyOf } from './plain-data.js';
 
 const MAX_DEPTH = 200;
 
@@ -7,6 +8,16 @@ const MAX_DEPTH = 200;
 export interface KeptClass {
   name: string;
   target: unknown;
+}
+
+/** How instances of one of the app's classes are saved, and made again. */
+// oxlint-disable-next-line typescript/no-explicit-any
+export interface SavedClass<Instance = any, Saved = any> {
+  type: abstract new (...args: never[]) => Instance;
+  /** Stored with each instance, so it must stay the same from release to release. */
+  name: string;
+  save(instance: Instance): Saved;
+  restore(saved: Saved): Instance;
 }
 
 /** A JSON scalar, or a tag followed by the parts of the value. */
@@ -21,13 +32,26 @@ export class StepValues {
   constructor(
     private readonly dataSource: { entityMetadatas: readonly KeptClass[] },
     private readonly flatten: (instance: object) => object = serializedForm,
+    private readonly registered: readonly SavedClass[] = [],
   ) {}
 
+  isRegistered(value: object): boolean {
+    return this.registrationOf(value) !== undefined;
+  }
+
+  copy<T>(value: T): T {
+    return copyOf(value, this.isEntity);
+  }
+
+  readonly isEntity = (value: object): boolean =>
+    this.dataSource.entityMetadatas.some(({ target }) => target === value.constructor);
+
   /** The same format, with more classes kept. */
-  keeping(classes: readonly KeptClass[]): StepValues {
+  keeping(classes: readonly KeptClass[], registered: readonly SavedClass[] = []): StepValues {
     return new StepValues(
       { entityMetadatas: [...this.dataSource.entityMetadatas, ...classes] },
       (instance) => instance,
+      [...this.registered, ...registered],
     );
   }
 
@@ -45,6 +69,8 @@ export class StepValues {
       seen.set(value, seen.size);
       return Object.fromEntries(Object.entries(source).map(([name, member]) => [name, inner(member)]));
     };
+    const registration = this.registrationOf(value);
+    if (registration) return ['class', inner(registration.save(value)), registration.name];
     if (Array.isArray(value)) {
       seen.set(value, seen.size);
       return ['array', Array.from(value, inner)];
@@ -76,7 +102,7 @@ export class StepValues {
 
   decode(encoded: unknown, seen: object[] = []): unknown {
     if (!Array.isArray(encoded)) return encoded;
-    const [tag, part, entityName] = encoded as [string, unknown, string?];
+    const [tag, part, className] = encoded as [string, unknown, string?];
     const fill = (target: object) => {
       seen.push(target);
       for (const [name, item] of Object.entries(part as object)) {
@@ -115,12 +141,26 @@ export class StepValues {
       case 'object':
         return fill({});
       case 'entity': {
-        const target = this.dataSource.entityMetadatas.find(({ name }) => name === entityName)?.target;
-        if (typeof target !== 'function') throw new Error(`the entity ${entityName} no longer exists`);
+        const target = this.dataSource.entityMetadatas.find(({ name }) => name === className)?.target;
+        if (typeof target !== 'function') throw new Error(`the entity ${className} no longer exists`);
         return fill(Object.create(target.prototype as object) as object);
+      }
+      case 'class': {
+        const registration = this.registered.find(({ name }) => name === className);
+        if (!registration) throw new Error(`${className} is no longer in the option "classes"`);
+        return registration.restore(this.decode(part, seen));
       }
       default:
         throw new Error('it has a format that this release does not know');
     }
+  }
+
+  /** A subclass that is registered too wins over its parent. */
+  private registrationOf(value: object): SavedClass | undefined {
+    const { registered } = this;
+    return (
+      registered.find(({ type }) => value.constructor === type) ??
+      registered.find(({ type }) => value instanceof type)
+    );
   }
 }

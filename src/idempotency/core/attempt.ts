@@ -1,31 +1,27 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
+import { atMost } from '../../shared/mysql/deadline.js';
+import { describeError } from '../../shared/mysql/errors.js';
 import { errorResponse } from '../codec/error-response.js';
-import type { RecordIdentity, StoredResponse } from '../codec/record-codec.js';
+import type { RecordIdentity, SavedSteps, StoredResponse } from '../codec/record-codec.js';
 import { IdempotencyError } from '../errors.js';
-import type { RouteSettings } from '../options.js';
-import { StalledWritesError } from '../store/attempt-store.js';
-import type { CommitWrite } from '../store/records.js';
+import type { Policy } from '../options.js';
+import { CommitRefused, complete } from './completion.js';
 import type { LifecycleContext } from './context.js';
 import { decideEnding, type Answer, type Ending } from './ending.js';
 import type { Lease } from './leases.js';
 import { Run } from './run.js';
-import { Steps } from './steps.js';
-
-/** After this many tries that reached the app's writes and ran out of time, the writes are at fault. */
-const MAX_STALLED_COMMITS = 3;
+import { StepJournal } from './step-journal.js';
 
 /** How long a caller waits for a second try at its commit. The first may have failed through another's fault. */
 const SECOND_TRY_MS = 1500;
 
-/** What a route's options say of its keys. */
-export type Policy = Pick<RouteSettings, 'handler' | 'mode' | 'retentionMs'>;
+/** How long an answer waits for steps that the handler left running. They are saved even if they take longer. */
+const STEP_WAIT_MS = 10_000;
 
 export interface Ownership extends Lease, RecordIdentity {
   id: string;
   attempt: number;
   policy: Policy;
-  savedSteps: ReadonlyMap<string, unknown>;
+  savedSteps: SavedSteps;
   /** Called once the key has been freed. */
   onFreed?: () => void;
 }
@@ -34,7 +30,7 @@ export interface Ownership extends Lease, RecordIdentity {
 export class Attempt {
   ended = false;
   private readonly runs: Run[] = [];
-  private steps?: Steps;
+  private journal?: StepJournal;
   private holding = true;
   private lost = false;
 
@@ -52,15 +48,17 @@ export class Attempt {
   }
 
   newRun(): Run {
+    void this.run?.discard();
     const run = new Run(this);
     this.runs.push(run);
     return run;
   }
 
-  openSteps(): Steps {
-    this.steps ??= new Steps(this.context, this.ownership, this.ownership.savedSteps, () => this.loseLease());
-    if (this.ended) this.steps.close();
-    return this.steps;
+  openJournal(): StepJournal {
+    const { context, ownership } = this;
+    this.journal ??= new StepJournal(context, ownership, ownership.savedSteps, () => this.loseLease());
+    this.journal.closed = this.ended;
+    return this.journal;
   }
 
   /**
@@ -69,15 +67,17 @@ export class Attempt {
    * `toStore` is called only if the answer is to be replayed.
    */
   async finish(status: number, toStore: () => StoredResponse, handlerSends = false): Promise<Ending> {
-    const { run } = this;
+    const { run, journal } = this;
     const state = run && !run.interrupted ? run.state : undefined;
+    if (state && journal?.isBusy) await atMost(STEP_WAIT_MS, journal.whenIdle());
     const ending = this.close({
       status,
       fromHandler: state === 'threw' || (state !== undefined && handlerSends),
       succeeded: state === 'returned' || (state === 'running' && handlerSends),
     });
+    if (ending !== 'commit' && run?.joined) await run.discard();
     if (ending === 'free' || ending === 'suspend') await this.giveUpKey(ending);
-    else await this.store(toStore(), ending === 'commit' ? run!.writes : []);
+    else await this.store(toStore(), ending === 'commit' ? run : undefined);
     return ending;
   }
 
@@ -93,122 +93,97 @@ export class Attempt {
     this.holding = false;
     this.context.leases.drop(this.ownership);
     this.context.pending.leave();
+    void this.run?.discard();
   }
 
   /** Closes the attempt to its handler, and decides what becomes of the key. */
   private close(answer: Answer): Ending {
+    const { run, runs, journal, ownership } = this;
+    const { mode, releaseOn } = ownership.policy;
     this.ended = true;
-    this.steps?.close();
-    const { run, runs, steps, ownership } = this;
+    if (journal) journal.closed = true;
+    const acted = (other: Run) => other !== run && other.started && !other.released && !other.joined;
     return decideEnding(
       {
-        mode: ownership.policy.mode,
+        mode,
         attempt: ownership.attempt,
         handlerStarted: runs.some(({ started }) => started),
-        released: run?.released ?? false,
-        earlierRunActed: runs.some((other) => other !== run && other.started && !other.released),
-        stepStarted: steps?.started ?? false,
-        stepSaved: steps?.anySaved ?? false,
+        released: run?.released || (answer.fromHandler && releaseOn.includes(answer.status)),
+        earlierRunActed: runs.some(acted),
+        stepStarted: journal?.started ?? false,
+        stepSaved: journal?.anySaved ?? false,
       },
       answer,
     );
   }
 
   /**
-   * It goes on in the background if MySQL does not take the write at once. It rejects if "nothing was
-   * done" may be untrue, because a successor has the key.
+   * It goes on in the background if a step is still running, or MySQL does not take the write at once. It
+   * rejects if "nothing was done" may be untrue, because a successor has the key.
    */
   private async giveUpKey(ending: 'free' | 'suspend'): Promise<void> {
+    const { journal, ownership } = this;
     const { attempts, leases, pending } = this.context;
     const write = async (): Promise<boolean> => {
       if (ending === 'free') {
-        const owned = await attempts.free(this.ownership);
-        this.ownership.onFreed?.();
+        const owned = await attempts.free(ownership);
+        ownership.onFreed?.();
         return owned;
       }
-      await this.steps?.saveLate();
-      await attempts.suspend(this.ownership);
+      await journal?.whenIdle();
+      await journal?.flush();
+      await attempts.suspend(ownership);
       return true;
     };
+    if (journal?.isBusy) return void this.inBackground(pending.persist(write));
     let owned: boolean;
     try {
       owned = await write();
     } catch {
       void this.inBackground(pending.persist(write));
-      if (ending === 'suspend' || this.ownership.policy.mode === 'plain' || leases.isFresh(this.ownership))
-        return;
+      if (ending === 'suspend' || ownership.policy.mode === 'plain' || leases.isFresh(ownership)) return;
       throw new IdempotencyError('idempotency_commit_failed');
     }
     this.abandon();
     if (!owned) throw this.loseLease();
   }
 
-  private async store(response: StoredResponse, writes: readonly CommitWrite[]): Promise<void> {
-    let owned: boolean | undefined;
-    try {
-      owned = await this.complete(response, writes, false);
-      this.abandon();
-    } catch (error) {
-      const later = this.inBackground(this.completeLater(error, response, writes));
-      owned = await Promise.race([later, sleep(SECOND_TRY_MS, undefined, { ref: false })]);
-    }
+  /** Through an outage the write goes on after the caller has had its 500, which turns its retry into a replay. */
+  private async store(response: StoredResponse, run: Run | undefined): Promise<void> {
+    const owned = await new Promise<boolean | undefined>((resolve) => {
+      const onOutage = () => void setTimeout(() => resolve(undefined), SECOND_TRY_MS).unref();
+      void this.inBackground(this.record(response, run, onOutage)).then(resolve);
+    });
     if (owned === undefined) throw new IdempotencyError('idempotency_commit_failed');
     if (!owned) throw this.loseLease();
   }
 
-  private async complete(response: StoredResponse, writes: readonly CommitWrite[], alone: boolean) {
-    const { attempts, codec, events } = this.context;
-    const { scope, key, owner } = this.ownership;
-    const stored = codec.encodeResponse(this.ownership, response);
-    const owned = await attempts.complete({ scope, key, owner, response: stored, writes }, alone);
-    if (owned) {
-      events.emit('executed', this.ownership, {
-        executionId: this.ownership.id,
-        attempt: this.ownership.attempt,
-        status: response.status,
-      });
-    }
-    return owned;
-  }
-
-  /**
-   * Goes on after the caller has had its 500, which turns its retry into a replay. It resolves to nothing
-   * if the response cannot be stored.
-   */
-  private async completeLater(
-    firstError: unknown,
+  /** Resolves to nothing if the writes were refused for good. The attempt then ends as if its handler had thrown. */
+  private async record(
     response: StoredResponse,
-    writes: readonly CommitWrite[],
+    run: Run | undefined,
+    onOutage: () => void,
   ): Promise<boolean | undefined> {
-    const { log, pending } = this.context;
-    let stalls = firstError instanceof StalledWritesError ? 1 : 0;
+    const { context, ownership } = this;
+    const { scope, key, owner, id, attempt, policy } = ownership;
+    const stored = context.codec.encodeResponse(ownership, response);
     try {
-      if (!(firstError instanceof DatabaseUnavailableError)) throw firstError;
-      const owned = await pending.persist(() =>
-        this.complete(response, writes, stalls > 0).catch((error: unknown) => {
-          if (error instanceof StalledWritesError && ++stalls === MAX_STALLED_COMMITS)
-            throw new Error('its onCommit writes keep timing out');
-          throw error;
-        }),
-      );
-      if (!owned) this.loseLease();
+      const completion = { scope, key, owner, response: stored, writes: run?.writes ?? [] };
+      const owned = await complete(context, completion, run?.joined, onOutage);
+      if (owned)
+        context.events.emit('executed', ownership, { executionId: id, attempt, status: response.status });
+      else this.loseLease();
       return owned;
     } catch (error) {
-      if (error instanceof DatabaseUnavailableError) throw error;
-      log.error(`Execution ${this.ownership.id} could not be committed: ${describeError(error)}`);
-      await pending.persist(() => this.fail());
+      if (!(error instanceof CommitRefused)) throw error;
+      context.log.error(`Execution ${id} could not be committed: ${describeError(error.cause)}`);
+      if (policy.mode !== 'plain') {
+        await context.pending.persist(() => context.attempts.suspend(ownership), onOutage);
+      } else if (response !== WRITES_FAILED) {
+        await this.record(WRITES_FAILED, undefined, onOutage);
+      }
       return undefined;
     }
-  }
-
-  /** The response was refused for good, so the attempt ends as if its handler had thrown. */
-  private async fail(): Promise<void> {
-    if (this.ownership.policy.mode !== 'plain') return this.context.attempts.suspend(this.ownership);
-    const failure = new IdempotencyError(
-      'idempotency_commit_failed',
-      'The request ran, but its writes failed.',
-    );
-    await this.complete(errorResponse(failure), [], false);
   }
 
   /** Keeps the lease until `work` has ended. It never rejects. */
@@ -224,12 +199,13 @@ export class Attempt {
   }
 
   private loseLease(): IdempotencyError {
-    if (!this.lost)
-      this.context.events.emit('leaseLost', this.ownership, {
-        executionId: this.ownership.id,
-        attempt: this.ownership.attempt,
-      });
+    const { id: executionId, attempt } = this.ownership;
+    if (!this.lost) this.context.events.emit('leaseLost', this.ownership, { executionId, attempt });
     this.lost = true;
     return new IdempotencyError('idempotency_lease_lost');
   }
 }
+
+const WRITES_FAILED = errorResponse(
+  new IdempotencyError('idempotency_commit_failed', 'The request ran, but its writes failed.'),
+);

@@ -30,13 +30,18 @@ export interface Progress {
 export type Ending = 'free' | 'suspend' | 'store' | 'commit';
 
 export function decideEnding(progress: Progress, { status, fromHandler, succeeded }: Answer): Ending {
+  const { mode } = progress;
   const first = progress.attempt === 1;
-  const mayHaveActed = progress.mode === 'plain' ? 'store' : 'suspend';
+  const mayHaveActed = mode === 'plain' ? 'store' : 'suspend';
   const mayFree = first && !progress.stepSaved && !progress.earlierRunActed;
   if (!progress.handlerStarted) return first ? 'free' : 'suspend';
   if (progress.released) return mayFree ? 'free' : mayHaveActed;
-  if (status === 429 || status === 503)
-    return mayFree && fromHandler && !progress.stepStarted ? 'free' : mayHaveActed;
+  if (status === 429 || status === 503) {
+    // A plain handler may have acted first. Only `releaseOn` says that it has not.
+    const didNothing =
+      mode === 'transactional' || (mode === 'resumable' && fromHandler && !progress.stepStarted);
+    return mayFree && didNothing ? 'free' : mayHaveActed;
+  }
   if (status === 408 || status >= 500) return mayHaveActed;
-  return succeeded ? 'commit' : 'store';
+  return succeeded && (mode !== 'transactional' || status < 400) ? 'commit' : 'store';
 }

@@ -23,6 +23,8 @@ export interface IdempotencyEvents {
   resumed: ExecutionEvent;
   /** An attempt found that its key had passed to another. */
   leaseLost: ExecutionEvent;
+  /** The app's parser wrote these files for a request whose handler will not run. A path may be the first call's too. */
+  unusedUpload: { files: { path?: string; fieldname: string; originalname: string }[] };
 }
 
 export type IdempotencyListener<Name extends keyof IdempotencyEvents> = (
@@ -46,10 +48,13 @@ export class Events {
     record: RecordKey,
     details: Omit<IdempotencyEvents[Name], keyof KeyEvent>,
   ): void {
-    const listeners = this.listeners.get(name);
-    if (!listeners) return;
+    if (!this.listeners.has(name)) return;
     const event = { scope: record.scope.toString(), key: record.key.toString(), ...details };
-    for (const listener of listeners) {
+    this.publish(name, event as unknown as IdempotencyEvents[Name]);
+  }
+
+  publish<Name extends keyof IdempotencyEvents>(name: Name, event: IdempotencyEvents[Name]): void {
+    for (const listener of this.listeners.get(name) ?? []) {
       new Promise((resolve) => resolve(listener(event as never))).catch((error: unknown) =>
         this.log.error(`A listener for "${name}" failed: ${String(error)}`),
       );

@@ -1,5 +1,6 @@
 import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
+import { SHORT_LEASE_MS } from '../options.js';
 import type { KeyTable } from '../store/key-table.js';
 import type { Owned } from '../store/records.js';
 
@@ -8,6 +9,7 @@ const RENEW_ROWS = 500;
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
   renewedAt: number;
+  leaseMs: number;
 }
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
@@ -22,7 +24,7 @@ export class Leases {
     log: Log,
   ) {
     // A lease is renewed when a quarter to a half of it has passed, which leaves time for a second try.
-    this.renewal = new Periodic(Math.min(leaseMs / 4, 1000), () => this.renewDue(), log);
+    this.renewal = new Periodic(Math.min(leaseMs, SHORT_LEASE_MS) / 4, () => this.renewDue(), log);
   }
 
   get size(): number {
@@ -50,14 +52,18 @@ export class Leases {
 
   /** Whether nobody can have taken over yet. It is false after a pause or an outage. */
   isFresh(lease: Lease): boolean {
-    return performance.now() - lease.renewedAt < this.leaseMs;
+    return performance.now() - lease.renewedAt < lease.leaseMs;
   }
 
-  /** Resolves to whether every one of them was still ours. */
+  /** Takes leases of one length, and resolves to whether every one was still ours. */
   async renew(leases: Lease[], statement: 'renew' | 'renewUnlocked' = 'renew'): Promise<boolean> {
     const now = performance.now();
-    const deadlineMs = Math.max(1000, Math.min(DEADLINE_MS, this.leaseMs / 3));
-    const renewed = await this.database.run((session) => this.table[statement](session, leases), deadlineMs);
+    const { leaseMs } = leases[0]!;
+    const deadlineMs = Math.max(1000, Math.min(DEADLINE_MS, leaseMs / 3));
+    const renewed = await this.database.run(
+      (session) => this.table[statement](session, leases, leaseMs),
+      deadlineMs,
+    );
     if (renewed < leases.length) return false;
     for (const lease of leases) lease.renewedAt = now;
     return true;
@@ -69,10 +75,12 @@ export class Leases {
   }
 
   private async renewDue(): Promise<void> {
-    const cutoff = performance.now() - this.leaseMs / 4;
-    const due = [...this.held].filter((lease) => lease.renewedAt <= cutoff);
-    for (let start = 0; start < due.length; start += RENEW_ROWS) {
-      await this.renew(due.slice(start, start + RENEW_ROWS), 'renewUnlocked');
+    const now = performance.now();
+    const due = [...this.held].filter(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
+    for (const length of new Set(due.map(({ leaseMs }) => leaseMs))) {
+      const alike = due.filter(({ leaseMs }) => leaseMs === length);
+      for (let start = 0; start < alike.length; start += RENEW_ROWS)
+        await this.renew(alike.slice(start, start + RENEW_ROWS), 'renewUnlocked');
     }
   }
 }

@@ -3,11 +3,12 @@ import { Batcher } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
+import type { SavedSteps, StoredResponse } from '../codec/record-codec.js';
 import { IdempotencyError } from '../errors.js';
+import type { Policy } from '../options.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
-import { Attempt, type Policy } from './attempt.js';
+import { Attempt } from './attempt.js';
 import type { LifecycleContext } from './context.js';
-import type { StoredResponse } from '../codec/record-codec.js';
 
 /** A call as the lifecycle sees it, whatever transport it came by. */
 export interface Call extends RecordKey {
@@ -21,7 +22,7 @@ export interface Call extends RecordKey {
 /** An erased record has this in place of its fingerprint, from which a short payload could be guessed. */
 export const ERASED_FINGERPRINT = Buffer.alloc(32);
 
-const NO_STEPS: ReadonlyMap<string, unknown> = new Map();
+const NO_STEPS: SavedSteps = { entries: new Map(), bytes: 0 };
 const MAX_POLL_MS = 200;
 
 /** Each `again` follows a change to the record, so a few are plenty. */
@@ -134,6 +135,7 @@ export class Lifecycle {
       attempt: 1,
       policy: call.policy,
       savedSteps: NO_STEPS,
+      leaseMs: claim.leaseMs,
       renewedAt,
       onFreed: claim.unansweredWrites > 0 ? () => this.withdraw(claim) : undefined,
     });
@@ -187,10 +189,19 @@ export class Lifecycle {
     if (!resumption) return 'again';
 
     const { executionId, attempt, steps } = resumption;
-    const record = { scope: call.scope, key: call.key, owner: claim.owner, executionId };
-    let savedSteps: Map<string, unknown>;
+    const record = {
+      scope: call.scope,
+      key: call.key,
+      owner: claim.owner,
+      leaseMs: claim.leaseMs,
+      executionId,
+    };
+    let savedSteps: SavedSteps;
     try {
-      savedSteps = codec.decodeSteps(record, steps);
+      savedSteps = codec.readSteps(record, steps);
+      // The route was resumable when these were saved. A transactional handler would do their work again.
+      if (steps && call.policy.mode === 'transactional')
+        throw new IdempotencyError('idempotency_outcome_unknown');
     } catch (error) {
       await attempts.suspend(record);
       throw error;
@@ -232,7 +243,16 @@ function overloaded(): IdempotencyError {
 
 /** The first attempt's token is also the execution's id. */
 function claimFor({ scope, key, fingerprint, policy }: Call): Claim {
-  const { retentionMs } = policy;
+  const { retentionMs, leaseMs } = policy;
   const resumable = policy.mode !== 'plain';
-  return { scope, key, fingerprint, resumable, retentionMs, owner: orderedUuid(), unansweredWrites: 0 };
+  return {
+    scope,
+    key,
+    fingerprint,
+    resumable,
+    retentionMs,
+    leaseMs,
+    owner: orderedUuid(),
+    unansweredWrites: 0,
+  };
 }

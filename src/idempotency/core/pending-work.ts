@@ -26,18 +26,19 @@ export class PendingWork {
   }
 
   /** Repeats `write` for as long as MySQL is unavailable, while the process lives. */
-  async persist<T>(write: () => Promise<T>): Promise<T> {
+  async persist<T>(write: () => Promise<T>, onOutage?: () => void): Promise<T> {
     const start = performance.now();
     this.enter();
     try {
-      for (;;) {
+      for (let tries = 0; ; tries++) {
         try {
           return await write();
         } catch (error) {
           const waited = performance.now() - Math.max(start, this.drainStart ?? Infinity);
           if (!(error instanceof DatabaseUnavailableError) || waited > this.graceMs) throw error;
         }
-        await sleep(RETRY_MS * (0.5 + Math.random()));
+        if (tries === 0) onOutage?.();
+        else await sleep(RETRY_MS * (0.5 + Math.random()));
       }
     } finally {
       this.leave();

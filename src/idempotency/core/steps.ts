@@ -1,109 +1,131 @@
 import type { EntityManager } from 'typeorm';
-import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { errorOfEntry, failureEntry, FORGOTTEN, kindOfEntry } from '../codec/step-entry.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
+import type { Attach } from '../store/transaction/transactions.js';
 import type { LifecycleContext } from './context.js';
-import type { Lease } from './leases.js';
-import type { RecordIdentity } from '../codec/record-codec.js';
+import type { StepJournal } from './step-journal.js';
 
-const MAX_STEP_BYTES = 4 * 1024 * 1024;
+const MAX_CAUSES = 20;
 
-/** The steps of one attempt. */
+/** The steps of one run of a handler. */
 export class Steps {
-  started = false;
-  /** Names that are saved or under way in this attempt. A name whose function threw may be used again. */
+  /** Names that are saved or under way in this run. A name whose function threw may be used again. */
   private readonly used = new Set<string>();
-  private bytes = 0;
-  private readonly unsaved: SavedStep[] = [];
-  /** Once a save is in doubt or the key is lost, no later step can be trusted to run once. */
-  private failure?: IdempotencyError;
-  private closed = false;
+  /** Names that have thrown in this run. Asking for one again is the handler's own retry. */
+  private readonly thrown = new Set<string>();
+  /** The errors of this run's own calls, and whether each has been saved. */
+  private readonly failures = new Map<string, { error: unknown; saved: boolean }>();
+  private handlerEnded = false;
 
   constructor(
     private readonly context: LifecycleContext,
-    private readonly record: Lease & RecordIdentity,
-    private readonly earlier: ReadonlyMap<string, unknown>,
-    private readonly loseLease: () => IdempotencyError,
+    private readonly journal: StepJournal,
   ) {}
 
-  get anySaved(): boolean {
-    return this.used.size > 0;
-  }
-
-  close(): void {
-    this.closed = true;
-  }
-
   step<T>(name: string, fn: () => T | Promise<T>): Promise<T> {
-    return this.run(name, async (toStep) => {
-      const step = await toStep(fn);
+    return this.once(name, async () => {
+      const { result, attach } = await this.context.transactions.watch(fn);
+      // A step is never saved while its writes can still roll back.
+      if (attach) return void this.saveWith(attach, name, result);
       try {
-        return await this.context.attempts.saveStep(step);
+        this.journal.note(name, ...this.encode(name, result));
       } catch (error) {
-        if (error instanceof DatabaseUnavailableError) this.unsaved.push(step);
-        throw error;
+        // It has acted, so it must not run again.
+        this.journal.note(name, ['unsaved', (error as Error).message]);
       }
+      await this.journal.flush();
     });
   }
 
-  /** Saves the results that an outage refused, so that the next attempt need not pay for them again. */
-  async saveLate(): Promise<void> {
-    await Promise.all(this.unsaved.map((step) => this.context.attempts.saveStep(step)));
-  }
-
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
-    return this.run(name, (toStep) =>
-      this.context.attempts.saveTransaction((manager) => toStep(() => fn(manager))),
-    );
+    const { transactions, attempts } = this.context;
+    return this.once(name, async () => {
+      let step: SavedStep;
+      await transactions.run(
+        async (manager, attach) => void (step = this.saveWith(attach, name, await fn(manager))),
+        () => attempts.hasStep(step),
+      );
+    });
   }
 
-  private async run<T>(
-    name: string,
-    save: (toStep: (fn: () => unknown) => Promise<SavedStep>) => Promise<boolean>,
-  ): Promise<T> {
-    if (this.failure) throw this.failure;
-    if (this.closed) throw new IdempotencyError('idempotency_lease_lost');
+  /** A step whose error came out of the handler runs again on the next attempt. */
+  handlerThrew(error: unknown): void {
+    this.handlerEnded = true;
+    const escaped = causesOf(error);
+    for (const [name, failure] of this.failures)
+      if (failure.saved && escaped.has(failure.error)) this.journal.note(name, FORGOTTEN);
+  }
+
+  private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
+    const { journal } = this;
+    journal.assertOpen();
     if (this.used.has(name))
       throw new Error(`The step "${name}" has already run. Each step needs its own name.`);
     this.used.add(name);
-    this.started = true;
-    if (this.earlier.has(name)) return this.earlier.get(name) as T;
-
-    const { leases } = this.context;
-    const { scope, key, owner } = this.record;
-    let value: unknown;
-    let returned = false;
+    journal.started = true;
     try {
-      const owned =
-        (leases.isFresh(this.record) || (await leases.renew([this.record]))) &&
-        (await save(async (fn) => {
-          const result = await fn();
-          returned = true;
-          const encoded = this.encode(name, result);
-          value = encoded.value;
-          return { scope, key, owner, frame: encoded.frame };
-        }));
-      if (!owned) throw (this.failure = this.loseLease());
-      return value as T;
+      // A run that an interceptor gave up on may still be in this step.
+      while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
+      if (!this.isAnswered(name)) await this.call(name, perform);
+      const entry = journal.entries.get(name);
+      if (kindOfEntry(entry) !== 'result') throw errorOfEntry(this.context.codec.values, entry);
+      return this.context.codec.decodeResult(entry) as T;
     } catch (error) {
-      if (!returned) this.used.delete(name);
-      if (error instanceof DatabaseUnavailableError) {
-        throw (this.failure = new IdempotencyError('idempotency_commit_failed'));
-      }
+      this.used.delete(name);
+      this.thrown.add(name);
       throw error;
     }
   }
 
-  private encode(name: string, result: unknown): { frame: Buffer; value: unknown } {
+  private isAnswered(name: string): boolean {
+    if (!this.journal.entries.has(name)) return false;
+    const kind = kindOfEntry(this.journal.entries.get(name));
+    return kind === 'failure' ? !this.thrown.has(name) : kind !== 'forgotten';
+  }
+
+  private async call(name: string, perform: () => Promise<void>): Promise<void> {
+    this.failures.delete(name);
+    // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
+    for (const [other, failure] of this.handlerEnded ? [] : this.failures) {
+      if (!failure.saved) this.journal.note(other, failureEntry(this.context.codec.values, failure.error));
+      failure.saved = true;
+    }
     try {
-      const encoded = this.context.codec.encodeStep(this.record, name, result);
-      this.bytes += encoded.frame.length;
-      if (this.bytes > MAX_STEP_BYTES) throw new RangeError(`steps may save ${MAX_STEP_BYTES} bytes in all`);
-      return encoded;
+      await this.journal.track(name, perform);
     } catch (error) {
-      throw new Error(`The result of the step "${name}" cannot be saved: ${(error as Error).message}`, {
-        cause: error,
+      const saved = kindOfEntry(this.journal.entries.get(name)) === 'failure';
+      if (!(error instanceof IdempotencyError)) this.failures.set(name, { error, saved });
+      throw error;
+    }
+  }
+
+  private saveWith(attach: Attach, name: string, result: unknown): SavedStep {
+    const [entry, step] = this.encode(name, result);
+    attach(this.journal.inTransaction(name, entry, step, () => this.used.delete(name)));
+    return step;
+  }
+
+  private encode(name: string, result: unknown): [entry: unknown, step: SavedStep] {
+    try {
+      const entry = this.context.codec.values.encode(result);
+      return [entry, this.journal.frame(name, entry)];
+    } catch (cause) {
+      throw new Error(`The result of the step "${name}" cannot be saved: ${(cause as Error).message}`, {
+        cause,
       });
     }
   }
+}
+
+/** An error, and those that it wraps. */
+function causesOf(error: unknown): Set<unknown> {
+  const found = new Set([error]);
+  for (const each of found) {
+    if (found.size > MAX_CAUSES) break;
+    const { cause, errors } = Object(each) as { cause?: unknown; errors?: unknown };
+    for (const inner of [cause, ...(Array.isArray(errors) ? (errors as unknown[]) : [])])
+      if (inner !== undefined) found.add(inner);
+  }
+  return found;
 }

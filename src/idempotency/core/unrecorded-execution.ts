@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { EntityManager } from 'typeorm';
+import { noStepsIn } from '../errors.js';
 import type { Execution } from '../execution.js';
+import type { Policy } from '../options.js';
 
 export type Transact = <T>(work: (manager: EntityManager) => Promise<T>) => Promise<T>;
 
@@ -8,17 +10,22 @@ export type Transact = <T>(work: (manager: EntityManager) => Promise<T>) => Prom
 export class UnrecordedExecution implements Execution {
   readonly id: string = randomUUID();
   readonly attempt = 1;
+  readonly scope = '';
   readonly key = Buffer.alloc(0);
   private writes: ((manager: EntityManager) => unknown)[] = [];
 
-  constructor(private readonly transact: Transact) {}
+  constructor(
+    readonly transact: Transact,
+    private readonly policy?: Policy,
+  ) {}
 
   async step<T>(_name: string, fn: () => T | Promise<T>): Promise<T> {
+    if (this.policy?.mode === 'transactional') throw noStepsIn(this.policy.handler);
     return fn();
   }
 
-  transaction<T>(_name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
-    return this.transact(async (manager) => fn(manager));
+  transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
+    return this.step(name, () => this.transact(async (manager) => fn(manager)));
   }
 
   onCommit<Item>(write: (manager: EntityManager, items: Item[]) => unknown, item?: Item): void {

@@ -76,7 +76,7 @@ export class HeldResponse {
     private readonly onReady: (response: Outgoing, whole: boolean) => void,
   ) {
     const { writeHead, flushHeaders, write, end } = raw as unknown as Methods;
-    // An interceptor that retries meets the same replay again, and the newer hold takes over.
+    // An interceptor that retries meets a replay or a refusal again, and the newer hold takes over.
     const earlier = (raw as Partial<Patched>)[HOLD];
     this.original = earlier?.original ?? { writeHead, flushHeaders, write, end };
     (raw as Patched)[HOLD] = this;
@@ -95,12 +95,12 @@ export class HeldResponse {
     if (!this.ended) this.passing = false;
   }
 
-  /** Sends what was held as it is, and lets the rest through. */
-  release(): void {
+  /** Sends the body that was held, and lets the rest through. */
+  release(status = this.head!.status, headers = this.head!.headers): void {
     const { raw, original } = this;
     const body = Buffer.concat(this.chunks);
     this.chunks = [];
-    this.sendHead(this.head!.status, this.head!.headers);
+    this.sendHead(status, headers);
     if (this.ended) original.end.call(raw, body, this.endCallback);
     else if (original.write.call(raw, body)) raw.emit('drain');
   }

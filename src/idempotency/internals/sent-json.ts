@@ -18,11 +18,11 @@ function keepAndPush(this: Watched, chunk: Buffer | null): boolean {
 
 /**
  * Keeps the bytes of JSON bodies as they arrive, because the parser rounds large numbers and drops its text.
- * Requests without a key header are left alone, unless `keyless` says that some route takes its key elsewhere.
+ * Requests without a key header are left alone, unless `takesKeyElsewhere` says that their route may not need one.
  */
-export function watchJsonBodies(server: EventEmitter, keyless: boolean): void {
+export function watchJsonBodies(server: EventEmitter, takesKeyElsewhere: (url: string) => boolean): void {
   server.prependListener('request', (request: Watched) => {
-    if (!keyless && request.headers['idempotency-key'] === undefined) return;
+    if (request.headers['idempotency-key'] === undefined && !takesKeyElsewhere(request.url!)) return;
     if (!request.headers['content-type']?.includes('json')) return;
     request[SENT] = { chunks: [], bytes: 0 };
     request.push = keepAndPush;

@@ -1,19 +1,14 @@
-import type { EntityManager } from 'typeorm';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
+import type { StepValues } from '../codec/step-value.js';
+import { applyWrites } from './commit-writes.js';
 import type { KeyTable } from './key-table.js';
-import {
-  nameOf,
-  type CommitWriter,
-  type Completion,
-  type Owned,
-  type RecordState,
-  type SavedStep,
-} from './records.js';
-import { commitWithStep } from './step-transaction.js';
+import { nameOf, type Completion, type Owned, type RecordState, type SavedStep } from './records.js';
+import type { Transaction } from './transaction/transaction.js';
+import type { Transactions } from './transaction/transactions.js';
 
 /** Longer than a paused process can hold a lock that the app's writes may be waiting for. */
 const LONE_DEADLINE_MS = 1.5 * SILENCE_LIMIT_S * 1000;
@@ -28,10 +23,9 @@ export class AttemptStore {
     admitted: true,
     bytesOf: (step) => step.frame.length,
     run: (steps: SavedStep[]) =>
-      this.database.run(async (session) => {
-        // A repeat after a lost answer appends a frame twice, which reads back the same.
-        const merged = mergeFrames(steps);
-        const all = (await this.table.appendSteps(session, merged)) === merged.length;
+      this.database.run(async (session, tries) => {
+        const merged = mergeFrames(tries === 0 ? steps : await this.notYetSaved(session, steps));
+        const all = merged.length === 0 || (await this.table.appendSteps(session, merged)) === merged.length;
         return all ? steps.map(() => true) : this.areOwned(session, steps, 'running');
       }),
   });
@@ -84,6 +78,8 @@ export class AttemptStore {
   constructor(
     private readonly database: Database,
     private readonly table: KeyTable,
+    private readonly transactions: Transactions,
+    private readonly values: StepValues,
   ) {}
 
   saveStep(step: SavedStep): Promise<boolean> {
@@ -104,31 +100,56 @@ export class AttemptStore {
     return this.frees.submit(owned);
   }
 
-  saveTransaction(work: (manager: EntityManager) => Promise<SavedStep>): Promise<boolean> {
-    return commitWithStep(this.database, this.table, work);
+  async saveStepIn(session: Session, step: SavedStep): Promise<boolean> {
+    return (await this.table.appendSteps(session, [step])) === 1;
+  }
+
+  async completeIn(session: Session, completion: Completion): Promise<boolean> {
+    return (await this.table.complete(session, [completion])) === 1;
+  }
+
+  hasStep(step: SavedStep): Promise<boolean> {
+    return this.database.run((session) => this.table.hasStep(session, step));
+  }
+
+  isCompleted(owned: Owned): Promise<boolean> {
+    return this.database.run((session) => this.table.isCompleted(session, owned));
   }
 
   private async commitAll(completions: Completion[], deadlineMs: number): Promise<boolean[]> {
     let inWrites = false;
+    let transaction: Transaction | undefined;
     try {
-      return await this.database.run((connection) => {
+      return await this.database.run(async (connection) => {
         inWrites = false;
-        return connection.managedTransaction(async (manager) => {
-          const completed = await this.table.complete(connection, completions);
-          if (completed === 0) return this.areOwned(connection, completions, 'completed');
+        const current = (transaction = this.transactions.createOn(connection));
+        try {
+          const completed = await this.table.complete(await current.work.connect(), completions);
+          if (completed === 0) return await this.areOwned(connection, completions, 'completed');
           // Only the writes of those completed just now may run. Failing makes the batcher tell them apart.
           if (completed < completions.length) throw new Error('Some of the batch had lost its key');
           inWrites = true;
-          for (const [writer, items] of groupWrites(completions)) await writer(manager, items as never[]);
+          await current.start(() => applyWrites(current, completions, this.values));
           inWrites = false;
+          await current.commit();
           return completions.map(() => true);
-        });
+        } finally {
+          await current.rollBack();
+        }
       }, deadlineMs);
     } catch (error) {
+      // A write that ran out of time may still be running, and must not go on as ordinary work.
+      if (inWrites) void transaction?.rollBack(true);
       throw inWrites && error instanceof DatabaseUnavailableError
         ? new StalledWritesError(error.reason)
         : error;
     }
+  }
+
+  /** An earlier try may have been committed, though its answer was lost. */
+  private async notYetSaved(session: Session, steps: SavedStep[]): Promise<SavedStep[]> {
+    const saved = await Promise.all(steps.map((step) => this.table.hasStep(session, step)));
+    return steps.filter((_, index) => !saved[index]);
   }
 
   /** A write that matched nothing was fenced off, or was committed by a try whose answer was lost. */
@@ -148,18 +169,4 @@ function mergeFrames(steps: SavedStep[]): SavedStep[] {
     merged.set(step.owner, earlier ? { ...step, frame: Buffer.concat([earlier.frame, step.frame]) } : step);
   }
   return [...merged.values()];
-}
-
-/** Calls to one writer are joined, as far as that keeps each request's writes in the order it made them. */
-function groupWrites(completions: Completion[]): [CommitWriter<never>, unknown[]][] {
-  const rounds: Map<CommitWriter<never>, unknown[]>[] = [];
-  for (const { writes } of completions) {
-    writes.forEach(({ writer, item }, position) => {
-      const round = (rounds[position] ??= new Map<CommitWriter<never>, unknown[]>());
-      const items = round.get(writer);
-      if (items) items.push(item);
-      else round.set(writer, [item]);
-    });
-  }
-  return rounds.flatMap((round) => [...round]);
 }

@@ -42,12 +42,10 @@ export class KeyTable {
   readonly name: Sql;
   readonly sweep: Sweep;
   private readonly keyed: Sql;
-  private readonly leaseEnd: Sql;
 
-  constructor(tablePrefix: string, leaseMs: number) {
+  constructor(tablePrefix: string) {
     this.name = identifier(`${tablePrefix}keys`);
     this.keyed = sql`${this.name} t FORCE INDEX (PRIMARY)`;
-    this.leaseEnd = fromNow(leaseMs);
     this.sweep = { table: this.name, primaryKey: PRIMARY_KEY, expired: EXPIRED };
   }
 
@@ -59,8 +57,8 @@ export class KeyTable {
     const rows = claims
       .toSorted((a, b) => a.scope.compare(b.scope) || a.key.compare(b.key))
       .map(
-        ({ scope, key, fingerprint, owner, resumable, retentionMs }) =>
-          sql`(${scope},${key},${fingerprint},${owner},owner,${resumable},${NOW},${this.leaseEnd},${fromNow(retentionMs)})`,
+        ({ scope, key, fingerprint, owner, resumable, leaseMs, retentionMs }) =>
+          sql`(${scope},${key},${fingerprint},${owner},owner,${resumable},${NOW},${fromNow(leaseMs)},${fromNow(retentionMs)})`,
       );
     return session.write(sql`
       INSERT IGNORE INTO ${this.name}
@@ -104,23 +102,25 @@ export class KeyTable {
       caseOf(sql`TRUE`, claims, (claim) => matching([claim]), value);
     return session.write(sql`
       UPDATE ${this.keyed} SET owner=${each((claim) => claim.owner)}, state='running', attempt=attempt+1,
-        lease_until=${this.leaseEnd}, expires_at=${each((claim) => fromNow(claim.retentionMs))}
+        lease_until=${each((claim) => fromNow(claim.leaseMs))}, expires_at=${each((claim) => fromNow(claim.retentionMs))}
       WHERE ${matching(claims)}`);
   }
 
-  renew(session: Session, owners: readonly Owned[]): Promise<number> {
-    return session.write(sql`UPDATE ${this.keyed} SET lease_until=${this.leaseEnd} WHERE ${ownedBy(owners)}`);
+  renew(session: Session, owners: readonly Owned[], leaseMs: number): Promise<number> {
+    return session.write(
+      sql`UPDATE ${this.keyed} SET lease_until=${fromNow(leaseMs)} WHERE ${ownedBy(owners)}`,
+    );
   }
 
   /** Passes over locked rows, so that one slow commit cannot cost every other attempt its lease. */
-  renewUnlocked(session: Session, owners: readonly Owned[]): Promise<number> {
+  renewUnlocked(session: Session, owners: readonly Owned[], leaseMs: number): Promise<number> {
     // LIMIT keeps the subquery from being merged into the UPDATE, which would wait.
     return session.write(sql`
       UPDATE (
         SELECT scope, idempotency_key FROM ${this.keyed} WHERE ${ownedBy(owners)}
         LIMIT ${owners.length} FOR UPDATE SKIP LOCKED
       ) unlocked STRAIGHT_JOIN ${this.keyed} ON t.scope=unlocked.scope AND t.idempotency_key=unlocked.idempotency_key
-      SET t.lease_until=${this.leaseEnd}`);
+      SET t.lease_until=${fromNow(leaseMs)}`);
   }
 
   /** Takes at most one entry for each record. */
@@ -140,6 +140,13 @@ export class KeyTable {
     const [row] = await session.rows<{ steps: Buffer | null }>(sql`
       SELECT steps FROM ${this.keyed} WHERE ${ownedBy([step])} FOR UPDATE`);
     return row?.steps?.includes(step.frame) ?? false;
+  }
+
+  /** Waits for a commit that is still under way, so that its outcome is known. */
+  async isCompleted(session: Session, owned: Owned): Promise<boolean> {
+    const rows = await session.rows(sql`
+      SELECT 1 FROM ${this.keyed} WHERE ${matching([owned])} AND owner=${owned.owner} AND state='completed' FOR UPDATE`);
+    return rows.length > 0;
   }
 
   complete(session: Session, completions: readonly Completion[]): Promise<number> {

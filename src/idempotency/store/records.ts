@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
 
 /** Names one record. */
@@ -15,6 +16,7 @@ export interface Claim extends Owned {
   fingerprint: Buffer;
   resumable: boolean;
   retentionMs: number;
+  leaseMs: number;
   /** Inserts of this claim whose outcome is not known. One may have been committed, or may yet be. */
   unansweredWrites: number;
 }
@@ -44,7 +46,10 @@ export type CommitWriter<Item> = (manager: EntityManager, items: Item[]) => unkn
 
 export interface CommitWrite {
   writer: CommitWriter<never>;
-  item: unknown;
+  /** For a function that concurrent requests share. */
+  item?: unknown;
+  /** For a function that is one request's own: where it was added. */
+  context?: AsyncResource;
 }
 
 export interface Completion extends Owned {

@@ -7,3 +7,8 @@ import { HttpException } from '@nestjs/common';
 export class Replay extends HttpException {}
 
 export const REPLAY: Error = new Replay('The stored response was replayed', 200);
+
+/** Whether what an interceptor has caught is a replay on its way out, and no failure. */
+export function isReplay(error: unknown): boolean {
+  return error instanceof Replay;
+}

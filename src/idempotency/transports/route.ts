@@ -1,5 +1,5 @@
 import { RequestMethod } from '@nestjs/common';
-import { METHOD_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
+import { METHOD_METADATA, PATH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import type { IdempotentOptions } from '../options.js';
 
 /** A protected handler. */
@@ -47,6 +47,18 @@ export function isGraphql(handler: object, types: unknown[] = ['Mutation', 'Quer
     types.includes(Reflect.getMetadata(RESOLVER_TYPE, handler)) &&
     !Reflect.getMetadata(FIELD_RESOLVER, handler)
   );
+}
+
+/** The segments that every path of an HTTP route has, in lower case. */
+export function fixedWords(controller: object, handler: object): string[] {
+  return [controller, handler].flatMap((target) => {
+    const paths = [Reflect.getMetadata(PATH_METADATA, target) as unknown]
+      .flat()
+      .map((path) => String(path).toLowerCase().split('/'));
+    return (paths[0] ?? []).filter(
+      (word) => /^[\w.-]+$/.test(word) && paths.every((path) => path.includes(word)),
+    );
+  });
 }
 
 /** Whether the decorator on a class covers this method. */

@@ -1,9 +1,10 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { Subscriber } from 'rxjs';
-import type { Attempt } from '../core/attempt.js';
-import type { Call } from '../core/lifecycle.js';
 import type { StoredResponse } from '../codec/record-codec.js';
 import type { StepValues } from '../codec/step-value.js';
+import type { Attempt } from '../core/attempt.js';
+import type { Events } from '../core/events.js';
+import type { Call } from '../core/lifecycle.js';
 import type { RouteSettings, Settings } from '../options.js';
 import type { Exchange } from './exchange.js';
 
@@ -34,5 +35,5 @@ export interface Transport {
   /** Our errors become the kind that this transport's filters know. Others pass. */
   toError(context: ExecutionContext, error: unknown): unknown;
   /** The handler will not run for this call. */
-  discard?(context: ExecutionContext): void;
+  discard?(context: ExecutionContext, events: Events): void;
 }

@@ -1,16 +1,18 @@
 import type { EntityTarget, ObjectLiteral, Repository } from 'typeorm';
-import type { Database } from '../../shared/mysql/database.js';
+import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
+import { withDeadline } from '../../shared/mysql/deadline.js';
+import { classify, DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 
-/**
- * Runs `work` on an entity's repository, with the deadline and retries of `database`. Routes use this, because an
- * injected repository would wait through an outage where they must answer 503.
- */
-export function withRepository<Entity extends ObjectLiteral, T>(
+/** Reads through an entity's repository. Routes use this, because they must answer 503 in an outage, not wait. */
+export async function withRepository<Entity extends ObjectLiteral, T>(
   database: Database,
   entity: EntityTarget<Entity>,
   work: (repository: Repository<Entity>) => Promise<T>,
 ): Promise<T> {
-  return database.run((connection) =>
-    connection.managedTransaction((manager) => work(manager.getRepository(entity))),
-  );
+  const late = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
+  try {
+    return await withDeadline(work(database.appDataSource.getRepository(entity)), DEADLINE_MS, late);
+  } catch (error) {
+    throw classify(error) === 'rejected' ? error : new DatabaseUnavailableError(describeError(error));
+  }
 }

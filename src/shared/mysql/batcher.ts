@@ -1,4 +1,5 @@
 import { channel } from 'node:diagnostics_channel';
+import { outsideRequests } from '../outside-requests.js';
 import { DatabaseUnavailableError } from './errors.js';
 
 export interface BatcherOptions<Item, Result> {
@@ -56,7 +57,7 @@ export class Batcher<Item, Result> {
       this.queue.push({ item, since: performance.now(), resolve, reject });
       if (this.busyLanes < (this.options.lanes?.() ?? 1)) {
         this.busyLanes++;
-        setImmediate(this.next);
+        outsideRequests(() => setImmediate(this.next));
       }
     });
   }

@@ -1,6 +1,5 @@
 import type { PoolConnection } from 'mysql2';
-import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import { classify, DatabaseUnavailableError } from './errors.js';
+import { DatabaseUnavailableError } from './errors.js';
 import { Session } from './session.js';
 import { sql, type Sql } from './sql.js';
 
@@ -19,28 +18,10 @@ const SET_UP = [
 
 const prepared = new WeakSet<PoolConnection>();
 
-export function hangUp(raw: PoolConnection): void {
+function hangUp(raw: PoolConnection): void {
   raw.destroy();
   // The driver only half-closes its socket, which a stalled peer would keep open for ever.
   (raw as PoolConnection & { stream?: { destroy(): void } }).stream?.destroy();
-}
-
-/**
- * MySQL has already rolled back after a deadlock. If the app's code swallowed that error, its later
- * statements would commit one by one, so they and the COMMIT fail with it too.
- */
-export function failOnceRolledBack(runner: QueryRunner): void {
-  const query = runner.query.bind(runner) as (...args: unknown[]) => Promise<unknown>;
-  let broken: Error | undefined;
-  runner.query = (async (...args: unknown[]) => {
-    if (broken) throw broken;
-    try {
-      return await query(...args);
-    } catch (error) {
-      if (classify(error) !== 'rejected') broken = error as Error;
-      throw error;
-    }
-  }) as typeof runner.query;
 }
 
 /** A pooled connection, on loan for one try at a piece of work. */
@@ -49,10 +30,7 @@ export class Connection extends Session {
   private closed = false;
   private readonly lastWrites: Sql[] = [];
 
-  constructor(
-    private readonly raw: PoolConnection,
-    private readonly appDataSource: DataSource,
-  ) {
+  constructor(readonly raw: PoolConnection) {
     super();
   }
 
@@ -83,21 +61,13 @@ export class Connection extends Session {
     this.lastWrites.push(...statements);
   }
 
-  /** A transaction on this connection that the app's entities and subscribers can take part in. */
-  async managedTransaction<T>(work: (manager: EntityManager) => Promise<T>): Promise<T> {
-    const runner = this.appDataSource.createQueryRunner();
-    runner.connect = () => Promise.resolve(this.raw);
-    failOnceRolledBack(runner);
-    try {
-      this.inTransaction = true;
-      await runner.startTransaction();
-      const result = await work(runner.manager);
-      await runner.commitTransaction();
-      this.inTransaction = false;
-      return result;
-    } finally {
-      await runner.release();
-    }
+  /** The first row of a statement that selects integers, whatever the app has told the driver of rows and types. */
+  async integers(statement: Sql): Promise<number[]> {
+    const typeCast = (field: { string(): string | null }) => Number(field.string());
+    const [rows] = await this.raw
+      .promise()
+      .query({ sql: statement.text, rowsAsArray: true, nestTables: false, typeCast });
+    return (rows as unknown as number[][])[0]!;
   }
 
   async rollBack(): Promise<void> {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PoolConnection } from 'mysql2';
 import type { DataSource } from 'typeorm';
+import { outsideRequests } from '../outside-requests.js';
 import { Connection, SILENCE_LIMIT_S } from './connection.js';
 import { withDeadline } from './deadline.js';
 import { classify, DatabaseUnavailableError, describeError } from './errors.js';
@@ -121,8 +122,8 @@ export class Database {
 
   private async borrow(): Promise<Connection> {
     try {
-      const raw = (await this.pool.driver.obtainMasterConnection()) as PoolConnection;
-      return new Connection(raw, this.appDataSource);
+      const raw = (await outsideRequests(() => this.pool.driver.obtainMasterConnection())) as PoolConnection;
+      return new Connection(raw);
     } catch (error) {
       throw this.unavailable(describeError(error));
     }

@@ -1,16 +1,16 @@
 // `onceover serve`, with a DEFECT put into it, or set to send itself a SIGNAL when it reaches a POINT.
-import 'reflect-metadata';
 import { writeSync } from 'node:fs';
-import { BillingService } from '../../../src/service/billing/billing.service.js';
+import 'reflect-metadata';
 import { Leases } from '../../../src/idempotency/core/leases.js';
 import { AttemptStore } from '../../../src/idempotency/store/attempt-store.js';
 import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
-import type { Database } from '../../../src/shared/mysql/database.js';
+import type { Transactions } from '../../../src/idempotency/store/transaction/transactions.js';
+import { BillingService } from '../../../src/service/billing/billing.service.js';
+import { VendorRouter } from '../../../src/service/vendors/index.js';
 import type { Session } from '../../../src/shared/mysql/session.js';
 import { sql } from '../../../src/shared/mysql/sql.js';
-import { VendorRouter } from '../../../src/service/vendors/index.js';
 
 type Method = (...args: unknown[]) => Promise<unknown>;
 
@@ -72,11 +72,9 @@ const DEFECTS = {
   'the charge outside the commit': () =>
     wrap(AttemptStore.prototype, 'complete', async (original, args, store) => {
       const [completion, ...rest] = args as [Completion];
-      await (Reflect.get(store, 'database') as Database).run((connection) =>
-        connection.managedTransaction(async (manager) => {
-          for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
-        }),
-      );
+      await (Reflect.get(store, 'transactions') as Transactions).run(async (manager) => {
+        for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
+      });
       return original({ ...completion, writes: [] }, ...rest);
     }),
 };

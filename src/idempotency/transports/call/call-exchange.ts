@@ -10,15 +10,21 @@ export class CallExchange implements Exchange {
     readonly attempt: Attempt,
     private readonly codec: StepValues,
     private readonly limitBytes: number,
+    /** Gives the value to store in place of one that the caller gets. */
+    private readonly prepare?: (value: unknown, codec: StepValues) => Promise<unknown>,
   ) {}
 
   /** The caller may have `result` only if this resolves. It gives the record, if there is one to replay. */
   async finish(result: CallResult): Promise<StoredResponse | undefined> {
     const status = this.statusOf(result);
+    const { prepare, codec } = this;
+    const kept = prepare
+      ? { ...result, values: await Promise.all(result.values.map((value) => prepare(value, codec))) }
+      : result;
     let stored: StoredResponse | undefined;
     await this.attempt.finish(
       status,
-      () => (stored = withinLimit(status, this.encode(status, result), this.limitBytes)),
+      () => (stored = withinLimit(status, this.encode(status, kept), this.limitBytes)),
     );
     return stored?.omitted ? undefined : stored;
   }

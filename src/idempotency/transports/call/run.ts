@@ -17,7 +17,14 @@ import { CallExchange } from './call-exchange.js';
 import { decodeResult, unwrap, type CallResult } from './call-result.js';
 
 const NAME = 'IdempotencyService.run';
-const RUN_OPTIONS = ['resumable', 'retentionMs', 'waitMs', 'maxResponseBytes'] as const;
+const RUN_OPTIONS = [
+  'resumable',
+  'transactional',
+  'releaseOn',
+  'retentionMs',
+  'waitMs',
+  'maxResponseBytes',
+] as const;
 
 export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)[number]> {
   scope: Scope;
@@ -41,6 +48,8 @@ export async function run<T>(
   }
 
   const settings = routeSettings(engine.settings, options, NAME);
+  if (settings.mode === 'transactional' && engine.transactions.current())
+    throw new Error(`${NAME} cannot be transactional inside a transaction, whose rollback would undo it`);
   const { values } = engine.codec;
   const begun = await engine.lifecycle.begin({
     scope: scopeBytes(scope),

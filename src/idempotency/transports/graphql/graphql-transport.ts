@@ -7,13 +7,14 @@ import { IdempotencyError } from '../../errors.js';
 import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
 import { loadGraphqlTypes, type GraphqlTypes } from '../../internals/optional-packages.js';
 import { CallExchange } from '../call/call-exchange.js';
-import { HeldCall, heldCallOf, subkey } from '../call/held-call.js';
 import { decodeResult, unwrap, type CallResult } from '../call/call-result.js';
+import { HeldCall, heldCallOf, subkey } from '../call/held-call.js';
 import { readKeyHeader } from '../http/key-header.js';
 import type { PlatformRequest } from '../http/platform.js';
 import { REPLAY } from '../replay.js';
 import { isGraphql, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
+import { REJECTION, settledValue } from './settled-value.js';
 
 interface FieldInfo {
   fieldName: string;
@@ -50,7 +51,7 @@ function codecFor(steps: StepValues): StepValues {
     const types = typeStorage
       .getObjectTypesMetadata()
       .map(({ name, target }) => ({ name: `type ${name}`, target }));
-    codecs.set(steps, (codec = steps.keeping(types)));
+    codecs.set(steps, (codec = steps.keeping(types, [REJECTION])));
   }
   return codec;
 }
@@ -91,7 +92,12 @@ const graphqlTransport: Transport = {
   isAnswered: (context) => heldCallOf(context).answered,
 
   open: (context, attempt, settings, values) =>
-    (heldCallOf(context).exchange = new CallExchange(attempt, codecFor(values), settings.maxResponseBytes)),
+    (heldCallOf(context).exchange = new CallExchange(
+      attempt,
+      codecFor(values),
+      settings.maxResponseBytes,
+      settledValue,
+    )),
 
   replay(context, stored, _settings, subscriber, values) {
     heldCallOf(context).replay = decodeResult(codecFor(values), stored);

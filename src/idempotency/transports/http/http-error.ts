@@ -1,13 +1,23 @@
 import { HttpException } from '@nestjs/common';
+import { errorBody, errorHeaders } from '../../codec/error-response.js';
 import { IdempotencyError } from '../../errors.js';
-import { errorBody, retryHeaders } from '../../codec/error-response.js';
+import { HeldResponse } from '../../internals/held-response.js';
 import { rawResponseOf, type PlatformResponse } from './platform.js';
 
-/** Our errors become exceptions that the app's filters know, with their headers set. Others pass. */
-export function toHttpError(error: unknown, response: PlatformResponse): unknown {
+/**
+ * Our errors become exceptions that the app's filters know. Others pass. An interceptor or a filter may
+ * reshape the body of a refusal, but the caller always gets its status and headers.
+ */
+export function toHttpError(error: unknown, response: PlatformResponse, isRefusal: boolean): unknown {
   if (!(error instanceof IdempotencyError)) return error;
   const raw = rawResponseOf(response);
-  if (!raw.headersSent)
-    for (const [name, value] of Object.entries(retryHeaders(error))) raw.setHeader(name, value);
+  const headers = errorHeaders(error);
+  if (isRefusal && !raw.headersSent) {
+    const held = new HeldResponse(raw, 0, (sent) =>
+      held.release(error.status, { ...sent.headers, ...headers }),
+    );
+  } else if (!raw.headersSent) {
+    for (const [name, value] of Object.entries(headers)) raw.setHeader(name, value);
+  }
   return new HttpException(errorBody(error), error.status, { cause: error });
 }

@@ -1,6 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { fingerprint } from '../../codec/fingerprint.js';
 import { optionalKey } from '../../codec/record-key.js';
+import { exchangeOf } from '../exchange.js';
 import { REPLAY } from '../replay.js';
 import type { Transport } from '../transport.js';
 import { toHttpError } from './http-error.js';
@@ -10,8 +11,7 @@ import { holdsLargeNumber, withExactNumbers } from './large-numbers.js';
 import { isMultipart, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { payloadOf } from './request-payload.js';
 import { refuseUnreadBody } from './unread-body.js';
-import { discardUpload, keepUpload } from './upload-cleanup.js';
-import { uploadOf } from './uploads.js';
+import { filesOf, uploadOf } from './uploads.js';
 
 const requestOf = (context: ExecutionContext) => context.getArgByIndex<PlatformRequest>(0);
 const responseOf = (context: ExecutionContext) => context.getArgByIndex<PlatformResponse>(1);
@@ -39,18 +39,19 @@ export const httpTransport: Transport = {
 
   isAnswered: (context) => rawResponseOf(responseOf(context)).headersSent,
 
-  open(context, attempt, settings) {
-    const request = requestOf(context);
-    keepUpload(request);
-    return new HttpExchange(attempt, request, responseOf(context), settings);
-  },
+  open: (context, attempt, settings) =>
+    new HttpExchange(attempt, requestOf(context), responseOf(context), settings),
 
   replay(context, stored, settings, subscriber) {
     replayOn(requestOf(context), responseOf(context), settings, stored);
     subscriber.error(REPLAY);
   },
 
-  toError: (context, error) => toHttpError(error, responseOf(context)),
+  toError: (context, error) => toHttpError(error, responseOf(context), !exchangeOf(context)),
 
-  discard: (context) => discardUpload(requestOf(context)),
+  discard(context, events) {
+    const request = requestOf(context);
+    const files = isMultipart(request) ? filesOf(request).filter(({ path }) => path) : [];
+    if (files.length > 0) events.publish('unusedUpload', { files });
+  },
 };

@@ -30,7 +30,7 @@ export function withExactNumbers(request: PlatformRequest): unknown {
   } catch {
     throw new IdempotencyError(
       'idempotency_payload_unsupported',
-      `The body holds a number beyond ${Number.MAX_SAFE_INTEGER}, which this route cannot read exactly. Send it as a string.`,
+      `The body holds a number beyond ${Number.MAX_SAFE_INTEGER}, which this route cannot read exactly. Send it as a string, or have the server create its app with rawBody: true.`,
     );
   }
 }

@@ -1,4 +1,5 @@
 import type { StoredResponse } from '../../codec/record-codec.js';
+import { isBodyCovered } from './stored-headers.js';
 
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
 const NAME = Buffer.from('"replayed"');
@@ -22,12 +23,11 @@ function isJsonObject({ headers, body }: StoredResponse): boolean {
   );
 }
 
-/** The body with a top-level `replayed`. The rest stays byte for byte, unless it had one already. */
+/** The body with a top-level `replayed`. One that has its own, or that a header vouches for, stays as it is. */
 export function withReplayedField(response: StoredResponse, replayed: boolean): Buffer {
   const { body } = response;
-  if (!isJsonObject(response)) return body;
-  const overridden = body.includes(NAME) && override(body, replayed);
-  if (overridden) return overridden;
+  if (!isJsonObject(response) || isBodyCovered(response.headers)) return body;
+  if (body.includes(NAME) && !lacksField(body)) return body;
   const start = skipSpace(body, 0, 1) + 1;
   const comma = body[skipSpace(body, start, 1)] === CLOSE ? '' : ',';
   return Buffer.concat([
@@ -37,13 +37,10 @@ export function withReplayedField(response: StoredResponse, replayed: boolean): 
   ]);
 }
 
-function override(body: Buffer, replayed: boolean): Buffer | undefined {
+function lacksField(body: Buffer): boolean {
   try {
-    const parsed = JSON.parse(body.toString()) as object;
-    return Object.hasOwn(parsed, 'replayed')
-      ? Buffer.from(JSON.stringify({ ...parsed, replayed }))
-      : undefined;
+    return !Object.hasOwn(JSON.parse(body.toString()) as object, 'replayed');
   } catch {
-    return body;
+    return false;
   }
 }

@@ -3,7 +3,10 @@ import type { StoredResponse } from '../../codec/record-codec.js';
 import { accepts, codingNamed } from './content-coding.js';
 import type { Outgoing } from '../../internals/held-response.js';
 import { withReplayedField } from './replayed-field.js';
-import { headersToStore } from './stored-headers.js';
+import { headersToStore, isBodyCovered } from './stored-headers.js';
+
+/** In this spelling, the header says that the body is stored as it was sent. */
+const KEPT_CODING = 'Content-Encoding';
 
 /** What the platform was about to send, in the form that is kept. Nothing, if it does not decompress. */
 export function toStored(
@@ -12,6 +15,11 @@ export function toStored(
   limitBytes: number,
 ): StoredResponse | undefined {
   const headers = headersToStore(sent.headers, before);
+  if (headers['content-encoding'] && isBodyCovered(headers)) {
+    // Compressing it again could give other bytes than the digest covers.
+    headers[KEPT_CODING] = headers['content-encoding'];
+    delete headers['content-encoding'];
+  }
   const coding = codingNamed(headers['content-encoding']);
   try {
     const body =
@@ -37,6 +45,7 @@ export function toOutgoing(
 ): Outgoing {
   const { status } = response;
   Object.assign(headers, response.headers);
+  if (headers[KEPT_CODING]) delete headers['content-encoding'];
   let body = replayed === undefined ? response.body : withReplayedField(response, replayed);
 
   const codingName = headers['content-encoding'];

@@ -1,0 +1,55 @@
+import { isDate, isMap, isSet } from 'node:util/types';
+import { hasPrivateFields } from '../internals/private-fields.js';
+
+/** The prototypes of an object, up to but without `Object.prototype` of whichever realm. */
+export function classPrototypes(value: object): object[] {
+  const chain: object[] = [];
+  for (
+    let each = Object.getPrototypeOf(value) as object | null;
+    each;
+    each = Object.getPrototypeOf(each) as object | null
+  )
+    if (Object.getPrototypeOf(each) !== null || !Object.hasOwn(each, 'hasOwnProperty')) chain.push(each);
+  return chain;
+}
+
+/**
+ * Whether all that an object holds is in its own members. A method or a getter could reach state that
+ * nothing else can see, as TypeScript's older form of private fields does.
+ */
+export function isPlainData(value: object): boolean {
+  if (Object.prototype.toString.call(value) !== '[object Object]') return false;
+  const chain = classPrototypes(value);
+  if (chain.length === 0) return true;
+  return (
+    chain.every((each) => Reflect.ownKeys(each).every((name) => name === 'constructor')) &&
+    !hasPrivateFields(value)
+  );
+}
+
+/** A deep copy of data and of entities. Any other instance, such as a `Decimal`, is shared. */
+export function copyOf<T>(
+  value: T,
+  isEntity: (value: object) => boolean,
+  seen = new Map<object, unknown>(),
+): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Buffer.isBuffer(value)) return Buffer.from(value) as T;
+  if (seen.has(value)) return seen.get(value) as T;
+  const inner = (member: unknown) => copyOf(member, isEntity, seen);
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  let copy: object;
+  if (Array.isArray(value)) copy = [...(value as unknown[])];
+  else if (prototype === Object.prototype) copy = { ...value };
+  else if (isDate(value)) return new Date(value) as T;
+  else if (isMap(value)) return new Map(Array.from(value, ([key, member]) => [key, inner(member)])) as T;
+  else if (isSet(value)) return new Set(Array.from(value, inner)) as T;
+  else if (isPlainData(value) || (isEntity(value) && !hasPrivateFields(value)))
+    copy = Object.setPrototypeOf({ ...value }, prototype) as object;
+  else return value;
+  seen.set(value, copy);
+  const members = copy as Record<string, unknown>;
+  for (const name of Object.keys(members))
+    if (typeof members[name] === 'object') members[name] = inner(members[name]);
+  return copy as T;
+}

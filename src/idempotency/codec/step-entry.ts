@@ -1,0 +1,59 @@
+import type { StepValues } from './step-value.js';
+import { fromStoredError, isError, toStoredError, type StoredError } from './stored-error.js';
+
+/**
+ * What is saved under a step's name, as JSON: the encoded result, or one of these. The last entry counts.
+ *
+ * - `['failure', error, className?]`: the step threw, and the handler went on to another step.
+ * - `['unsaved', message]`: the step ran, but its result could not be saved.
+ * - `['forgotten']`: the failure came out of the handler after all, so the step may run again.
+ */
+export type StepEntry = unknown;
+
+export const FORGOTTEN: StepEntry = ['forgotten'];
+
+/** The classes of the step errors that this process has seen. A name that two classes share maps to null. */
+const errorClasses = new Map<string, object | null>();
+
+export function kindOfEntry(entry: StepEntry): 'result' | 'failure' | 'unsaved' | 'forgotten' {
+  const tag: unknown = Array.isArray(entry) && entry[0];
+  return tag === 'failure' || tag === 'unsaved' || tag === 'forgotten' ? tag : 'result';
+}
+
+export function failureEntry(values: StepValues, error: unknown): StepEntry {
+  try {
+    if (!isError(error) || values.isRegistered(error)) return ['failure', values.encode(error)];
+    const { name } = error.constructor;
+    const prototype = Object.getPrototypeOf(error) as object;
+    errorClasses.set(
+      name,
+      (errorClasses.get(name) ?? prototype) === prototype && errorClasses.get(name) !== null
+        ? prototype
+        : null,
+    );
+    return ['failure', values.encode(withStatus(error)), name];
+  } catch {
+    return failureEntry(values, new Error(isError(error) ? error.message : 'The step failed'));
+  }
+}
+
+/** Handlers branch on the status of an HTTP client's error. The rest of its response is not kept. */
+function withStatus(error: Error): StoredError {
+  const stored = toStoredError(error);
+  const { status, statusCode } = Object((error as { response?: unknown }).response) as Record<
+    string,
+    unknown
+  >;
+  if (!stored.http && (status ?? statusCode) !== undefined) stored.members.response = { status, statusCode };
+  return stored;
+}
+
+/** The error to throw for a `failure` or an `unsaved` entry. */
+export function errorOfEntry(values: StepValues, entry: StepEntry): unknown {
+  const [tag, part, className] = entry as [string, unknown, string?];
+  if (tag === 'unsaved') return new Error(part as string);
+  if (className === undefined) return values.decode(part);
+  const error = fromStoredError(values.decode(part) as StoredError);
+  const prototype = errorClasses.get(className);
+  return prototype ? Object.setPrototypeOf(error, prototype) : error;
+}

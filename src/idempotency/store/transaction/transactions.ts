@@ -1,0 +1,98 @@
+import type { PoolConnection } from 'mysql2';
+import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
+import { Connection } from '../../../shared/mysql/connection.js';
+import type { Log } from '../../../shared/mysql/database.js';
+import { sql } from '../../../shared/mysql/sql.js';
+import { appHasTransaction, hasOwnTransaction, patchTypeorm } from '../../internals/typeorm-joining.js';
+import type { Participant } from './levels.js';
+import { PoolLink } from './link.js';
+import { currentScope, outsideScope, withScope } from './scope.js';
+import { joinedBy, Transaction } from './transaction.js';
+
+/** Makes a participant wait for the transaction that some work wrote in. */
+export type Attach = (participant: Participant) => void;
+
+/** Begins and finds transactions on the app's DataSource. */
+export class Transactions {
+  constructor(
+    readonly dataSource: DataSource,
+    private readonly log: Log,
+  ) {
+    patchTypeorm(dataSource);
+  }
+
+  /** On a connection of the app's pool. */
+  create(): Transaction {
+    return new Transaction(this.dataSource, new PoolLink(this.dataSource), this.log);
+  }
+
+  /** On a connection of ours. */
+  createOn(connection: Connection): Transaction {
+    const open = () => connection.write(sql`START TRANSACTION`).then(() => connection);
+    return new Transaction(this.dataSource, { open }, this.log);
+  }
+
+  /** The transaction of ours that the running code is in. */
+  current(): Transaction | undefined {
+    const transaction = currentScope()?.transaction;
+    return transaction?.dataSource === this.dataSource && transaction.isOpen ? transaction : undefined;
+  }
+
+  /** Runs `work` in a transaction: a nested one if the running code is in any, so that it needs no second connection. */
+  async run<T>(
+    work: (manager: EntityManager, attach: Attach) => Promise<T>,
+    wasCommitted?: () => Promise<boolean>,
+  ): Promise<T> {
+    const outer = this.current() ?? this.enclosingHost();
+    if (outer) {
+      const attach: Attach = (participant) => outer.work.attach(participant);
+      return outer.enter(() => this.dataSource.transaction((manager) => work(manager, attach)));
+    }
+    const transaction = this.create();
+    let result: T;
+    try {
+      result = await transaction.start(() =>
+        work(transaction.manager, (participant) => transaction.work.attach(participant)),
+      );
+    } catch (error) {
+      await transaction.rollBack();
+      throw error;
+    }
+    await transaction.commit(wasCommitted);
+    return result;
+  }
+
+  /** Runs `work`, and gives `attach` too if it wrote in a transaction that is still open. */
+  async watch<T>(work: () => T | Promise<T>): Promise<{ result: T; attach?: Attach }> {
+    if (!appHasTransaction() && !this.current()) return { result: await work() };
+    const outerWrites = currentScope()?.writes;
+    const writes = new Map<QueryRunner, Transaction | undefined>();
+    const result = await withScope({ writes }, work);
+    let attach: Attach | undefined;
+    for (const [runner, joined] of writes) {
+      outerWrites?.set(runner, joined);
+      const transaction = joined ?? this.adopt(runner);
+      if (transaction?.dataSource === this.dataSource && transaction.isOpen)
+        attach = (participant) => transaction.work.attach(participant, runner);
+    }
+    return { result, attach };
+  }
+
+  /** typeorm-transactional makes `dataSource.manager` that of the transaction around the running code. */
+  private enclosingHost(): Transaction | undefined {
+    const host = this.dataSource.manager.queryRunner ?? currentScope()?.host;
+    return host && this.adopt(host);
+  }
+
+  /** Lets work join a transaction that the app has begun, and that the app will end. */
+  private adopt(host: QueryRunner): Transaction | undefined {
+    if (!hasOwnTransaction(host, this.dataSource)) return undefined;
+    const earlier = joinedBy.get(host);
+    if (earlier?.isOpen) return earlier;
+    const raw = outsideScope(() => host.connect() as Promise<PoolConnection>);
+    const link = { open: async () => new Connection(await raw) };
+    const transaction = new Transaction(this.dataSource, link, this.log);
+    joinedBy.set(host, transaction);
+    return transaction;
+  }
+}

@@ -1,0 +1,48 @@
+import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
+
+class Base {
+  // oxlint-disable-next-line no-unused-private-class-members
+  #amount: number;
+  constructor(amount: number) {
+    this.#amount = amount;
+  }
+}
+
+class Inherits extends Base {
+  currency = 'EUR';
+}
+
+/** Private fields as TypeScript writes them for an older target. */
+const amounts = new WeakMap();
+class Downlevelled {
+  currency = 'EUR';
+  get amount() {
+    return amounts.get(this);
+  }
+}
+
+it.each([new Base(1), new Inherits(1), { nested: [new Inherits(1)] }, new Downlevelled()])(
+  'refuses %p, which may hide state',
+  (payload) => {
+    expect(() => fingerprint(payload)).toThrow('no toJSON');
+  },
+);
+
+it('takes a class of plain data as its members, whatever its source mentions', () => {
+  class Dto {
+    note = 'this.#amount';
+  }
+  expect(fingerprint(new (class extends Dto {})())).toEqual(fingerprint({ note: 'this.#amount' }));
+});
+
+it('goes by toJSON, on an instance and on a plain object', () => {
+  class Money extends Base {
+    toJSON() {
+      return 5;
+    }
+  }
+  expect([fingerprint(new Money(5)), fingerprint({ toJSON: () => 5 })]).toEqual([
+    fingerprint(5),
+    fingerprint(5),
+  ]);
+});
