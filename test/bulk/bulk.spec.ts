@@ -5,45 +5,12 @@ import { parseMoney } from '../../src/service/billing/money.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
 import { eraseIdentifier } from '../../src/service/verification/erase.js';
 import { benchBulk } from '../bench/bulk.js';
-import { gate, startFixture } from '../client/service-fixture.js';
-import { ended, startBulk, UNATTENDED } from './command.js';
-import { readOutput, saveInput } from './files.js';
+import { gate } from '../client/service-fixture.js';
+import { run, startBulk } from './command.js';
+import { column, list, phone, phones, saveInput } from './files.js';
+import { useService, verdict } from './service.js';
 
-const phone = (row) => `+1415${2_000_000 + row}`;
-const phones = (count) => Array.from({ length: count }, (_, row) => phone(row));
-const list = (count) => `phone\n${phones(count).join('\n')}\n`;
-const verdict = (value) => ({ verdict: value, details: {} });
-
-let fixture, vendor;
-beforeAll(async () => {
-  fixture = await startFixture();
-  ({ vendor } = fixture);
-});
-afterAll(() => fixture.close());
-beforeEach(() => {
-  vendor.calls.length = 0;
-  vendor.respond = () => verdict('valid');
-});
-
-async function prepare(content, { products = ['line'], ...accountOptions } = {}) {
-  const account = await fixture.service.createAccount(accountOptions);
-  return { ...saveInput(content), account, url: fixture.service.url, apiKey: account.apiKey, products };
-}
-
-const run = (job, ...flags) => ended(startBulk(job, [...UNATTENDED, ...flags]));
-const column = (job, name) => readOutput(job.out).map((row) => row[name]);
-
-/** Signals the command when the vendor has had so many more calls, and before it answers the last of them. */
-async function runUntil(job, calls, signal, ...flags) {
-  const { respond } = vendor;
-  const target = vendor.calls.length + calls;
-  const program = startBulk(job, [...UNATTENDED, ...flags]);
-  vendor.respond = (call) => {
-    if (vendor.calls.length === target) void program.stop(signal);
-    return respond(call);
-  };
-  return ended(program).finally(() => (vendor.respond = respond));
-}
+const { fixture, vendor, prepare, runUntil } = await useService();
 
 function runAnswering(job, input) {
   const { child, exited } = startBulk(job);
@@ -88,7 +55,7 @@ test('keeps every row and column, adds the results, and marks bad rows', async (
 });
 
 test('shows the most that it can cost, and spends only after a yes', async () => {
-  const job = await prepare(list(3), { products: ['line', 'owner'] });
+  const job = await prepare(list(phones(3)), { products: ['line', 'owner'] });
 
   for (const answer of ['n\n', '']) {
     const declined = await runAnswering(job, answer);
@@ -103,7 +70,7 @@ test('shows the most that it can cost, and spends only after a yes', async () =>
 });
 
 test('killed again and again, it finishes and pays for each row once', async () => {
-  const job = await prepare(list(600));
+  const job = await prepare(list(phones(600)));
 
   for (const calls of [1, 150, 200]) expect((await runUntil(job, calls, 'SIGKILL')).code).toBeNull();
   const result = await run(job);
@@ -116,7 +83,7 @@ test('killed again and again, it finishes and pays for each row once', async () 
 });
 
 test('Ctrl-C lets the calls under way finish, and writes what it has', async () => {
-  const job = await prepare(list(500));
+  const job = await prepare(list(phones(500)));
 
   const { code, rows } = await runUntil(job, 10, 'SIGINT', '--concurrency', '2');
 
@@ -128,7 +95,7 @@ test('Ctrl-C lets the calls under way finish, and writes what it has', async () 
 });
 
 test('a file saved again, sorted, extended and renamed pays only for its new row', async () => {
-  const job = await prepare(list(5), { products: ['line', 'cached'] });
+  const job = await prepare(list(phones(5)), { products: ['line', 'cached'] });
   await run(job);
   const lines = [
     'Name\tPHONE',
@@ -146,7 +113,7 @@ test('a file saved again, sorted, extended and renamed pays only for its new row
 });
 
 test('asks again only for inconclusive results, safely across a kill', async () => {
-  const job = await prepare(list(200), { products: ['line', 'owner'] });
+  const job = await prepare(list(phones(200)), { products: ['line', 'owner'] });
   const ownerKnownBelow = (limit) => (call) =>
     verdict(call.product === 'line' || call.identifier < phone(limit) ? 'valid' : 'unknown');
   vendor.respond = ownerKnownBelow(20);
@@ -169,7 +136,7 @@ test('asks again only for inconclusive results, safely across a kill', async () 
 });
 
 test('stops cleanly when funds run out, and resumes after a top-up', async () => {
-  const job = await prepare(list(100), { credit: '0.305' });
+  const job = await prepare(list(phones(100)), { credit: '0.305' });
 
   const stopped = await run(job);
 
@@ -183,14 +150,14 @@ test('stops cleanly when funds run out, and resumes after a top-up', async () =>
 });
 
 test('funds that are only held do not stop it', async () => {
-  const job = await prepare(list(6), { credit: '0.02' });
+  const job = await prepare(list(phones(6)), { credit: '0.02' });
   vendor.respond = () => new Promise((resolve) => setTimeout(resolve, 100, verdict('unknown')));
 
   expect(await run(job)).toMatchObject({ code: 0, rows: { inconclusive: 6 }, spent: '0' });
 });
 
 test('keeps to its concurrency, and a slow row holds up no other', async () => {
-  const job = await prepare(list(100));
+  const job = await prepare(list(phones(100)));
   const slow = gate();
   let running = 0;
   let most = 0;
@@ -208,13 +175,13 @@ test('keeps to its concurrency, and a slow row holds up no other', async () => {
 });
 
 test('finishes under a low rate limit', async () => {
-  const job = await prepare(list(30), { rateLimit: 20 });
+  const job = await prepare(list(phones(30)), { rateLimit: 20 });
 
   expect(await run(job)).toMatchObject({ code: 0, rows: { done: 30 }, spent: '0.3' });
 });
 
 test('a file that changes in mid-run gives no output, and costs no more than was shown', async () => {
-  const job = await prepare(list(50));
+  const job = await prepare(list(phones(50)));
   vendor.respond = () => {
     appendFileSync(job.file, `${phone(1000 + vendor.calls.length)}\n`);
     return verdict('valid');
@@ -235,12 +202,18 @@ test.each([
   ['a wrong address', ({ url }) => ({ url: `${url}/v1` }), 'Check ONCEOVER_URL'],
   ['a missing file', ({ file }) => ({ file: `${file}x` }), 'no such file'],
   ['the input as output', ({ file }) => ({ out: file }), 'would overwrite the input'],
+  ['standard input', () => ({ file: '-' }), 'Standard input (-) is not a file'],
+  ['standard output', () => ({ out: '-' }), 'not standard output'],
+  ['a second column', () => ({ flags: ['--column', 'mobile'] }), 'given twice'],
+  ['an unknown country', () => ({ flags: ['--country', 'ZZ'] }), 'not a known country'],
   ['an unrelated output', ({ out }) => writeFileSync(out, 'precious'), '--overwrite'],
   ['a fault in the last row', ({ file }) => appendFileSync(file, '"+1415'), 'Row 5'],
 ])('%s is refused before anything is spent', async (_case, change, message) => {
-  const job = await prepare(list(3));
+  const job = await prepare(list(phones(3)));
 
-  expect(await run({ ...job, ...change(job) })).toMatchObject({
+  const { flags = [], ...changed } = { ...job, ...change(job) };
+
+  expect(await run(changed, ...flags)).toMatchObject({
     code: 1,
     stderr: expect.stringContaining(message),
   });

@@ -12,10 +12,19 @@ export interface BulkRun {
 export const UNATTENDED = ['--yes', '--json'];
 
 /** Starts the real command on a file whose identifiers are in the column `phone`. */
-export function startBulk(run: BulkRun, flags: string[] = [], nodeFlags: string[] = []): TestProcess {
-  const args = ['bulk', run.file, '--column', 'phone', '--products', run.products.join(), '--out', run.out];
-  const env = { ONCEOVER_URL: run.url, ONCEOVER_API_KEY: run.apiKey };
-  return startProcess('src/cli/main.ts', [...args, ...flags], env, nodeFlags);
+export function startBulk(job: BulkRun, flags: string[] = [], nodeFlags: string[] = []): TestProcess {
+  return startProcess('src/cli/main.ts', ...invocation(job, flags), nodeFlags);
+}
+
+/** The command's arguments and environment. */
+export function invocation(job: BulkRun, flags: string[]): [string[], Record<string, string>] {
+  const args = ['bulk', job.file, '--column', 'phone', '--products', job.products.join(), '--out', job.out];
+  return [[...args, ...flags], { ONCEOVER_URL: job.url, ONCEOVER_API_KEY: job.apiKey }];
+}
+
+/** Runs a job unattended, to its end. */
+export function run(job: BulkRun, ...flags: string[]) {
+  return ended(startBulk(job, [...UNATTENDED, ...flags]));
 }
 
 /** How an unattended run ended, with the fields of its summary if it printed one. */

@@ -11,19 +11,23 @@ beforeEach(() => {
 });
 
 const inspect = ({ work = 'work', overwrite = false } = {}) =>
-  Destination.inspect(file, out, work, overwrite);
-const content = (path = out) => readFileSync(path, 'utf8').replace('\uFEFF', '');
+  Destination.inspect({ file, out, overwrite }, work);
+const content = (path = out) => readFileSync(path, 'utf8');
 
 async function draft(text, options) {
   const destination = await inspect(options);
-  await destination.begin(options?.retentionDays ?? 30);
+  await destination.begin({
+    products: [],
+    retentionDays: options?.retentionDays ?? 30,
+    serviceTimeMs: Date.now(),
+  });
   destination.write(text);
   return destination;
 }
 
 function finish(destination, progress) {
   return destination
-    .publish({ complete: true, answered: 5, round: 0, ...progress })
+    .publish({ complete: true, answered: 5, retries: 0, ...progress })
     .finally(() => destination.close());
 }
 
@@ -41,7 +45,7 @@ test.each([
 test.each([
   ['', 'is not a file'],
   ['missing/results.csv', 'does not exist'],
-  ['results.xlsx', '.csv name'],
+  ['results.xls', '.xlsx or a .csv name'],
 ])('refuses the output %j', async (name, message) => {
   out = join(folder, name);
 
@@ -115,12 +119,12 @@ test.each([
     const clock = jest.spyOn(Date, 'now');
     try {
       clock.mockReturnValue(start + early * 86_400_000);
-      expect((await inspect()).resumed).toBe(true);
+      expect((await inspect()).record.resumed).toBe(true);
       clock.mockReturnValue(start + late * 86_400_000);
       await expect(inspect()).rejects.toThrow('paid for again');
 
       await finish(await draft('anew', { overwrite: true }));
-      expect((await inspect()).resumed).toBe(true);
+      expect((await inspect()).record.resumed).toBe(true);
     } finally {
       clock.mockRestore();
     }

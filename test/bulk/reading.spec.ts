@@ -1,14 +1,4 @@
-import { findLayout } from '../../src/cli/bulk/layout.js';
-import { readRows } from '../../src/cli/bulk/rows.js';
-import { openTextFile } from '../../src/cli/bulk/text-file.js';
-import { saveInput } from './files.js';
-
-async function read(content, { encoding, kind = 'phone' }: { encoding?: string; kind?: string } = {}) {
-  const file = await openTextFile(saveInput(content).file, encoding);
-  const rows = [];
-  for await (const row of readRows(file, await findLayout(file, 'phone'), kind)) rows.push(row);
-  return rows;
-}
+import { readInput as read } from './files.js';
 
 const SAMPLE = 'name,phone,note\nJosé,+14155552671,€5\nZoë,020 7946 0958,“vip”\n';
 const LINES = SAMPLE.trimEnd().split('\n');
@@ -44,7 +34,7 @@ test.each([
   ],
   ['a number saved as a float', SAMPLE.replace('2671', '2671.0')],
 ])('reads %s', async (_form, content) => {
-  const work = (await read(content)).filter(({ kind }) => kind === 'work' || kind === 'bad');
+  const work = (await read(content)).filter(({ kind }) => kind === 'data' || kind === 'bad');
 
   expect(work.map(({ identifier, cells }) => [cells[0], identifier, cells[2]])).toEqual([
     ['José', '+14155552671', '€5'],
@@ -56,6 +46,21 @@ test('the encoding is decided by the whole file, not by its start', async () => 
   const text = `name,phone\n${'Ann,+14155552671\n'.repeat(20_000)}José,+14155552672\n`;
 
   for (const content of [text, windows1252(text)]) expect((await read(content)).at(-1).cells[0]).toBe('José');
+});
+
+test.each(['José', 'Conceição', 'MUÑOZ', 'Straße', '€', 'Søren Ångström'])(
+  'one %j among English words keeps its letters in both of the encodings that Excel saves',
+  async (name) => {
+    const text = `name;phone;note\r\n${name};1;the order and the customer\r\nAnn;2;in the shop\r\n`;
+
+    for (const content of [text, windows1252(text)]) expect((await read(content))[1].cells[0]).toBe(name);
+  },
+);
+
+test('a value is not taken for the name of a column, which would skip its row', async () => {
+  const column = '+14155552671';
+
+  await expect(read(`Ann,${column}\nBob,+14155552672\n`, { column })).rejects.toThrow('no header row');
 });
 
 test('reads the encoding that it is told', async () => {
@@ -104,12 +109,14 @@ test.each([
 });
 
 test.each([
-  ['a workbook', Buffer.from('504b030414000600', 'hex'), 'Save the sheet as "CSV UTF-8"'],
+  ['a workbook that is cut short', Buffer.from('504b030414000600', 'hex'), 'is damaged'],
   ['an old workbook', Buffer.from('d0cf11e0a1b11ae1', 'hex'), 'workbook'],
   ['an empty file', '\uFEFF\r\n', 'is empty'],
   ['UTF-16 with no mark', Buffer.from('name,phone\n', 'utf16le'), '--encoding utf-16le'],
   ['damaged UTF-8', Buffer.from('\xef\xbb\xbfphone\n\xff\n', 'latin1'), 'not utf-8 text'],
   ['a missing column', 'name;mobile\nAnn;1\n', 'seems to be "name", "mobile"'],
+  ['no header', 'Ann,+14155552671\nBob,+14155552672\n', /no header row: "\+14155552671" is a value/],
+  ['no header above addresses', 'ann@example.com\nbob@example.com\n', 'no header row'],
   ['two columns of one name', 'phone,name,phone\n1,Ann,2\n', 'Columns 1 and 3'],
   ['a quote that never closes', 'name,phone\nAnn,1\n"Bob,2\nCy,3\n', /Row 3 .* not closed/],
   ['a quote that swallows rows', 'name,phone\n"Ann,1\nBob,2\n"Cy",3\n', /Row 2 .* not closed/],

@@ -1,84 +1,163 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseMoney, type Micros } from '../../service/billing/money.js';
 import {
   OnceoverError,
   type OnceoverClient,
   type Verification,
   type VerificationRequest,
 } from '../../client/index.js';
-import { unanswered, type Outcome } from './row-result.js';
+import { parseMoney, type Micros } from '../../service/billing/money.js';
 import type { Pacer } from './pacer.js';
+import { unanswered, type RowResult } from './row-result.js';
+import type { Spending } from './spending.js';
 
-/** How long calls under way may take to finish once the job stops. Their keys make it safe to leave them. */
+export interface CallAnswer {
+  verification: Verification;
+  /** It took more than one attempt. */
+  resent: boolean;
+}
+
+interface Call {
+  request: VerificationRequest;
+  key: string;
+  cost: Micros;
+  attempts: number;
+  /** An attempt may have been charged. */
+  uncertain: boolean;
+}
+
+const PATH = '/v1/verifications';
+
+/** How long calls go on once the job stops. After that, only those that may have been charged do. */
 const GRACE_MS = 5_000;
 
-const HOLD_POLL_MS = 500;
+const POLL_MS = 500;
 const HOLD_POLLS = 60;
+/** A call that is told to wait longer than this is left for the next run. */
+const MAX_RETRY_AFTER_MS = 60_000;
 
 /** Sends the job's calls, and decides which failures belong to one row and which stop the job. */
 export class Caller {
   /** Why no further call starts. */
   stopped: string | undefined;
-  spent: Micros = 0n;
+  /** Whether the service can be expected to answer the calls that were under way at the stop. */
+  private drain = false;
   private answers = 0;
-  private readonly abandon = new AbortController();
+  private readonly grace = new AbortController();
 
   constructor(
     private readonly client: OnceoverClient,
     private readonly pacer: Pacer,
+    private readonly spending: Spending,
   ) {
-    setMaxListeners(0, this.abandon.signal);
+    setMaxListeners(0, this.grace.signal);
   }
 
-  stop(reason: string): void {
+  stop(reason: string, { drain = false } = {}): void {
     if (this.stopped !== undefined) return;
     this.stopped = reason;
+    this.drain = drain;
     this.pacer.releaseAll();
-    setTimeout(() => this.abandon.abort(), GRACE_MS).unref();
+    setTimeout(() => this.grace.abort(), GRACE_MS).unref();
   }
 
-  /** The service's answer, or the outcome of a row that has none. */
-  async call(request: VerificationRequest, key: string, cost: Micros): Promise<Verification | Outcome> {
+  /** The service's answer, or the result of a row that has none. */
+  async call(request: VerificationRequest, key: string, cost: Micros): Promise<CallAnswer | RowResult> {
     if (this.stopped === undefined) await this.pacer.take();
     if (this.stopped !== undefined) return unanswered('pending', 'The job stopped before this row.');
     const answersBefore = this.answers;
+    const call = { request, key, cost, attempts: 0, uncertain: false };
     try {
-      const verification = await this.send(request, key, cost);
+      const verification = await this.sendUntilFinal(call);
+      const resent = call.attempts > 1;
       this.answers++;
       if (verification.replayed) this.pacer.giveBack();
-      else this.spent += parseMoney(verification.charged);
-      return verification;
+      this.spending.add(verification, resent);
+      return { verification, resent };
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;
+      if (call.uncertain) this.spending.addUnconfirmed(cost);
       return this.failed(error, this.answers > answersBefore);
     }
   }
 
-  private async send(request: VerificationRequest, key: string, cost: Micros): Promise<Verification> {
-    const { signal } = this.abandon;
-    for (let polls = 0; ; polls++) {
+  /** Sends an empty body, which is a conflict if the key is in use, and is refused for free if it is not. */
+  async isUsed(key: string): Promise<boolean> {
+    if (this.stopped !== undefined) return false;
+    try {
+      await this.client.request('POST', PATH, { json: {}, key, signal: this.grace.signal });
+      this.stop('The service accepted an empty request. Check ONCEOVER_URL.');
+    } catch (error) {
+      if (!(error instanceof OnceoverError)) throw error;
+      if (error.code === 'idempotency_conflict' || error.status === 410) return true;
+      // Going on without knowing could pay for the row a second time.
+      if (error.code !== 'invalid_request') this.stop(refusal(error));
+    }
+    return false;
+  }
+
+  /** The client gives up after a minute. A job waits on for as long as the service makes progress. */
+  private async sendUntilFinal(call: Call): Promise<Verification> {
+    for (let holdPolls = 0; ;) {
+      const answersBefore = this.answers;
+      const draining = this.grace.signal.aborted;
       try {
-        return await this.client.verify(request, { key, signal });
+        return await this.send(call, draining ? undefined : this.grace.signal);
       } catch (error) {
-        if (!(error instanceof OnceoverError && error.status === 402) || polls === HOLD_POLLS) throw error;
-        // Money that other calls hold comes back if they end with no verdict, or were cut off by a crash.
-        const { available, held } = await this.client.balance({ signal });
-        if (parseMoney(available) + parseMoney(held) < cost || this.stopped !== undefined) throw error;
-        await sleep(HOLD_POLL_MS);
+        if (!(error instanceof OnceoverError)) throw error;
+        call.attempts += error.attempts;
+        // A 402 comes from running the key, so no earlier attempt was charged.
+        call.uncertain = error.status !== 402 && (call.uncertain || error.uncertain);
+        const again =
+          error.status === 402
+            ? holdPolls++ < HOLD_POLLS && (await this.fundsMayReturn(call.cost))
+            : this.isWorthResending(error, call, this.answers > answersBefore);
+        if (!again) throw error;
+        await sleep(error.retryAfterMs ?? POLL_MS);
       }
     }
   }
 
-  private failed(error: OnceoverError, othersAnswered: boolean): Outcome {
+  private async send(call: Call, signal: AbortSignal | undefined): Promise<Verification> {
+    const { key, request: json } = call;
+    const reply = await this.client.request<Verification | undefined>('POST', PATH, { json, key, signal });
+    const { status, body, attempts } = reply;
+    if (!Array.isArray(body?.results)) {
+      const fields = { code: 'invalid_response', key, uncertain: true, retryable: false, attempts, status };
+      throw new OnceoverError(`The server answered ${status}, but not as Onceover does`, fields);
+    }
+    call.attempts += attempts;
+    return body;
+  }
+
+  private isWorthResending(error: OnceoverError, call: Call, othersAnswered: boolean): boolean {
+    if (!error.retryable || (error.retryAfterMs ?? 0) > MAX_RETRY_AFTER_MS) return false;
+    const running = error.code === 'request_in_progress';
+    if (this.stopped !== undefined)
+      return this.drain && call.uncertain && (running || error.code === 'aborted');
+    // A vendor with few slots refuses some calls for as long as it is busy with the others.
+    return running || othersAnswered;
+  }
+
+  /** Money that other calls hold comes back if they end with no verdict, or were cut off by a crash. */
+  private async fundsMayReturn(cost: Micros): Promise<boolean> {
+    const { available, held } = await this.client.balance({ signal: this.grace.signal });
+    return parseMoney(available) + parseMoney(held) >= cost && this.stopped === undefined;
+  }
+
+  private failed(error: OnceoverError, othersAnswered: boolean): RowResult {
     const status = error.status ?? 0;
     // A 410 is a key whose identifier an operator has erased. No later run would get more.
     if (error.code === 'invalid_request' || status === 410 || status === 413)
-      return unanswered('rejected', error.message);
+      return unanswered('rejected', error.reason);
 
     const isolated = error.retryable ? othersAnswered : status === 409 || status >= 500;
-    if (status === 402) this.stop('The account ran out of funds.');
-    else if (!isolated) this.stop(`The service did not take the call (${error.code}): ${error.reason}`);
+    if (status === 402) this.stop('The account ran out of funds.', { drain: true });
+    else if (!isolated) this.stop(refusal(error));
     return unanswered('pending', `${error.code}: ${error.reason}`);
   }
+}
+
+function refusal({ code, reason }: OnceoverError): string {
+  return `The service did not take the call (${code}): ${reason}`;
 }

@@ -1,66 +1,67 @@
 import { stat } from 'node:fs/promises';
-import { formatMoney } from '../../service/billing/money.js';
 import type { OnceoverClient } from '../../client/index.js';
+import { formatMoney } from '../../service/billing/money.js';
 import { BulkError } from './bulk-error.js';
 import { Caller } from './caller.js';
-import { Checker } from './row-verifier.js';
+import { CsvWriter } from './csv-output.js';
 import { mapInOrder } from './map-in-order.js';
-import { unanswered, type Outcome } from './row-result.js';
-import { OutputFormat } from './output-format.js';
+import { isWorkbookName, outputCells, type OutputWriter, type WriteBytes } from './output.js';
 import { Pacer } from './pacer.js';
-import type { Plan } from './plan.js';
+import { explain, type Plan } from './plan.js';
+import { rowCountry } from './row-country.js';
+import { unanswered, type RowResult } from './row-result.js';
+import { RowVerifier } from './row-verifier.js';
 import { readRows, type Row } from './rows.js';
+import { Spending } from './spending.js';
 import { Tally, type Summary } from './summary.js';
-
-const BATCH_ROWS = 128;
-const BATCH_CHARS = 256 * 1024;
 
 /** Checks a plan's rows side by side and writes them in order, holding only a window of them at a time. */
 export class Job {
-  /** Rows with an identifier that have been through. */
+  /** Rows with an identifier that are no longer pending. */
   finished = 0;
   private started = 0;
   private readonly caller: Caller;
-  private readonly checker: Checker;
-  private readonly format: OutputFormat;
+  private readonly verifier: RowVerifier;
   private readonly tally: Tally;
 
-  constructor(
+  private constructor(
     client: OnceoverClient,
     private readonly plan: Plan,
+    private readonly spending: Spending,
   ) {
-    const { options, products } = plan;
-    this.caller = new Caller(client, new Pacer(plan.balance.rate_limit));
-    this.checker = new Checker(this.caller, {
+    const { options, kind, products } = plan;
+    this.caller = new Caller(client, new Pacer(plan.balance.rate_limit), spending);
+    this.verifier = new RowVerifier(this.caller, plan.destination.record, {
+      kind,
       products,
-      country: options.country,
       name: options.job,
-      round: plan.destination.round,
       retryInconclusive: options.retryInconclusive ?? false,
     });
-    this.format = new OutputFormat(options.products, plan.width, plan.layout.delimiter, options.out);
     this.tally = new Tally(options.products);
   }
 
+  static async start(client: OnceoverClient, plan: Plan): Promise<Job> {
+    return new Job(client, plan, await Spending.start(client).catch(explain));
+  }
+
   /** Starts no further call. The rows that are left are written as pending. */
-  stop(reason: string): void {
-    this.caller.stop(reason);
+  interrupt(): void {
+    this.caller.stop('The job was interrupted.', { drain: true });
   }
 
   async run(): Promise<Summary> {
-    const { destination, options, balance } = this.plan;
+    const { destination, options, products, balance } = this.plan;
     const { tally } = this;
     try {
       await this.assertInputUnchanged();
-      await destination.begin(balance.retention_days);
-      await this.writeRows();
+      const { serviceTimeMs } = this.spending;
+      await destination.begin({ products, retentionDays: balance.retention_days, serviceTimeMs });
+      await this.writeRows(await this.openWriter());
       await this.assertInputUnchanged();
       const complete = tally.rows.pending === 0;
-      const written = await destination.publish({
-        complete,
-        answered: tally.answered,
-        round: this.checker.round,
-      });
+      const { retries } = this.verifier;
+      const written = await destination.publish({ complete, answered: tally.answered, retries });
+      const { spent, unconfirmed } = await this.spending.total();
       return {
         complete,
         stopped: complete ? null : (this.caller.stopped ?? null),
@@ -69,54 +70,59 @@ export class Job {
         verdicts: tally.verdicts,
         cache_hits: tally.cacheHits,
         replays: tally.replays,
-        spent: formatMoney(this.caller.spent),
+        spent: formatMoney(spent),
+        unconfirmed: formatMoney(unconfirmed),
         currency: balance.currency,
         first_rejection: tally.firstRejection ?? null,
       };
     } finally {
-      this.stop('The job ended.');
+      this.caller.stop('The job ended.');
       await destination.close();
     }
   }
 
-  private async writeRows(): Promise<void> {
-    const { file, layout, kind, options, destination } = this.plan;
-    const checked = mapInOrder(readRows(file, layout, kind), (row) => this.start(row), options.concurrency);
-    let batch: string[][] = [];
-    let chars = 0;
-    let rowNumber = 0;
-    const write = () => {
-      destination.write(this.format.text(batch));
-      batch = [];
-      chars = 0;
-    };
-    for await (const [row, outcome] of checked) {
-      rowNumber++;
-      if (outcome) this.tally.add(outcome, rowNumber);
-      batch.push(this.format.record(row, outcome));
-      chars += row.chars;
-      if (batch.length >= BATCH_ROWS || chars >= BATCH_CHARS) write();
-    }
-    write();
+  private async openWriter(): Promise<OutputWriter> {
+    const { table, options, destination } = this.plan;
+    const write: WriteBytes = (data) => destination.write(data);
+    if (!isWorkbookName(options.out)) return new CsvWriter(write, options.out, table.text?.delimiter);
+    const { XlsxWriter } = await import('./workbook-output.js');
+    return new XlsxWriter(write, table.sheet);
   }
 
-  private async start(row: Row): Promise<Outcome | undefined> {
+  private async writeRows(writer: OutputWriter): Promise<void> {
+    const { table, column, kind, options, width } = this.plan;
+    const rows = readRows(table, column, kind);
+    let rowNumber = 0;
+    for await (const [row, result] of mapInOrder(rows, (next) => this.verify(next), options.concurrency)) {
+      rowNumber++;
+      if (result) this.tally.add(result, rowNumber);
+      // An identifier is written as text, even if the input had it as a number.
+      const typed = row.typed?.filter((cell) => row.kind !== 'data' || cell.column !== column);
+      writer.add(outputCells(row, result, options.products, width), typed);
+    }
+    await writer.end();
+  }
+
+  private async verify(row: Row): Promise<RowResult | undefined> {
     if (row.kind === 'bad') return unanswered('rejected', row.problem);
-    if (row.kind !== 'work') return undefined;
+    if (row.kind !== 'data') return undefined;
     // The cost that the user agreed to is a ceiling, even if the file grows meanwhile.
     if (++this.started > this.plan.rows) throw this.inputChanged();
-    const outcome = await this.checker.check(row.identifier);
-    if (outcome.status !== 'pending') this.finished++;
-    return outcome;
+    const { country, problem } = rowCountry(this.plan.countries, this.plan.kind, row);
+    const result = problem
+      ? unanswered('rejected', problem)
+      : await this.verifier.verify(row.identifier, country);
+    if (result.status !== 'pending') this.finished++;
+    return result;
   }
 
   private async assertInputUnchanged(): Promise<void> {
-    if ((await stat(this.plan.file.path)).mtimeMs !== this.plan.modifiedMs) throw this.inputChanged();
+    if ((await stat(this.plan.table.path)).mtimeMs !== this.plan.modifiedMs) throw this.inputChanged();
   }
 
   private inputChanged(): BulkError {
     return new BulkError(
-      `${this.plan.file.path} changed while the job ran. Run it again: no row is paid for twice.`,
+      `${this.plan.table.path} changed while the job ran. Run it again: no row is paid for twice.`,
     );
   }
 }

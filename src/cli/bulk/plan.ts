@@ -1,76 +1,106 @@
 import { stat } from 'node:fs/promises';
-import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
 import { OnceoverError, type Balance, type OnceoverClient, type Product } from '../../client/index.js';
+import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
+import { IDENTIFIER_KINDS, type IdentifierKind } from '../../service/catalog/identifier.js';
 import { BulkError } from './bulk-error.js';
-import { Destination } from './destination.js';
-import { findLayout, fold, type Layout } from './layout.js';
-import { readRows } from './rows.js';
-import { openTextFile, type TextFile } from './text-file.js';
+import { countryOf } from './countries.js';
+import { Destination, type DestinationOptions } from './destination.js';
+import { ifFound } from './files.js';
+import { findColumn, fold, quote } from './header.js';
+import { openTable } from './open-table.js';
+import { addedNames, isWorkbookName } from './output.js';
+import type { CountrySource } from './row-country.js';
+import { takesCountry } from './subject.js';
+import { survey, type Survey } from './survey.js';
+import { MAX_CELL_CHARS, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type Table } from './table.js';
 
-export interface BulkOptions {
-  file: string;
+export interface BulkOptions extends DestinationOptions {
   column: string;
   products: string[];
-  out: string;
   concurrency: number;
   country?: string;
+  countryColumn?: string;
   encoding?: string;
   job?: string;
-  overwrite?: boolean;
   retryInconclusive?: boolean;
 }
 
 /** Everything that can be known before any money moves. */
 export interface Plan extends Survey {
   options: BulkOptions;
-  file: TextFile;
-  modifiedMs: number;
-  layout: Layout;
+  table: Table;
+  modifiedMs: number | undefined;
+  /** The place of the identifiers in a row. */
+  column: number;
+  countries: CountrySource;
   destination: Destination;
   products: Product[];
   /** The kind of identifier that they take. */
-  kind: string;
+  kind: IdentifierKind;
   balance: Balance;
   maxCost: Micros;
-}
-
-interface Survey {
-  /** Rows with an identifier to check. */
-  rows: number;
-  badRows: number;
-  /** The most cells in any row. */
-  width: number;
-  firstIdentifier: string;
 }
 
 /** A wrong address should be reported at once, not after a minute of retries. */
 const LOOKUP = { deadlineMs: 10_000 };
 
 export async function makePlan(client: OnceoverClient, options: BulkOptions): Promise<Plan> {
-  const modifiedMs = (await stat(options.file)).mtimeMs;
-  const file = await openTextFile(options.file, options.encoding);
-  const layout = await findLayout(file, options.column);
+  const modifiedMs = (await ifFound(stat(options.file)))?.mtimeMs;
+  const table = await openTable(options.file, options.column, options.encoding);
+  const column = findColumn(table.header, options.column);
   const work = [fold(options.column), options.products.toSorted(), options.job];
-  const destination = await Destination.inspect(options.file, options.out, work, options.overwrite ?? false);
+  const destination = await Destination.inspect(options, work);
 
   const { products: catalogue } = await client.products(LOOKUP).catch(explain);
   const products = choose(catalogue, options.products);
-  const kind = products[0]?.identifier ?? '';
-  const found = await survey(file, layout, kind);
+  // A kind that only a newer service knows is sent as it is written.
+  const kind = IDENTIFIER_KINDS.find((known) => known === products[0]?.identifier) ?? 'text';
+  const countries = countrySource(table, kind, options);
+  const found = await survey(table, column, kind, countries);
+  if (isWorkbookName(options.out)) assertFitsSheet(found, options.products);
   const balance = await client.balance(LOOKUP).catch(explain);
   const maxCost = BigInt(found.rows) * sumMoney(products.map(({ price }) => parseMoney(price)));
-  return { ...found, options, file, modifiedMs, layout, destination, products, kind, balance, maxCost };
+  return {
+    ...found,
+    options,
+    table,
+    modifiedMs,
+    column,
+    countries,
+    destination,
+    products,
+    kind,
+    balance,
+    maxCost,
+  };
 }
 
-/** Reads the whole file, so that a fault in its last line is found before the first row is paid for. */
-async function survey(file: TextFile, layout: Layout, kind: string): Promise<Survey> {
-  const found = { rows: 0, badRows: 0, width: 0, firstIdentifier: '' };
-  for await (const row of readRows(file, layout, kind)) {
-    found.width = Math.max(found.width, row.cells.length);
-    if (row.kind === 'bad') found.badRows++;
-    if (row.kind === 'work' && found.rows++ === 0) found.firstIdentifier = row.identifier;
+function countrySource(
+  table: Table,
+  kind: IdentifierKind,
+  { country, countryColumn }: BulkOptions,
+): CountrySource {
+  const column = countryColumn === undefined ? undefined : findColumn(table.header, countryColumn);
+  if (!takesCountry(kind)) return { column: undefined, fallback: undefined };
+  if (country !== undefined && countryOf(country) === undefined) {
+    throw new BulkError(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
   }
-  return found;
+  return { column, fallback: country };
+}
+
+function assertFitsSheet({ allRows, width, longestCell }: Survey, products: string[]): void {
+  const limits = [
+    [allRows, MAX_SHEET_ROWS, 'rows'],
+    [width + addedNames(products).length, MAX_SHEET_COLUMNS, 'columns'],
+    [longestCell, MAX_CELL_CHARS, 'characters in a cell'],
+  ] as const;
+  for (const [needed, most, unit] of limits) {
+    if (needed > most) {
+      throw new BulkError(
+        `An .xlsx holds ${most} ${unit}, and the output needs ${needed}. Give --out a .csv name.`,
+      );
+    }
+  }
 }
 
 function choose(catalogue: Product[], ids: string[]): Product[] {
@@ -90,7 +120,7 @@ function choose(catalogue: Product[], ids: string[]): Product[] {
   return products;
 }
 
-function explain(error: unknown): never {
+export function explain(error: unknown): never {
   if (!(error instanceof OnceoverError)) throw error;
   const setting = error.status === 401 || error.status === 403 ? 'ONCEOVER_API_KEY' : 'ONCEOVER_URL';
   throw new BulkError(`The service cannot be used. Check ${setting}. ${error.reason}`, { cause: error });

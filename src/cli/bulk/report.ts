@@ -1,5 +1,6 @@
 import Table from 'cli-table3';
 import { formatMoney, parseMoney } from '../../service/billing/money.js';
+import { quote } from './header.js';
 import type { Plan } from './plan.js';
 import type { Summary } from './summary.js';
 
@@ -10,22 +11,27 @@ const rows = (value: number) => `${count(value)} ${value === 1 ? 'row' : 'rows'}
 const printable = (text: string) => text.replace(/\p{Cc}/gu, ' ');
 
 export function describePlan(plan: Plan): string {
-  const { file, layout, balance, destination, options } = plan;
+  const { table, balance, options } = plan;
+  const { record } = plan.destination;
   const money = (amount: string) => `${amount} ${balance.currency}`;
-  const column = JSON.stringify(layout.header[layout.column]?.trim());
-  const example = plan.rows > 0 ? `, starting with ${JSON.stringify(plan.firstIdentifier.slice(0, 60))}` : '';
+  const sheet = table.sheet === undefined ? '' : `, sheet ${quote(table.sheet)}`;
+  const column = quote(table.header.names[plan.column]);
+  const example = plan.rows > 0 ? `, starting with ${quote(plan.firstIdentifier)}` : '';
   return lines(
-    `Input:    ${file.path}, column ${column} (header in row ${layout.headerIndex + 1})`,
-    file.assumed &&
-      '          Not UTF-8, so read as Windows-1252. If it is in another encoding, pass --encoding.',
+    `Input:    ${table.path}${sheet}, column ${column} (header in row ${table.header.index + 1})`,
+    table.text?.encoding === 'windows-1252' &&
+      '          Read as Windows-1252. If it is in another encoding, pass --encoding.',
     `To check: ${rows(plan.rows)}${example}`,
     plan.badRows > 0 && `Rejected: ${rows(plan.badRows)}, which the output marks and which cost nothing`,
     `Products: ${plan.products.map(({ id, price }) => `${id} at ${price}`).join(', ')}`,
+    record.freshSalt !== undefined && '          Asked afresh, without the cache.',
     `Cost:     at most ${money(formatMoney(plan.maxCost))}, with ${money(balance.available)} available`,
-    (destination.resumed || options.retryInconclusive) &&
-      '          What earlier runs paid for is not paid for again.',
+    record.resumed &&
+      `          This ${record.finished ? 'repeats' : 'resumes'} the job of ${record.startedAt.slice(0, 10)}, and replays its answers for free.`,
+    !record.resumed && options.retryInconclusive && '          Recent answers are replayed for free.',
     plan.maxCost > parseMoney(balance.available) &&
       '          If funds run out, the job stops and can be resumed.',
+    plan.wrongColumn && `Warning:  ${plan.wrongColumn}`,
   );
 }
 
@@ -44,6 +50,8 @@ export function describeSummary(summary: Summary): string {
     `Cache hits: ${count(summary.cache_hits)}`,
     `Replays:    ${count(summary.replays)}${summary.replays > 0 ? ' (answered before, so free)' : ''}`,
     `Spent:      ${summary.spent} ${summary.currency} in this run`,
+    summary.unconfirmed !== '0' &&
+      `            Up to ${summary.unconfirmed} more may have been charged for calls whose answers never came.`,
     `Output:     ${summary.output ?? 'not written, since this run has no more answers than were there before'}`,
     summary.first_rejection !== null && `The first rejection is ${summary.first_rejection}`,
     summary.rows.inconclusive > 0 && 'To ask the inconclusive rows again, add --retry-inconclusive.',

@@ -10,7 +10,7 @@ export type RowStatus =
   /** The row has no answer yet. The same command asks for it. */
   | 'pending';
 
-export interface Outcome {
+export interface RowResult {
   status: RowStatus;
   /** As the service normalised it. */
   identifier?: string;
@@ -20,6 +20,6 @@ export interface Outcome {
   note?: string;
 }
 
-export function unanswered(status: 'rejected' | 'pending', note: string): Outcome {
+export function unanswered(status: 'rejected' | 'pending', note: string): RowResult {
   return { status, results: [], note };
 }

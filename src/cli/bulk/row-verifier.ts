@@ -1,108 +1,124 @@
 import { LRUCache } from 'lru-cache';
+import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
 import { parseMoney, sumMoney } from '../../service/billing/money.js';
-import { VAT_NAME } from '../../service/catalog/vat.js';
-import {
-  deriveKey,
-  type Product,
-  type VerificationRequest,
-  type VerificationResult,
-} from '../../client/index.js';
+import type { IdentifierKind } from '../../service/catalog/identifier.js';
 import { BULK_KEY_PREFIX } from '../../shared/bulk-key.js';
+import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { Caller } from './caller.js';
-import type { Outcome } from './row-result.js';
+import type { JobRecord } from './job-record.js';
+import { LegacyKeys, legacySubject } from './legacy-keys.js';
+import type { RowResult } from './row-result.js';
+import { normalizedSubject, type Subject } from './subject.js';
 
-export interface Work {
+export interface RowVerifierOptions {
+  kind: IdentifierKind;
   products: readonly Product[];
-  country: string | undefined;
-  /** Sets this job's keys apart from those of every other. */
+  /** Sets this job's keys apart from those of jobs with another name. */
   name: string | undefined;
-  /** The last round that earlier runs reached. Their answers are replayed, so that none drops out of the output. */
-  round: number;
   retryInconclusive: boolean;
 }
 
+/** Why a product fails when its vendor had no room for the call, while another product's vendor answered. */
+const NO_ROOM = new Set<unknown>(['busy', 'rate_limited']);
+const MAX_NO_ROOM_ROUNDS = 5;
+
 /**
- * Checks an identifier in rounds. Round 0 asks for every product, and each later round for those that still have
- * no verdict. A round's key depends on the work alone, so any run replays the rounds before it and arrives at the
- * same next key: a product settles, and is charged, at most once however often the job is killed or repeated.
+ * Verifies an identifier in rounds. Round 0 asks for every product, and each later round for those whose result
+ * is stale or has no verdict. A round's key follows from the answers before it, so any run of the job replays those
+ * and arrives at the same next key: the job pays for a result at most once, however often it is killed or repeated.
  */
-export class Checker {
-  /** The last round reached so far. */
-  round: number;
-  private readonly running = new Map<string, Promise<Outcome>>();
-  /** Without this, every copy of an identifier would add a round of its own. */
-  private readonly askedAgain = new LRUCache<string, Outcome>({ max: 10_000 });
+export class RowVerifier {
+  /** The most times that any row has been asked again for having no verdict. */
+  retries: number;
+  private readonly legacyKeys: LegacyKeys;
+  private readonly running = new Map<string, Promise<RowResult>>();
+  /** Without this, every copy of an inconclusive row would add a round of its own. */
+  private readonly retried = new LRUCache<string, RowResult>({ max: 10_000 });
 
   constructor(
     private readonly caller: Caller,
-    private readonly work: Work,
+    private readonly record: JobRecord,
+    private readonly options: RowVerifierOptions,
   ) {
-    this.round = work.round;
+    this.retries = record.retries;
+    this.legacyKeys = new LegacyKeys((key) => caller.isUsed(key), record.isLegacy);
   }
 
-  async check(identifier: string): Promise<Outcome> {
-    // A duplicate sent while its twin runs would get a 409, and wait a second for the same answer.
-    const twin = this.running.get(identifier) ?? this.askedAgain.get(identifier);
-    if (twin) return { ...(await twin), replayed: true };
+  async verify(typed: string, country: string | undefined): Promise<RowResult> {
+    const subject = await this.subjectOf(typed, country);
+    const name = `${subject.country} ${subject.identifier}`;
+    // A duplicate that is sent while the first copy runs would get a 409, and wait a second for the same answer.
+    const duplicate = this.running.get(name) ?? this.retried.get(name);
+    if (duplicate) return { ...(await duplicate), replayed: true };
 
-    const running = this.ask(identifier);
-    this.running.set(identifier, running);
+    const running = this.runRounds(subject);
+    this.running.set(name, running);
     try {
-      const outcome = await running;
-      if (this.work.retryInconclusive && outcome.status === 'inconclusive')
-        this.askedAgain.set(identifier, outcome);
-      return outcome;
+      const result = await running;
+      if (this.options.retryInconclusive && result.status === 'inconclusive') this.retried.set(name, result);
+      return result;
     } finally {
-      this.running.delete(identifier);
+      this.running.delete(name);
     }
   }
 
-  private async ask(identifier: string): Promise<Outcome> {
+  private async subjectOf(typed: string, country: string | undefined): Promise<Subject> {
+    const { kind, products } = this.options;
+    const subject = normalizedSubject(kind, typed, country);
+    const legacy = legacySubject(kind, typed, country);
+    const same = legacy.identifier === subject.identifier && legacy.country === subject.country;
+    if (same || this.record.freshSalt !== undefined) return subject;
+    return (await this.legacyKeys.has(this.callFor(legacy, products, 0).key)) ? legacy : subject;
+  }
+
+  private async runRounds(subject: Subject): Promise<RowResult> {
     const results = new Map<string, VerificationResult>();
-    let open = this.work.products;
+    let open = this.options.products;
+    let retries = 0;
+    let noRoomRounds = 0;
     for (let round = 0; ; round++) {
-      const request = this.request(identifier, open);
-      const key = BULK_KEY_PREFIX + deriveKey(this.work.name ?? '', round, request);
-      const answer = await this.caller.call(
-        request,
-        key,
-        sumMoney(open.map(({ price }) => parseMoney(price))),
-      );
+      const { request, key } = this.callFor(subject, open, round);
+      const cost = sumMoney(open.map(({ price }) => parseMoney(price)));
+      const answer = await this.caller.call(request, key, cost);
       if ('status' in answer) return { ...answer, results: [...results.values()] };
 
-      this.round = Math.max(this.round, round);
-      for (const result of answer.results) results.set(result.product, result);
+      const { verification, resent } = answer;
+      const answeredAt = timeOfUuid(verification.id);
+      const stale = verification.results.filter(
+        (result) => verification.replayed && this.record.isStale(result, answeredAt),
+      );
+      for (const result of verification.results) results.set(result.product, result);
+      for (const { product } of stale) results.delete(product);
       open = open.filter(({ id }) => results.get(id)?.status !== 'settled');
-      const further = answer.replayed && (this.work.retryInconclusive || round < this.work.round);
-      if (open.length > 0 && further) continue;
-      return {
-        status: open.length > 0 ? 'inconclusive' : 'done',
-        identifier: answer.identifier,
-        results: [...results.values()],
-        replayed: answer.replayed,
-      };
+      this.retries = Math.max(this.retries, retries);
+
+      // The retries of earlier runs are replayed, so that what they found stays in the output.
+      const retry =
+        verification.replayed && (this.options.retryInconclusive || retries < this.record.retries);
+      if (stale.length > 0) this.record.dependOnKeyFrom(answeredAt);
+      else if (verification.results.some(hadNoRoom) && noRoomRounds < MAX_NO_ROOM_ROUNDS) noRoomRounds++;
+      else if (open.length > 0 && retry) retries++;
+      else {
+        return {
+          status: open.length > 0 ? 'inconclusive' : 'done',
+          identifier: verification.identifier,
+          results: [...results.values()],
+          // A replay that follows a lost answer may be this run's own purchase.
+          replayed: verification.replayed && !resent,
+        };
+      }
     }
   }
 
-  /** Leaves out whatever does not change the answer, so that adding `--country` later pays for no row again. */
-  private request(identifier: string, products: readonly Product[]): VerificationRequest {
-    const { country } = this.work;
-    const needed = country !== undefined && dependsOnCountry(products[0]?.identifier, identifier, country);
-    return {
-      identifier,
-      products: products.map(({ id }) => id).sort(),
-      country: needed ? country : undefined,
-    };
+  private callFor({ identifier, country }: Subject, products: readonly Product[], round: number) {
+    const { name = '' } = this.options;
+    const { freshSalt } = this.record;
+    const fresh = freshSalt === undefined ? undefined : true;
+    const request = { identifier, products: products.map(({ id }) => id).sort(), country, fresh };
+    return { request, key: BULK_KEY_PREFIX + deriveKey(fresh ? [name, freshSalt] : name, round, request) };
   }
 }
 
-/** Two letters, soon followed by the number. */
-const VAT_PREFIX = /^[a-z]{2}[ .-]{0,3}[a-z]{0,2}[ .-]{0,3}\d/i;
-
-export function dependsOnCountry(kind: string | undefined, identifier: string, country: string): boolean {
-  if (kind === 'phone') return !/^\D*[+＋]/.test(identifier);
-  // A bare French number can itself open with two letters.
-  if (kind === 'vat')
-    return VAT_NAME.test(identifier) || !(country === 'FR' ? /^fr/i : VAT_PREFIX).test(identifier);
-  return false;
+function hadNoRoom({ status, details }: VerificationResult): boolean {
+  return status === 'failed' && NO_ROOM.has(details.reason);
 }

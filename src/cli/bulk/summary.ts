@@ -1,4 +1,4 @@
-import type { Outcome, RowStatus } from './row-result.js';
+import type { RowResult, RowStatus } from './row-result.js';
 
 const VERDICTS = { valid: 0, invalid: 0, risky: 0, unknown: 0, failed: 0 };
 
@@ -21,7 +21,7 @@ export class Tally {
     return this.rows.done + this.rows.inconclusive;
   }
 
-  add({ status, results, replayed, note }: Outcome, rowNumber: number): void {
+  add({ status, results, replayed, note }: RowResult, rowNumber: number): void {
     this.rows[status]++;
     if (status === 'rejected') this.firstRejection ??= `row ${rowNumber}: ${note}`;
     if (replayed && results.length > 0) this.replays++;
@@ -45,7 +45,10 @@ export interface Summary {
   verdicts: Tally['verdicts'];
   cache_hits: number;
   replays: number;
+  /** What the ledger was charged for this run's answers. */
   spent: string;
+  /** The most that calls whose answers never came can have cost besides. */
+  unconfirmed: string;
   currency: string;
   first_rejection: string | null;
 }

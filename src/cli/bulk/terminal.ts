@@ -27,11 +27,16 @@ export async function runBulk(options: CommandOptions): Promise<number> {
   const client = clientFromEnvironment();
   const plan = await makePlan(client, options);
   console.error(describePlan(plan));
+  if (options.yes && plan.wrongColumn) {
+    throw new BulkError(
+      'Nothing was checked. Correct --column, or leave out --yes and answer y to check it anyway.',
+    );
+  }
   if (!options.yes && !(await confirmed())) {
     throw new BulkError('Nothing was checked. Answer y to go ahead, or pass --yes.');
   }
 
-  const summary = await attend(new Job(client, plan), plan.rows);
+  const summary = await runWithProgress(await Job.start(client, plan), plan.rows);
   console.log(options.json ? JSON.stringify(summary) : describeSummary(summary));
   if (summary.complete) return 0;
   console.error(describeStop(summary));
@@ -69,7 +74,7 @@ async function confirmed(): Promise<boolean> {
 }
 
 /** Shows progress, and turns the first Ctrl-C into a clean stop. The second ends the process, which is as safe. */
-async function attend(job: Job, total: number): Promise<Summary> {
+async function runWithProgress(job: Job, total: number): Promise<Summary> {
   const bar = new SingleBar({
     format: '{bar} {percentage}% | {value}/{total} rows | {eta_formatted} left',
     barCompleteChar: '█',
@@ -81,7 +86,10 @@ async function attend(job: Job, total: number): Promise<Summary> {
     noTTYOutput: true,
     notTTYSchedule: 10_000,
   });
-  const interrupt = () => job.stop('The job was interrupted.');
+  const interrupt = () => {
+    console.error('\nWaiting for the calls under way. Press Ctrl-C again to quit now, which is as safe.');
+    job.interrupt();
+  };
   for (const signal of SIGNALS) process.once(signal, interrupt);
   bar.start(total, 0);
   const timer = setInterval(() => bar.update(job.finished), PROGRESS_MS);

@@ -1,4 +1,4 @@
-import { asText, OutputFormat } from '../../src/cli/bulk/output-format.js';
+import { asText, CsvWriter } from '../../src/cli/bulk/csv-output.js';
 
 test.each([
   '=1+1',
@@ -35,6 +35,11 @@ test.each([
   ['\t', 'out.csv', 'a,"b,=c"\r\n'],
   ['\t', 'out.txt', 'a\t"b,=c"\r\n'],
   [',', 'out.tsv', 'a\t"b,=c"\r\n'],
-])('input split by %j is written to %s as a spreadsheet expects', (delimiter, path, text) => {
-  expect(new OutputFormat([], 2, delimiter, path).text([['a', 'b,=c']])).toBe(text);
+])('input split by %j is written to %s as a spreadsheet expects', async (delimiter, path, text) => {
+  const written = [];
+  const writer = new CsvWriter((data) => written.push(data), path, delimiter);
+  writer.add(['a', 'b,=c']);
+  await writer.end();
+
+  expect(written.join('')).toBe(`\uFEFF${text}`);
 });

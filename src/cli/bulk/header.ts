@@ -1,0 +1,97 @@
+import { BulkError } from './bulk-error.js';
+import type { Header } from './table.js';
+
+/** The header is looked for in this many rows. */
+export const HEAD_ROWS = 100;
+
+/** One way to read the top of the input: with one delimiter, or from one sheet. */
+export interface Reading {
+  head: string[][];
+}
+
+/** The reading and the row that name the column, so nothing is guessed from counts of characters. */
+export function findHeader<Found extends Reading>(
+  path: string,
+  readings: Found[],
+  name: string,
+): { reading: Found; header: Header } {
+  const candidates = readings.flatMap((reading) =>
+    reading.head.flatMap((names, index) => {
+      const column = names.findIndex((cell) => fold(cell) === fold(name));
+      if (column < 0) return [];
+      return { reading, names, index, rank: rank(names, reading.head.slice(index + 1), column) };
+    }),
+  );
+  const [best] = candidates.sort(
+    (a, b) => b.rank - a.rank || a.index - b.index || b.names.length - a.names.length,
+  );
+  if (!best) throw missingColumn(path, name, readings);
+  // Taking a row of data for the header would leave that row unchecked.
+  if (isIdentifier(name)) throw missingHeader(path, name);
+  return { reading: best.reading, header: { names: best.names, index: best.index } };
+}
+
+/** A title may use the column's name too. A header has other names beside it, and identifiers below it. */
+function rank(row: string[], below: string[][], column: number): number {
+  const next = below.find((cells) => cells[column]?.trim())?.[column] ?? '';
+  return (filled(row).length > 1 ? 2 : 0) + (/[\d@]/.test(next) ? 1 : 0);
+}
+
+/** The place of the one column with this name. */
+export function findColumn({ names }: Header, name: string): number {
+  const columns = (matches: (cell: string) => boolean) =>
+    names.flatMap((cell, index) => (matches(cell) ? index : []));
+  const similar = columns((cell) => fold(cell) === fold(name));
+  const [column, other] = similar.length > 1 ? columns((cell) => cell.trim() === name.trim()) : similar;
+  if (column !== undefined && other === undefined) return column;
+  throw new BulkError(
+    similar.length === 0
+      ? `There is no column called ${quote(name)}. The header has ${listNames(names)}.`
+      : `Columns ${similar.map((index) => index + 1).join(' and ')} are both called ${quote(name)}. Rename one.`,
+  );
+}
+
+function missingColumn(path: string, name: string, readings: Reading[]): BulkError {
+  const rows = readings.flatMap(({ head }) => head.slice(0, 10).map(filled));
+  const widest = rows.sort((a, b) => b.length - a.length)[0] ?? [];
+  const identifier = widest.find(isIdentifier);
+  if (identifier !== undefined) return missingHeader(path, identifier);
+  return new BulkError(
+    `${path} has no column called ${quote(name)} in its first ${HEAD_ROWS} rows. ` +
+      `Its header seems to be ${listNames(widest)}. If those are names, pass one as --column. ` +
+      'If they are data, add a header row above them.',
+  );
+}
+
+function missingHeader(path: string, value: string): BulkError {
+  return new BulkError(
+    `${path} seems to have no header row: ${quote(value)} is a value, not the name of a column. ` +
+      'Add a first row that names every column, and pass one of those names as --column.',
+  );
+}
+
+/** An address, or many digits and no word. */
+function isIdentifier(cell: string): boolean {
+  return /\S@\S/.test(cell) || (cell.replace(/\D/g, '').length >= 7 && !/\p{L}{5}|_/u.test(cell));
+}
+
+function filled(row: string[]): string[] {
+  return row.filter((cell) => cell.trim() !== '');
+}
+
+function listNames(names: string[]): string {
+  return filled(names).slice(0, 30).map(quote).join(', ');
+}
+
+/** A cell as a message shows it. */
+export function quote(cell = ''): string {
+  return JSON.stringify(cell.trim().slice(0, 60));
+}
+
+/** `Phone Number`, `phone_number` and `"PHONE-NUMBER"` are one name. */
+export function fold(name: string): string {
+  return name
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/[\s\p{Cf}"_-]/gu, '');
+}

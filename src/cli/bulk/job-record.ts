@@ -1,0 +1,184 @@
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
+import { DAY_MS } from '../../shared/time.js';
+import { BulkError } from './bulk-error.js';
+import { draftPath, ifFound } from './files.js';
+
+/** The stored form. Version 0.1 wrote only the first six fields. */
+interface Fields {
+  /** The input's path, the column, the products and the job's name. */
+  job: string;
+  startedAt: string;
+  /** Shortly before the first of its keys can expire. Set by the first run that sends any. */
+  resumableUntil?: string;
+  /** The most times that a row has been asked again for having no verdict. */
+  round: number;
+  /** The rows that have an answer in the output. */
+  answered: number;
+  /** The digests of outputs that this job wrote, which it may therefore replace. */
+  digests: string[];
+  /** Fixed when the job begins, so that every run of it finds the same results stale. */
+  staleness?: {
+    /** By product. */
+    checkedBeforeMs: Record<string, number>;
+    /** On the service's clock, so that a wrong clock here cannot make the job's own answers stale. */
+    answeredBeforeMs: number;
+  };
+  freshSalt?: string;
+  /** The digest of the input, as the latest run read it. */
+  input?: string;
+  /** When every row first had an answer. */
+  finishedAt?: string;
+}
+
+export interface RunRequest {
+  job: string;
+  inputDigest: string;
+  fresh: boolean;
+  overwrite: boolean;
+}
+
+export interface RunStart {
+  products: readonly Product[];
+  retentionDays: number;
+  serviceTimeMs: number;
+}
+
+const MINUTE_MS = 60_000;
+
+export function recordPath(output: string): string {
+  return `${output}.onceover`;
+}
+
+/** What is kept beside the output, so that a later run goes on with the same job. */
+export class JobRecord {
+  /** Version 0.1 began this job. */
+  readonly isLegacy: boolean;
+  private retentionMs = 0;
+
+  private constructor(
+    private readonly path: string,
+    private fields: Fields,
+    /** An earlier run of this job had begun. */
+    readonly resumed: boolean,
+  ) {
+    this.isLegacy = resumed && !fields.staleness;
+  }
+
+  /** Goes on with the job that is recorded for this output, or starts the next. Writes nothing. */
+  static async open(output: string, run: RunRequest): Promise<JobRecord> {
+    const path = recordPath(output);
+    const found = await readFields(path);
+    const earlier = found?.job === run.job ? found : undefined;
+    const input = run.inputDigest;
+    if (earlier && continues(earlier, run)) {
+      if (!(Date.now() > Date.parse(earlier.resumableUntil ?? ''))) {
+        return new JobRecord(path, { ...earlier, input }, true);
+      }
+      if (!run.overwrite) throw expired(earlier);
+    }
+    const fields = {
+      job: run.job,
+      startedAt: new Date().toISOString(),
+      round: run.fresh ? 0 : (earlier?.round ?? 0),
+      answered: earlier?.answered ?? 0,
+      digests: earlier?.digests ?? [],
+      // Not random, so that two runs that start together, or one that lost its record, still share their keys.
+      freshSalt: run.fresh ? deriveKey(output, input) : undefined,
+      input,
+    };
+    return new JobRecord(path, fields, false);
+  }
+
+  get startedAt(): string {
+    return this.fields.startedAt;
+  }
+
+  get finished(): boolean {
+    return this.fields.finishedAt !== undefined;
+  }
+
+  get retries(): number {
+    return this.fields.round;
+  }
+
+  /** Set for a job that bypasses the cache, whose keys no other job shares. */
+  get freshSalt(): string | undefined {
+    return this.fields.freshSalt;
+  }
+
+  get output(): Pick<Fields, 'answered' | 'digests'> {
+    return { answered: this.fields.answered, digests: this.fields.digests };
+  }
+
+  /** Must come before the run's first call. Keys of earlier runs keep the retention that they were given. */
+  begin({ products, retentionDays, serviceTimeMs }: RunStart): void {
+    if (!this.resumed) {
+      const cutoff = ({ cache_ttl_s }: Product) =>
+        Date.now() - DAY_MS - (this.freshSalt === undefined ? cache_ttl_s * 1000 : 0);
+      const checkedBeforeMs = Object.fromEntries(products.map((product) => [product.id, cutoff(product)]));
+      this.fields.staleness = { checkedBeforeMs, answeredBeforeMs: serviceTimeMs };
+    }
+    this.retentionMs = retentionDays * DAY_MS;
+    // The end of that time is left for the run that resumes.
+    this.shortenTo(Date.now() + this.retentionMs - Math.min(DAY_MS, this.retentionMs / 10));
+    this.save();
+  }
+
+  /** Whether an earlier job's result is too old for this one. */
+  isStale({ product, checked_at }: VerificationResult, answeredAtMs: number): boolean {
+    const { staleness } = this.fields;
+    if (!staleness || answeredAtMs >= staleness.answeredBeforeMs) return false;
+    return Date.parse(checked_at) < (staleness.checkedBeforeMs[product] ?? 0);
+  }
+
+  /** A run finds what replaced a stale answer only by replaying that answer, whose key expires sooner. */
+  dependOnKeyFrom(answeredAtMs: number): void {
+    // Whole minutes, so that few rows cause a write.
+    if (this.shortenTo(Math.floor((answeredAtMs + this.retentionMs) / MINUTE_MS) * MINUTE_MS)) this.save();
+  }
+
+  end(progress: { retries: number; complete: boolean }, output: JobRecord['output']): void {
+    if (progress.complete) this.fields.finishedAt ??= new Date().toISOString();
+    this.fields = { ...this.fields, ...output, round: progress.retries };
+    this.save();
+  }
+
+  private shortenTo(untilMs: number): boolean {
+    if (untilMs >= Date.parse(this.fields.resumableUntil ?? '')) return false;
+    this.fields.resumableUntil = new Date(untilMs).toISOString();
+    return true;
+  }
+
+  private save(): void {
+    const draft = draftPath(this.path);
+    rmSync(draft, { force: true });
+    writeFileSync(draft, `${JSON.stringify(this.fields)}\n`, { flag: 'wx', flush: true });
+    renameSync(draft, this.path);
+  }
+}
+
+function continues(earlier: Fields, run: RunRequest): boolean {
+  if (run.fresh && earlier.freshSalt === undefined) return false;
+  if (earlier.finishedAt === undefined) return true;
+  // A kill can come after the output is in place, so for a day even a fresh job is only replayed.
+  const freshAgain = run.fresh && Date.now() > Date.parse(earlier.finishedAt) + DAY_MS;
+  return earlier.input === run.inputDigest && !freshAgain;
+}
+
+function expired({ startedAt }: Fields): BulkError {
+  return new BulkError(
+    `This job began on ${startedAt.slice(0, 10)}. Keys that it relies on may have expired, and their rows would be ` +
+      'paid for again. Pass --overwrite to start it as a new job, or put the rows that you still need in a file of their own.',
+  );
+}
+
+async function readFields(path: string): Promise<Fields | undefined> {
+  const text = await ifFound(readFile(path, 'utf8'));
+  try {
+    return text === undefined ? undefined : (JSON.parse(text) as Fields);
+  } catch {
+    throw new BulkError(`${path} is damaged. Delete it and run again, as a new job.`);
+  }
+}

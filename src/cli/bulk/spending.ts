@@ -1,0 +1,81 @@
+import { OnceoverError, type OnceoverClient, type Verification } from '../../client/index.js';
+import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
+import { Spool } from './spool.js';
+
+interface LedgerPage {
+  entries: { number: number; kind: string; verification_id: string | null }[];
+  next_cursor: string | null;
+}
+
+const PAGE_ENTRIES = 1000;
+const LEDGER_READ = { deadlineMs: 10_000 };
+
+/**
+ * Adds up what a run has been charged. A new answer says so itself. A replay that answers a resent call may be
+ * that call's own charge or an older one, and only the ledger can tell which.
+ */
+export class Spending {
+  private spent: Micros = 0n;
+  private unconfirmed: Micros = 0n;
+  /** The ids of the answers that `spent` counts. */
+  private readonly counted = new Spool<string>();
+  private readonly inDoubt = new Map<string, Micros>();
+
+  private constructor(
+    private readonly client: OnceoverClient,
+    private readonly lastEntryBefore: number,
+    /** When the run began, on the service's clock. */
+    readonly serviceTimeMs: number,
+  ) {}
+
+  static async start(client: OnceoverClient): Promise<Spending> {
+    const { body, headers } = await client.request<LedgerPage>('GET', '/v1/ledger?limit=1', LEDGER_READ);
+    return new Spending(
+      client,
+      body.entries[0]?.number ?? 0,
+      Date.parse(headers.get('date') ?? '') || Date.now(),
+    );
+  }
+
+  add({ id, charged, replayed }: Verification, resent: boolean): void {
+    const amount = parseMoney(charged);
+    if (amount === 0n) return;
+    if (!replayed) {
+      this.spent += amount;
+      this.counted.add(id);
+    } else if (resent) this.inDoubt.set(id, amount);
+  }
+
+  /** For a call that may have been charged, and whose answer never came. */
+  addUnconfirmed(maxCost: Micros): void {
+    this.unconfirmed += maxCost;
+  }
+
+  async total(): Promise<{ spent: Micros; unconfirmed: Micros }> {
+    const { spent, unconfirmed, inDoubt } = this;
+    if (inDoubt.size > 0) for await (const id of this.counted) inDoubt.delete(id);
+    try {
+      return { spent: spent + (await this.chargedSinceStart(new Map(inDoubt))), unconfirmed };
+    } catch (error) {
+      if (!(error instanceof OnceoverError)) throw error;
+      return { spent, unconfirmed: unconfirmed + sumMoney([...inDoubt.values()]) };
+    }
+  }
+
+  private async chargedSinceStart(sought: Map<string | null, Micros>): Promise<Micros> {
+    let sum = 0n;
+    let cursor: string | null = '';
+    while (cursor !== null && sought.size > 0) {
+      const path: string = `/v1/ledger?limit=${PAGE_ENTRIES}${cursor && `&cursor=${cursor}`}`;
+      const { body } = await this.client.request<LedgerPage>('GET', path, LEDGER_READ);
+      for (const { number, kind, verification_id: id } of body.entries) {
+        if (number <= this.lastEntryBefore) return sum;
+        if (kind !== 'charge') continue;
+        sum += sought.get(id) ?? 0n;
+        sought.delete(id);
+      }
+      cursor = body.next_cursor;
+    }
+    return sum;
+  }
+}

@@ -1,0 +1,35 @@
+import { IdentifierError } from '../../service/catalog/identifier-error.js';
+import { normalizeIdentifier, type IdentifierKind } from '../../service/catalog/identifier.js';
+
+/** What a call is about. Rows with the same subject share their keys, and so one charge. */
+export interface Subject {
+  identifier: string;
+  country?: string;
+}
+
+export function takesCountry(kind: IdentifierKind): boolean {
+  return kind === 'phone' || kind === 'vat';
+}
+
+/** The same for every spelling of an identifier. It has the country only if that changes the reading. */
+export function normalizedSubject(kind: IdentifierKind, typed: string, rowCountry?: string): Subject {
+  const country = takesCountry(kind) ? rowCountry : undefined;
+  const identifier = tryNormalize(kind, typed, country);
+  // The service has the last word on what cannot be read, and its refusal is free.
+  if (identifier === undefined) return { identifier: typed, country };
+  const needed = country !== undefined && !namesCountry(kind, identifier);
+  return { identifier, country: needed ? country : undefined };
+}
+
+function namesCountry(kind: IdentifierKind, normalized: string): boolean {
+  return kind === 'phone' ? normalized.startsWith('+') : tryNormalize(kind, normalized) === normalized;
+}
+
+export function tryNormalize(kind: IdentifierKind, typed: string, country?: string): string | undefined {
+  try {
+    return normalizeIdentifier(kind, typed, country);
+  } catch (error) {
+    if (error instanceof IdentifierError) return undefined;
+    throw error;
+  }
+}

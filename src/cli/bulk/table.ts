@@ -1,0 +1,37 @@
+/** A workbook's cell that is not text, as a workbook output writes it again. */
+export interface TypedCell {
+  column: number;
+  /** A date is its serial number. */
+  value: number | boolean;
+  format?: string;
+}
+
+export interface TableRow {
+  cells: string[];
+  /** Its size, which bounds how many rows are held at once. */
+  chars: number;
+  typed?: TypedCell[];
+}
+
+export interface Header {
+  names: string[];
+  /** The number of rows above it. */
+  index: number;
+}
+
+/** The input, whatever its format. */
+export interface Table {
+  path: string;
+  /** The sheet that is read, for a workbook. */
+  sheet?: string;
+  /** How a text file is written. */
+  text?: { encoding: string; delimiter: string };
+  header: Header;
+  /** Each call starts again at the first row. */
+  rows(): AsyncIterable<TableRow>;
+}
+
+// The limits of an .xlsx sheet.
+export const MAX_SHEET_ROWS = 1_048_576;
+export const MAX_SHEET_COLUMNS = 16_384;
+export const MAX_CELL_CHARS = 32_767;

@@ -1,0 +1,70 @@
+import { join } from 'node:path';
+import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
+import { isBulkKey } from '../../src/shared/bulk-key.js';
+import { IdempotencyService } from '../../src/index.js';
+import { startReleased } from '../support/released.js';
+import { ended, invocation, run, UNATTENDED } from './command.js';
+import { column, list, phones } from './files.js';
+import { useService } from './service.js';
+
+const { fixture, vendor, prepare, signalAfter } = await useService();
+
+const startOld = (job, ...flags) => startReleased(...invocation(job, [...UNATTENDED, ...flags]));
+const national = (count) => phones(count).map((number) => `(415) ${number.slice(5)}`);
+
+test('a job that the released version began is finished with no second charge', async () => {
+  const job = await prepare(list(national(200)));
+  await signalAfter(startOld(job, '--country', 'US'), 100, 'SIGKILL');
+
+  const result = await run(job, '--country', 'US');
+
+  expect(result).toMatchObject({ code: 0, rows: { done: 200 } });
+  expect(column(job, 'onceover_identifier')).toEqual(phones(200));
+  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([200, 200]);
+  expect(await run(job, '--country', 'US')).toMatchObject({ replays: 200, spent: '0' });
+});
+
+test('its answers replay without its record too, under every spelling that it paid for', async () => {
+  const addresses = [
+    'Ana@example.com',
+    'ANA@example.com',
+    ...phones(50).map((name) => `X${name}@example.com`),
+  ];
+  const job = await prepare(list(addresses), { products: ['mailbox'] });
+  expect(await ended(startOld(job))).toMatchObject({ spent: '0.52' });
+
+  expect(await run({ ...job, out: join(job.folder, 'other.csv') })).toMatchObject({
+    replays: 52,
+    spent: '0',
+  });
+});
+
+test('the keys of both versions are known as keys of bulk, and no others are', async () => {
+  const job = await prepare(list(national(1)));
+  await ended(startOld(job, '--country', 'US'));
+  await run(job, '--country', 'US', '--fresh');
+  await job.account.verify({ identifier: phones(1)[0], products: ['line'] }, 'bulk-order-7');
+
+  const keys = (await fixture.service.app.get(IdempotencyService).list({ scope: String(job.account.id) }))
+    .keys;
+
+  expect(keys.filter(({ key }) => isBulkKey(String(key)))).toHaveLength(2);
+  expect(keys).toHaveLength(3);
+});
+
+test.each([
+  ['phone', '+1 415 555 2671', 'US', false],
+  ['phone', '(+44) 20 7946 0958', 'US', false],
+  ['phone', '(415) 555-2671', 'US', true],
+  ['phone', '0011 44 20 7946 0958', 'AU', true],
+  ['vat', 'DE 136695976', 'NL', false],
+  ['vat', 'ATU13585627', 'NL', false],
+  ['vat', '136695976', 'DE', true],
+  ['vat', 'VAT 136695976', 'DE', true],
+  ['vat', 'USt-IdNr.: 136695976', 'DE', true],
+  ['vat', 'NIF 12345678Z', 'ES', true],
+  ['vat', 'AB123456789', 'FR', true],
+  ['email', 'ann@example.com', 'US', false],
+])('the %s %j with --country %s had the country in its key: %p', (kind, identifier, country, expected) => {
+  expect(legacySubject(kind, identifier, country).country === country).toBe(expected);
+});
