@@ -3,9 +3,9 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-# The library's peers are also development dependencies, so --omit=dev would take the MySQL driver away.
+# The command's bundle needs only the peers. They are also development dependencies, so --omit=dev would remove them.
 RUN npm run build \
-  && npm pkg delete devDependencies \
+  && npm pkg delete devDependencies overrides \
   && npm prune --omit=optional --ignore-scripts --no-audit --no-fund
 
 FROM node:22-slim
@@ -13,7 +13,7 @@ ENV NODE_ENV=production HOST=0.0.0.0 PORT=3000
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
-COPY --from=build /app/dist dist
+COPY --from=build /app/dist/cli dist/cli
 RUN ln -s /app/dist/cli/onceover.js /usr/local/bin/onceover
 USER node
 EXPOSE 3000

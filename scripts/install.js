@@ -2,9 +2,9 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 
-const { dependencies, devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 // npm writes its own lock file last, so an interrupted install is done again.
-const needed = ['.package-lock.json', ...Object.keys({ ...dependencies, ...devDependencies })];
+const needed = ['.package-lock.json', ...Object.keys(devDependencies)];
 
 if (!needed.every((name) => existsSync(`node_modules/${name}`))) {
   console.error('Installing dependencies with npm.');
