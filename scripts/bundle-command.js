@@ -1,9 +1,10 @@
 // Bundles the command with everything that it imports, so that the package needs no dependency.
 import { transform } from '@swc/core';
 import { build } from 'esbuild';
-import { chmodSync, cpSync, readFileSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { join, relative } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { filesIn, root, swcOptions } from './compile.js';
 
 /** The other peers are bundled: the Fastify adapter needs Nest 12, whichever Nest the app has. */
@@ -62,7 +63,8 @@ export async function bundleCommand(outdir) {
   const assets = (await filesIn('src')).filter((file) => !file.endsWith('.ts'));
   for (const file of assets) cpSync(file, join(outdir, 'assets', file));
   for (const file of PACKAGE_FILES) cpSync(`node_modules/${file}`, join(outdir, 'assets', file));
-  return [...Object.keys(metafile.inputs), ...PACKAGE_FILES.map((file) => `node_modules/${file}`)];
+  const modules = Object.keys(metafile.inputs).filter((file) => existsSync(file));
+  return [...modules, ...PACKAGE_FILES.map((file) => `node_modules/${file}`)];
 }
 
 function setup(bundler) {
@@ -71,13 +73,29 @@ function setup(bundler) {
   bundler.onResolve({ filter: new RegExp(`^(${UNUSED.join('|')})(/|$)`) }, ({ path, kind }) =>
     kind === 'import-statement' ? undefined : { path: `./unused/${path}`, external: true },
   );
-  bundler.onLoad({ filter: /\.m?js$/ }, ({ path }) => ({
+  keepNamedExports(bundler);
+  bundler.onLoad({ filter: /\.m?js$/, namespace: 'file' }, ({ path }) => ({
     contents: withPlainRequire(readFileSync(path, 'utf8')),
   }));
   // Through swc, because esbuild emits no decorator metadata.
   bundler.onLoad({ filter: /\.ts$/ }, async ({ path }) => {
     const { code } = await transform(readFileSync(path, 'utf8'), { ...swcOptions, sourceMaps: false });
     return { contents: withAssets(withPlainRequire(code), relative(root, path)) };
+  });
+}
+
+/** When it splits, esbuild gives `import()` of a CommonJS package only a default export. This gives it Node's names. */
+function keepNamedExports(bundler) {
+  const namespace = 'exports-of';
+  bundler.onResolve({ filter: /^[@\w]/ }, async ({ path, kind, resolveDir }) => {
+    if (kind !== 'dynamic-import' || !isPackage(path)) return undefined;
+    const { path: file } = await bundler.resolve(path, { kind: 'import-statement', resolveDir });
+    // The extension asks for Node's meaning of `default`.
+    return file ? { namespace, path: `${relative(root, file)}.mjs`, pluginData: file } : undefined;
+  });
+  bundler.onLoad({ filter: /./, namespace }, async ({ pluginData: file }) => {
+    const names = Object.keys(await import(pathToFileURL(file).href)).filter((name) => /^[\w$]+$/.test(name));
+    return { contents: `export { ${names.join()} } from ${JSON.stringify(file)};`, resolveDir: root };
   });
 }
 

@@ -104,11 +104,12 @@ export async function createApp(folder: string, { type, nest, typeorm, typescrip
 }
 
 /**
- * Bundles a compiled app into one file, in a folder with no node_modules. As Nest's users must, it leaves out
+ * Bundles a compiled app, by default into one file, in a folder with no node_modules. As Nest's users must, it leaves out
  * what Nest can load and the app lacks. It excuses nothing that onceover loads.
  */
 export async function bundleApp(app: string, entry: string, { type }: Stack, options = {}): Promise<string> {
-  const outfile = join(await mkdtemp(join(app, '../bundle-')), type === 'module' ? 'app.mjs' : 'app.cjs');
+  const outdir = await mkdtemp(join(app, '../bundle-'));
+  const extension = type === 'module' ? '.mjs' : '.cjs';
   const leaveOutMissing = ({ path, importer }) => {
     const [name] = /^(@[^/]+\/)?[^/]+/.exec(path)!;
     const excused =
@@ -116,17 +117,20 @@ export async function bundleApp(app: string, entry: string, { type }: Stack, opt
     return excused ? { external: true } : undefined;
   };
   await build({
-    entryPoints: [join(app, entry)],
-    outfile,
+    entryPoints: { app: join(app, entry) },
+    outdir,
+    outExtension: { '.js': extension },
     bundle: true,
     platform: 'node',
     logLevel: 'error',
     plugins: [{ name: 'nest', setup: (bundler) => bundler.onResolve({ filter: /^[@\w]/ }, leaveOutMissing) }],
     ...(type === 'module' && {
       format: 'esm',
+      // TypeORM 0.3 reads it as it loads.
+      define: { __dirname: '"."' },
       banner: { js: `const require = process.getBuiltinModule('module').createRequire(import.meta.url);` },
     }),
     ...options,
   });
-  return outfile;
+  return join(outdir, `app${extension}`);
 }

@@ -136,22 +136,23 @@ describe.each([NEST_12, NEST_11])('the tarball in a Nest $nest $type app with Ty
       await run(app, ['npm', 'run', 'build']);
     }, INSTALL_MS);
 
-    it.each(['main,module', 'module,main'])(
-      'protects it in a one-file bundle, and stores no excluded field, with main fields %s',
-      async (fields) => {
-        const bundle = await bundleApp(app, 'dist/messages.js', stack, { mainFields: fields.split(',') });
-        const output = await run(outside, [process.execPath, bundle], {
-          ...appEnv(),
-          PORT: await freePort(),
-        });
+    it.each([
+      ['a one-file bundle', stack, {}],
+      ["a bundle of packages' ES modules", stack, { mainFields: ['module', 'main'] }],
+      ['a bundle of several files', { ...stack, type: 'module' }, { splitting: true }],
+    ])('protects it in %s, and stores no excluded field', async (_name, target, options) => {
+      const bundle = await bundleApp(app, 'dist/messages.js', target, options);
+      const output = await run(outside, [process.execPath, bundle], {
+        ...appEnv(),
+        PORT: await freePort(),
+      });
 
-        expect(output).toContain('[1,1,"idempotency_conflict",2]');
-        const rows = await database.query('SELECT response, steps FROM onceover_keys');
-        const stored = rows.flatMap((row) => Object.values(row).map(String)).join();
-        expect(stored).toContain('"run"');
-        expect(stored).not.toContain('card');
-      },
-    );
+      expect(output).toContain('[1,1,"idempotency_conflict",2]');
+      const rows = await database.query('SELECT response, steps FROM onceover_keys');
+      const stored = rows.flatMap((row) => Object.values(row).map(String)).join();
+      expect(stored).toContain('"run"');
+      expect(stored).not.toContain('card');
+    });
   });
 });
 

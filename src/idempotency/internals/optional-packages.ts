@@ -21,14 +21,19 @@ export interface Transformer {
   instanceToPlain: (value: object) => object;
 }
 
+/** In a bundle with several files, a CommonJS package's exports are all under `default`. */
+function named<Module extends object>(module: Module): Module {
+  return 'default' in module ? (module.default as Module) : module;
+}
+
 function missing(name: string, cause: unknown): Error {
   return new Error(`A handler has @Idempotent() and needs ${name}, which cannot be loaded`, { cause });
 }
 
 export async function loadMicroservices(): Promise<Microservices> {
   try {
-    const exported = await import('@nestjs/microservices');
-    const { RpcContextCreator } = await import('@nestjs/microservices/context/rpc-context-creator.js');
+    const exported = named(await import('@nestjs/microservices'));
+    const { RpcContextCreator } = named(await import('@nestjs/microservices/context/rpc-context-creator.js'));
     return { ...exported, RpcContextCreator };
   } catch (cause) {
     throw missing('@nestjs/microservices', cause);
@@ -37,7 +42,7 @@ export async function loadMicroservices(): Promise<Microservices> {
 
 export async function loadGraphqlTypes(): Promise<GraphqlTypes> {
   try {
-    return (await import('@nestjs/graphql')).TypeMetadataStorage;
+    return named(await import('@nestjs/graphql')).TypeMetadataStorage;
   } catch (cause) {
     throw missing('@nestjs/graphql', cause);
   }
@@ -47,7 +52,7 @@ export async function loadGraphqlTypes(): Promise<GraphqlTypes> {
 export async function loadClassTransformer(): Promise<Transformer | undefined> {
   let loaded;
   try {
-    loaded = await import('class-transformer');
+    loaded = named(await import('class-transformer'));
     // The package does not export its storage, and has one in each of its builds. Node runs the first,
     // and a bundler may take the second. The right one is that which a decorator writes to.
     class Probe {}
@@ -56,9 +61,9 @@ export async function loadClassTransformer(): Promise<Transformer | undefined> {
       storage.getStrategy(Probe) === 'none' ? undefined : storage;
     const storage =
       // @ts-expect-error The package has types for this module, but not beside it.
-      inUse(await import('class-transformer/cjs/storage.js')) ??
+      inUse(named(await import('class-transformer/cjs/storage.js'))) ??
       // @ts-expect-error The same.
-      inUse(await import('class-transformer/esm5/storage.js'));
+      inUse(named(await import('class-transformer/esm5/storage.js')));
     if (!storage) throw new Error('The bundle has neither its cjs nor its esm5 build');
     return { storage, instanceToPlain: loaded.instanceToPlain };
   } catch (cause) {
