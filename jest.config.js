@@ -1,12 +1,13 @@
 import { swcOptions } from './scripts/compile.js';
 
 const suites = {
-  main: ['**/test/**/*.spec.ts', '!**/test/{package,browser}/**'],
+  main: ['**/test/**/*.spec.ts', '!**/test/{package,browser,brokers}/**'],
   faults: ['**/test/faults/**/*.long.ts'],
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
     '**/test/library/{transactional,on-commit,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
   ],
+  brokers: ['**/test/brokers/**/*.spec.ts'],
   package: ['**/test/package/*.spec.ts'],
 };
 

@@ -1,0 +1,257 @@
+import { BadRequestException, Controller, UseInterceptors, UsePipes } from '@nestjs/common';
+import { Ctx, EventPattern, MessagePattern, Payload, RpcException } from '@nestjs/microservices';
+import { connect, type Channel, type ChannelModel } from 'amqplib';
+import { catchError, EMPTY, lastValueFrom, tap } from 'rxjs';
+import { CurrentExecution, Idempotent, type IdempotentOptions } from '../../src/index.js';
+import { rabbitmqOptions } from '../support/brokers/options.js';
+import { startRabbitmq, useServer } from '../support/brokers/servers.js';
+import { eventually, newKey, Order, useProbe } from '../support/library-app.js';
+import { answerOf, useServices } from './services.js';
+
+const probe = useProbe();
+const services = useServices();
+const server = useServer(startRabbitmq);
+
+const ack = (context, allUpTo = false) => context.getChannelRef().ack(context.getMessage(), allUpTo);
+const nack = (context, requeue) => context.getChannelRef().nack(context.getMessage(), false, requeue);
+const around = (operator) => ({ intercept: (call, next) => next.handle().pipe(operator(call.getArgByIndex(1))) });
+const acksAtTheEnd = around((context) => tap({ complete: () => ack(context) }));
+const catchesAndAcks = around((context) => catchError(() => (ack(context), EMPTY)));
+
+const STYLES = {
+  'in the handler': { inHandler: ack },
+  'in an interceptor': { interceptors: [acksAtTheEnd] },
+  'in both': { inHandler: ack, interceptors: [acksAtTheEnd] },
+  'with allUpTo': { inHandler: (context) => ack(context, true) },
+  nowhere: {},
+};
+
+const MODES: [string, IdempotentOptions][] = [
+  ['plain', {}],
+  ['resumable', { resumable: true }],
+  ['transactional', { transactional: true }],
+];
+
+let connection: ChannelModel, channel: Channel;
+beforeAll(async () => {
+  connection = await connect(`amqp://127.0.0.1:${server.port}`);
+  // The server stops first.
+  channel = await connection.on('error', () => undefined).createChannel();
+});
+
+/** A queue of its own, whose consumer takes one message at a time and saves an order for each. */
+async function consumer(setup, mode: IdempotentOptions = {}, options: object = {}) {
+  const { inHandler, inCommit, interceptors = [], pipes = [], siblings = [] } = setup;
+  const seen = { runs: 0, ends: 0 };
+  const handle = async ({ item }, context, execution) => {
+    const run = ++seen.runs;
+    execution.onCommit(async (manager) => {
+      await inCommit?.(run);
+      await manager.insert(Order, { item });
+    });
+    await inHandler?.(context, run);
+    return { run };
+  };
+
+  @Controller()
+  @UseInterceptors(...interceptors)
+  @UsePipes(...pipes)
+  @Idempotent(mode)
+  class Orders {
+    @EventPattern('paid') paid(@Payload() data, @Ctx() context, @CurrentExecution() execution) {
+      return handle(data, context, execution);
+    }
+    @MessagePattern({ role: 'shop', cmd: 'pay' }) pay(@Payload() data, @Ctx() context, @CurrentExecution() execution) {
+      return handle(data, context, execution);
+    }
+  }
+  @Controller()
+  class End {
+    @EventPattern('end') end(@Ctx() context) {
+      ack(context);
+      seen.ends++;
+    }
+  }
+
+  const queue = newKey();
+  await channel.assertQueue(`${queue}.dead`);
+  const transport = rabbitmqOptions(server.port, queue, { noAck: false, prefetchCount: 1, ...options });
+  const app = await services.serve(transport, { controllers: [...siblings, Orders, End] });
+  const client = services.client(rabbitmqOptions(server.port, queue));
+  const event = { idempotencyKey: newKey(), item: queue };
+  const emit = (data: object = event, pattern = 'paid') => lastValueFrom(client.emit(pattern, data));
+  const count = async (name: string) => (await channel.checkQueue(name)).messageCount;
+  return {
+    app,
+    client,
+    event,
+    seen,
+    emit,
+    waiting: () => count(queue),
+    /** A last message arrives only once those before it are settled, and on a channel that is still open. */
+    async expectEnd(expected: { runs: number; rows: number; dead: number }) {
+      await emit({}, 'end');
+      await eventually(async () => seen.ends === 1 && (await count(`${queue}.dead`)) >= expected.dead);
+      const found = { runs: seen.runs, rows: await services.countOrders(queue), dead: await count(`${queue}.dead`) };
+      expect([found, await count(queue)]).toEqual([expected, 0]);
+    },
+  };
+}
+
+const failOnce = (run: number) => {
+  if (run === 1) throw new Error('a passing error');
+};
+
+describe.each(Object.entries(STYLES))('acknowledging %s', (_name, style) => {
+  it.each(MODES)('settles an event and its duplicates once (%s)', async (_mode, mode) => {
+    const queue = await consumer(style, mode);
+    for (let i = 0; i < 3; i++) await queue.emit();
+    await queue.expectEnd({ runs: 1, rows: 1, dead: 0 });
+  });
+
+  it('leaves an event with the broker until its commit', async () => {
+    probe.close();
+    const queue = await consumer({ ...style, inCommit: () => probe.pass() });
+    await queue.emit();
+    await probe.entered();
+    await queue.app.unwrap<{ close(): Promise<void> }>().close();
+    await eventually(async () => (await queue.waiting()) === 1);
+  });
+});
+
+describe.each(MODES)('a %s handler', (name, mode) => {
+  const isPlain = name === 'plain';
+  const runsAgain = isPlain ? { runs: 1, rows: 0, dead: 1 } : { runs: 2, rows: 1, dead: 0 };
+
+  it('gets an event again if its commit fails after the acknowledgement', async () => {
+    const queue = await consumer({ inHandler: ack, inCommit: failOnce }, mode);
+    await queue.emit();
+    await queue.expectEnd(runsAgain);
+  });
+
+  it('loses no event to a passing error', async () => {
+    const queue = await consumer({ inHandler: (_context, run) => failOnce(run) }, mode);
+    await queue.emit();
+    await queue.expectEnd(runsAgain);
+  });
+
+  it('runs again after its own nack with requeue', async () => {
+    const queue = await consumer({ inHandler: (context, run) => run === 1 && nack(context, true) }, mode);
+    await queue.emit();
+    await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
+  });
+
+  it('does not take an event that it rejected for handled when it comes back', async () => {
+    const queue = await consumer({ inHandler: (context, run) => run === 1 && nack(context, false) }, mode);
+    await queue.emit();
+    await queue.emit();
+    await queue.expectEnd({ ...runsAgain, dead: runsAgain.dead + 1 });
+  });
+});
+
+it('does not count an acknowledgement from a handler whose writes then roll back', async () => {
+  const inHandler = (context, run) => (ack(context), failOnce(run));
+  const queue = await consumer({ inHandler }, { transactional: true });
+  await queue.emit();
+  await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
+});
+
+it.each([
+  [{}, {}],
+  [{ interceptors: [acksAtTheEnd] }, {}],
+  [{}, { nackOnInternalError: true }],
+])('rejects each delivery of a stored failure (%#)', async (style, options) => {
+  const queue = await consumer({ ...style, inHandler: () => failOnce(1) }, {}, options);
+  for (let i = 0; i < 3; i++) await queue.emit();
+  await queue.expectEnd({ runs: 1, rows: 0, dead: 3 });
+});
+
+it('lets nackOnInternalError reject an event that could be retried', async () => {
+  const queue = await consumer({ inHandler: () => failOnce(1) }, { resumable: true }, { nackOnInternalError: true });
+  await queue.emit();
+  await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
+});
+
+it('rejects an event that a pipe refuses', async () => {
+  const transform = (value) => (value.item ? Promise.reject(new BadRequestException()) : value);
+  const queue = await consumer({ pipes: [{ transform }] }, { resumable: true });
+  await queue.emit();
+  await queue.expectEnd({ runs: 0, rows: 0, dead: 1 });
+});
+
+describe('with an interceptor that catches every error and acknowledges', () => {
+  it('rejects an event with no key, and one in conflict', async () => {
+    const queue = await consumer({ interceptors: [catchesAndAcks] });
+    for (const data of [{ item: 'no key' }, queue.event, { ...queue.event, item: 'other' }]) await queue.emit(data);
+    await queue.expectEnd({ runs: 1, rows: 1, dead: 2 });
+  });
+
+  it('keeps an event while the store is away', async () => {
+    const counts = around(() => tap({ error: () => void probe.pass() }));
+    const queue = await consumer({ interceptors: [catchesAndAcks, counts] });
+    await services.withoutStore(() => queue.emit().then(() => probe.entered(2)));
+    await queue.expectEnd({ runs: 1, rows: 1, dead: 0 });
+  });
+
+  it("obeys it for the handler's own error", async () => {
+    const queue = await consumer({ interceptors: [catchesAndAcks], inHandler: () => failOnce(1) }, { resumable: true });
+    await queue.emit();
+    await queue.expectEnd({ runs: 1, rows: 0, dead: 0 });
+  });
+});
+
+describe('with several handlers', () => {
+  it("does not let an unprotected one's acknowledgement go before the commit", async () => {
+    @Controller()
+    class Hasty {
+      @EventPattern('paid') paid(@Ctx() context) {
+        ack(context);
+      }
+    }
+    const queue = await consumer({ siblings: [Hasty], inCommit: failOnce }, { resumable: true });
+    await queue.emit();
+    await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
+  });
+
+  it('runs again only the one that asked for it', async () => {
+    @Controller()
+    class Mailer {
+      @EventPattern('paid') @Idempotent() async paid(@Ctx() context) {
+        if ((await probe.pass()) === 1) nack(context, true);
+      }
+    }
+    const queue = await consumer({ siblings: [Mailer], inHandler: () => probe.entered() });
+    await queue.emit();
+    await queue.expectEnd({ runs: 1, rows: 1, dead: 0 });
+    expect(probe.runs).toBe(2);
+  });
+
+  it('keeps allUpTo from settling an earlier event that has not committed', async () => {
+    probe.close();
+    const inHandler = (context, run) => (run === 1 ? probe.pass() : ack(context, true));
+    const queue = await consumer({ inHandler }, {}, { prefetchCount: 2 });
+    await queue.emit();
+    await probe.entered();
+    await queue.emit({ ...queue.event, idempotencyKey: newKey() });
+    await queue.emit({}, 'end');
+    await eventually(() => queue.seen.ends === 1);
+    await queue.app.unwrap<{ close(): Promise<void> }>().close();
+    await eventually(async () => (await queue.waiting()) >= 1);
+  });
+});
+
+describe('a request', () => {
+  it('is replayed and acknowledged, whatever the order of its pattern', async () => {
+    const { client, event, expectEnd } = await consumer({ inHandler: ack });
+    expect(await answerOf(client.send({ cmd: 'pay', role: 'shop' }, event))).toEqual({ run: 1 });
+    expect(await answerOf(client.send({ role: 'shop', cmd: 'pay' }, event))).toEqual({ run: 1 });
+    await expectEnd({ runs: 1, rows: 1, dead: 0 });
+  });
+
+  it('is not run again behind the back of a caller that was told of its failure', async () => {
+    const inHandler = () => Promise.reject(new RpcException('later'));
+    const { client, event, expectEnd } = await consumer({ inHandler }, { resumable: true });
+    expect(await answerOf(client.send({ role: 'shop', cmd: 'pay' }, event))).toHaveProperty('error');
+    await expectEnd({ runs: 1, rows: 0, dead: 1 });
+  });
+});
