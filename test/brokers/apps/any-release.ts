@@ -4,6 +4,8 @@ import { Metadata, status } from '@grpc/grpc-js';
 import { Controller, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { EventPattern, GrpcMethod, MessagePattern, RpcException, Transport } from '@nestjs/microservices';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { connectionOptions } from '../../../src/shared/mysql/url.js';
 
 const { LIBRARY, DATABASE_URL, TRANSPORTS } = process.env;
 const { IdempotencyModule, IdempotencyService, Idempotent } = await import(LIBRARY!);
@@ -21,7 +23,7 @@ class Shop {
   @EventPattern('paid', Transport.KAFKA) @Idempotent() paid() {}
 }
 
-@Module({ imports: [IdempotencyModule.forRoot({ url: DATABASE_URL, scope: () => 'shop' })], controllers: [Shop] })
+@Module({ imports: [TypeOrmModule.forRoot(connectionOptions(DATABASE_URL!)), IdempotencyModule.forRoot({ scope: () => 'shop' })], controllers: [Shop] })
 class AppModule {}
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });

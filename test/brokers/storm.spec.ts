@@ -1,0 +1,3 @@
+import { describeStorms } from './storm.js';
+
+describeStorms(600, 2, 400_000);
