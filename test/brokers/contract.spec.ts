@@ -118,7 +118,11 @@ describe.each(TRANSPORTS)('$name', ({ name, start, options, withHeader }) => {
     it.each([{}, { idempotencyKey: '' }])('finds the key in a header, beside the data %j', async (data) => {
       const send = (key: string) => ask('Pay', ...withHeader(data, 'Idempotency-Key', key));
       const key = newKey();
-      expect([await send(key), await send(key), await send(newKey())]).toEqual([{ run: 1 }, { run: 1 }, { run: 2 }]);
+      expect([await send(key), await send(key), await send(newKey())]).toEqual([
+        { run: 1 },
+        { run: 1 },
+        { run: 2 },
+      ]);
     });
 
     it("prefers the data's key to the header", async () => {

@@ -58,7 +58,10 @@ beforeAll(async () => {
 
 async function twice(method: string, data: object = {}) {
   const request = { idempotencyKey: newKey(), ...data };
-  const errors = [(await answerOf(shop[method](request))).error, (await answerOf(shop[method](request))).error];
+  const errors = [
+    (await answerOf(shop[method](request))).error,
+    (await answerOf(shop[method](request))).error,
+  ];
   return { errors, record: await keys.inspect({ scope: 'acme', key: request.idempotencyKey }) };
 }
 
@@ -75,7 +78,10 @@ it('finds an optional key in the metadata behind a field that the loader filled 
   const metadata = new Metadata();
   metadata.set('idempotency-key', newKey());
   for (let i = 0; i < 2; i++) expect(await answerOf(shop.refund({}, metadata))).toEqual({ run: 1 });
-  expect([await answerOf(shop.refund({})), await answerOf(shop.refund({}))]).toEqual([{ run: 2 }, { run: 3 }]);
+  expect([await answerOf(shop.refund({})), await answerOf(shop.refund({}))]).toEqual([
+    { run: 2 },
+    { run: 3 },
+  ]);
 });
 
 it.each([
@@ -90,10 +96,13 @@ it.each([
   expect(record).toMatchObject({ response: { status: http } });
 });
 
-it.each(['INTERNAL', 'UNAVAILABLE', 'DEADLINE_EXCEEDED', 'RESOURCE_EXHAUSTED'])('runs it again after %s', async (name) => {
-  const { errors } = await twice('book', { code: status[name] });
-  expect([errors.map(({ code }) => status[code]), probe.runs]).toEqual([[name, name], 2]);
-});
+it.each(['INTERNAL', 'UNAVAILABLE', 'DEADLINE_EXCEEDED', 'RESOURCE_EXHAUSTED'])(
+  'runs it again after %s',
+  async (name) => {
+    const { errors } = await twice('book', { code: status[name] });
+    expect([errors.map(({ code }) => status[code]), probe.runs]).toEqual([[name, name], 2]);
+  },
+);
 
 it.each([
   ['RESOURCE_EXHAUSTED', 2],
@@ -105,5 +114,8 @@ it.each([
 
 it('gives a failed commit, and its replay, as INTERNAL with our code', async () => {
   for (const error of (await twice('order')).errors)
-    expect([error.code, error.metadata.get('idempotency-error')]).toEqual([status.INTERNAL, ['idempotency_commit_failed']]);
+    expect([error.code, error.metadata.get('idempotency-error')]).toEqual([
+      status.INTERNAL,
+      ['idempotency_commit_failed'],
+    ]);
 });

@@ -15,7 +15,11 @@ const server = useServer(startKafka);
 const ends: string[] = [];
 const commit = (context) =>
   context.getConsumer().commitOffsets([
-    { topic: context.getTopic(), partition: context.getPartition(), offset: `${+context.getMessage().offset + 1}` },
+    {
+      topic: context.getTopic(),
+      partition: context.getPartition(),
+      offset: `${+context.getMessage().offset + 1}`,
+    },
   ]);
 
 class Receipt {
@@ -77,9 +81,14 @@ beforeAll(async () => {
   other = services.client(tcp);
   client = services.client(kafkaOptions(server.port, 'shop'));
   client.subscribeToResponseOf('request');
-  await services.serve(kafkaOptions(server.port, 'manual', { run: { autoCommit: false } }), { controllers: [Manual] });
+  await services.serve(kafkaOptions(server.port, 'manual', { run: { autoCommit: false } }), {
+    controllers: [Manual],
+  });
   const setup = { controllers: [Consumers], options: { onDeadLetter } };
-  const [app] = await Promise.all([services.serve(kafkaOptions(server.port, 'shop'), setup), client.connect()]);
+  const [app] = await Promise.all([
+    services.serve(kafkaOptions(server.port, 'shop'), setup),
+    client.connect(),
+  ]);
   consumer = app.unwrap<[unknown, Consumer]>()[1];
 });
 beforeEach(() => void (letters.length = 0));
@@ -165,7 +174,9 @@ it('stays in its group while a duplicate waits for longer than a session', async
 });
 
 it('tells apart binary header keys that differ in one byte', async () => {
-  const keys = [[1, 0xfe], [1, 0xff], [0, 0xfe], [0, 0xff], Array(191).fill(0xff)].map((bytes) => Buffer.from(bytes));
+  const keys = [[1, 0xfe], [1, 0xff], [0, 0xfe], [0, 0xff], Array(191).fill(0xff)].map((bytes) =>
+    Buffer.from(bytes),
+  );
   for (const key of [...keys, ...keys]) await emit('plain', { n: 1 }, { 'idempotency-key': key });
   await passed('plain');
   expect([probe.runs, letters]).toEqual([5, []]);

@@ -14,7 +14,9 @@ const server = useServer(startRabbitmq);
 
 const ack = (context, allUpTo = false) => context.getChannelRef().ack(context.getMessage(), allUpTo);
 const nack = (context, requeue) => context.getChannelRef().nack(context.getMessage(), false, requeue);
-const around = (operator) => ({ intercept: (call, next) => next.handle().pipe(operator(call.getArgByIndex(1))) });
+const around = (operator) => ({
+  intercept: (call, next) => next.handle().pipe(operator(call.getArgByIndex(1))),
+});
 const acksAtTheEnd = around((context) => tap({ complete: () => ack(context) }));
 const catchesAndAcks = around((context) => catchError(() => (ack(context), EMPTY)));
 
@@ -61,7 +63,11 @@ async function consumer(setup, mode: IdempotentOptions = {}, options: object = {
     @EventPattern('paid') paid(@Payload() data, @Ctx() context, @CurrentExecution() execution) {
       return handle(data, context, execution);
     }
-    @MessagePattern({ role: 'shop', cmd: 'pay' }) pay(@Payload() data, @Ctx() context, @CurrentExecution() execution) {
+    @MessagePattern({ role: 'shop', cmd: 'pay' }) pay(
+      @Payload() data,
+      @Ctx() context,
+      @CurrentExecution() execution,
+    ) {
       return handle(data, context, execution);
     }
   }
@@ -89,10 +95,14 @@ async function consumer(setup, mode: IdempotentOptions = {}, options: object = {
     emit,
     waiting: () => count(queue),
     /** A last message arrives only once those before it are settled, and on a channel that is still open. */
-    async expectEnd(expected: { runs: number; rows: number; dead: number }) {
+    async expectEnd(this: void, expected: { runs: number; rows: number; dead: number }) {
       await emit({}, 'end');
       await eventually(async () => seen.ends === 1 && (await count(`${queue}.dead`)) >= expected.dead);
-      const found = { runs: seen.runs, rows: await services.countOrders(queue), dead: await count(`${queue}.dead`) };
+      const found = {
+        runs: seen.runs,
+        rows: await services.countOrders(queue),
+        dead: await count(`${queue}.dead`),
+      };
       expect([found, await count(queue)]).toEqual([expected, 0]);
     },
   };
@@ -167,7 +177,11 @@ it.each([
 });
 
 it('lets nackOnInternalError reject an event that could be retried', async () => {
-  const queue = await consumer({ inHandler: () => failOnce(1) }, { resumable: true }, { nackOnInternalError: true });
+  const queue = await consumer(
+    { inHandler: () => failOnce(1) },
+    { resumable: true },
+    { nackOnInternalError: true },
+  );
   await queue.emit();
   await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
 });
@@ -182,7 +196,8 @@ it('rejects an event that a pipe refuses', async () => {
 describe('with an interceptor that catches every error and acknowledges', () => {
   it('rejects an event with no key, and one in conflict', async () => {
     const queue = await consumer({ interceptors: [catchesAndAcks] });
-    for (const data of [{ item: 'no key' }, queue.event, { ...queue.event, item: 'other' }]) await queue.emit(data);
+    for (const data of [{ item: 'no key' }, queue.event, { ...queue.event, item: 'other' }])
+      await queue.emit(data);
     await queue.expectEnd({ runs: 1, rows: 1, dead: 2 });
   });
 
@@ -194,7 +209,10 @@ describe('with an interceptor that catches every error and acknowledges', () => 
   });
 
   it("obeys it for the handler's own error", async () => {
-    const queue = await consumer({ interceptors: [catchesAndAcks], inHandler: () => failOnce(1) }, { resumable: true });
+    const queue = await consumer(
+      { interceptors: [catchesAndAcks], inHandler: () => failOnce(1) },
+      { resumable: true },
+    );
     await queue.emit();
     await queue.expectEnd({ runs: 1, rows: 0, dead: 0 });
   });

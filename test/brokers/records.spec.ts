@@ -33,7 +33,9 @@ const RECORDS = {
     },
     async header(port: number, request: string) {
       const connection = await connectNats({ servers: `127.0.0.1:${port}` });
-      const reply = await connection.request('pay', request, { timeout: 30_000 }).finally(() => connection.close());
+      const reply = await connection
+        .request('pay', request, { timeout: 30_000 })
+        .finally(() => connection.close());
       return reply.headers?.get('receipt');
     },
   },

@@ -1,4 +1,5 @@
 import { status } from '@grpc/grpc-js';
+import type { ClientGrpc } from '@nestjs/microservices';
 import { lastValueFrom } from 'rxjs';
 import { kafkaOptions } from '../support/brokers/options.js';
 import { startKafka, useServer } from '../support/brokers/servers.js';
@@ -16,15 +17,20 @@ const REORDERED = { v: 1, cmd: 'pay', role: 'shop' };
 /** Each has its own Kafka group, so each reads every event. */
 async function start(library: string) {
   const transports = [await tcpOptions(), await grpcOptions(), kafkaOptions(server.port, newKey())];
-  const env = { LIBRARY: library, DATABASE_URL: services.database.url, TRANSPORTS: JSON.stringify(transports) };
+  const env = {
+    LIBRARY: library,
+    DATABASE_URL: services.database.url,
+    TRANSPORTS: JSON.stringify(transports),
+  };
   const app = startProcess('test/brokers/apps/any-release.ts', [], env);
-  services.closeLater({ close: async () => void (await app.stop('SIGKILL')) });
+  services.closeLater({ close: () => app.stop('SIGKILL').then(() => undefined) });
   await app.waitFor(/Listening/);
-  const [tcp, grpc] = transports.slice(0, 2).map((transport) => services.client<any>(transport)); // oxlint-disable-line typescript/no-explicit-any
+  const tcp = services.client(transports[0]!);
+  const shop = services.client<ClientGrpc>(transports[1]!).getService<{ pay }>('Shop');
   return {
     pid: app.child.pid,
     ask: (pattern: object, idempotencyKey: string) => answerOf(tcp.send(pattern, { idempotencyKey })),
-    pay: (idempotencyKey: string) => answerOf(grpc.getService('Shop').pay({ idempotencyKey })),
+    pay: (idempotencyKey: string) => answerOf(shop.pay({ idempotencyKey })),
     endings: () => app.output.stdout.match(/^(executed|replayed)$/gm) ?? [],
   };
 }
@@ -36,7 +42,9 @@ beforeAll(async () => {
   before = await start(released('src/index.ts'));
   const producer = services.client(kafkaOptions(server.port, 'producer', { producerOnlyMode: true }));
   emit = (n, ...key) =>
-    lastValueFrom(producer.emit('paid', { value: { n }, partition: 0, headers: { 'idempotency-key': Buffer.from(key) } }));
+    lastValueFrom(
+      producer.emit('paid', { value: { n }, partition: 0, headers: { 'idempotency-key': Buffer.from(key) } }),
+    );
 }, 180_000);
 
 it('replays the binary Kafka keys that the release stored, and runs the event that it took for a conflict', async () => {
@@ -57,7 +65,11 @@ it.each([DECLARED, REORDERED])('replays what the release stored for the pattern 
 
 it('replays a pattern in any order, and leaves a record that the release can replay', async () => {
   const key = newKey();
-  const answers = [await now.ask(REORDERED, key), await now.ask(DECLARED, key), await before.ask(DECLARED, key)];
+  const answers = [
+    await now.ask(REORDERED, key),
+    await now.ask(DECLARED, key),
+    await before.ask(DECLARED, key),
+  ];
   expect(answers).toEqual(Array(3).fill(now.pid));
 });
 
@@ -65,5 +77,9 @@ it('replays a gRPC error that the release stored with its metadata', async () =>
   const key = newKey();
   await before.pay(key);
   const { error } = await now.pay(key);
-  expect([error.code, error.details, error.metadata.get('pid')]).toEqual([status.NOT_FOUND, 'no such card', [`${before.pid}`]]);
+  expect([error.code, error.details, error.metadata.get('pid')]).toEqual([
+    status.NOT_FOUND,
+    'no such card',
+    [`${before.pid}`],
+  ]);
 });

@@ -12,7 +12,8 @@ export const catchAll = {
   intercept: (_context, next) => next.handle().pipe(catchError(() => of({ run: -1 }))),
 };
 
-export const answerOf = (reply: Observable<unknown>): Promise<any> => // oxlint-disable-line typescript/no-explicit-any
+// oxlint-disable-next-line typescript/no-explicit-any
+export const answerOf = (reply: Observable<unknown>): Promise<any> =>
   lastValueFrom(reply).catch((error) => ({ error }));
 
 export async function tcpOptions() {
@@ -22,7 +23,10 @@ export async function tcpOptions() {
 export async function grpcOptions() {
   const protoPath = fileURLToPath(new URL('shop.proto', import.meta.url));
   const url = `127.0.0.1:${await freePort()}`;
-  return { transport: Transport.GRPC, options: { url, package: 'shop', protoPath, loader: { defaults: true } } };
+  return {
+    transport: Transport.GRPC,
+    options: { url, package: 'shop', protoPath, loader: { defaults: true } },
+  };
 }
 
 /** Microservices on one database and Nest's clients for them, for the enclosing `describe`. */
@@ -35,7 +39,9 @@ export function useServices() {
     async serve(transport: object, setup: AppSetup): Promise<INestMicroservice> {
       const onDeadLetter = (letter: DeadLetter) => services.letters.push(letter);
       const module = appModule(held.database, { ...setup, options: { onDeadLetter, ...setup.options } });
-      const app = held.closeLater(await NestFactory.createMicroservice(module, { ...transport, logger: false }));
+      const app = held.closeLater(
+        await NestFactory.createMicroservice(module, { ...transport, logger: false }),
+      );
       for (const name of ['executed', 'replayed'] as const)
         app.get(IdempotencyService).on(name, ({ key }) => services.events.push(`${name} ${key}`));
       await app.listen();

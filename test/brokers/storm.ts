@@ -31,7 +31,8 @@ export const rabbitmq = {
 const kafka = {
   name: 'Kafka',
   start: startKafka,
-  options: (port: number, name: string, more = {}) => kafkaOptions(port, name, { producerOnlyMode: true, ...more }),
+  options: (port: number, name: string, more = {}) =>
+    kafkaOptions(port, name, { producerOnlyMode: true, ...more }),
   consumerOnly: { run: { partitionsConsumedConcurrently: 4 } },
   async waiting(port: number, topic: string) {
     const admin = new Kafka({ brokers: [`127.0.0.1:${port}`], logLevel: 0 }).admin();
@@ -45,7 +46,11 @@ const kafka = {
 };
 
 /** A database, a queue or topic, and the processes that consume it. */
-export async function pipeline(broker: typeof rabbitmq | typeof kafka, port: number, env: Record<string, string>) {
+export async function pipeline(
+  broker: typeof rabbitmq | typeof kafka,
+  port: number,
+  env: Record<string, string>,
+) {
   const name = newKey();
   const database = await createDatabase();
   await database.query('CREATE TABLE shipments (id INT AUTO_INCREMENT PRIMARY KEY, event INT NOT NULL)');
@@ -62,12 +67,18 @@ export async function pipeline(broker: typeof rabbitmq | typeof kafka, port: num
     start(options: object = broker.consumerOnly) {
       const TRANSPORT = JSON.stringify(broker.options(port, name, options));
       processes.push(
-        startProcess('test/brokers/apps/consumer.ts', [], { DATABASE_URL: database.url, TOPIC: name, TRANSPORT, ...env }),
+        startProcess('test/brokers/apps/consumer.ts', [], {
+          DATABASE_URL: database.url,
+          TOPIC: name,
+          TRANSPORT,
+          ...env,
+        }),
       );
       return processes.at(-1)!;
     },
     async close() {
-      await Promise.all([client.close(), ...processes.map((each) => each.stop('SIGKILL'))]);
+      await client.close();
+      await Promise.all(processes.map((each) => each.stop('SIGKILL')));
       await database.drop();
     },
   };
@@ -93,7 +104,10 @@ export function describeStorms(events: number, kills: number, limitMs: number) {
             await Promise.all(consumers.map((consumer) => consumer.waitFor(/Listening/)));
             const ids = Array.from({ length: share }, (_, index) => kill * share + index + 1);
             // Half of the duplicates follow at once, and half come later.
-            const batch = [...ids.flatMap((id) => (id % 10 ? id : [id, id])), ...ids.filter((id) => id % 10 === 5)];
+            const batch = [
+              ...ids.flatMap((id) => (id % 10 ? id : [id, id])),
+              ...ids.filter((id) => id % 10 === 5),
+            ];
             const sending = (async () => {
               while (batch.length > 0) sent += (await Promise.all(batch.splice(0, 50).map(line.emit))).length;
             })();
@@ -107,23 +121,33 @@ export function describeStorms(events: number, kills: number, limitMs: number) {
           const saved = () => line.number('SELECT COUNT(DISTINCT event) FROM shipments');
           await until('every event', async () => (await saved()) === events, WAIT_MS);
           // What a consumer has not acknowledged shows only once it has stopped.
-          await until('an empty broker', async () => {
+          await until(
+            'an empty broker',
+            async () => {
               if ((await line.waiting()) > 0) return false;
               await Promise.all(consumers.splice(0).map((consumer) => consumer.stop()));
               if (broker === rabbitmq) await sleep(500);
               if ((await line.waiting()) === 0) return true;
               consumers.push(line.start());
               return false;
-            }, WAIT_MS);
+            },
+            WAIT_MS,
+          );
 
           const found = {
             rows: await line.rows(),
-            unfinishedKeys: await line.number("SELECT COUNT(*) FROM onceover_keys WHERE state <> 'completed'"),
-            deadLetters: line.processes.flatMap(({ output }) => output.stdout.match(/dead letter: .*/g) ?? []),
+            unfinishedKeys: await line.number(
+              "SELECT COUNT(*) FROM onceover_keys WHERE state <> 'completed'",
+            ),
+            deadLetters: line.processes.flatMap(
+              ({ output }) => output.stdout.match(/dead letter: .*/g) ?? [],
+            ),
           };
           const takenOver = await line.number('SELECT COUNT(*) FROM onceover_keys WHERE attempt > 1');
           const seconds = Math.round((performance.now() - began) / 1000);
-          process.stdout.write(`${broker.name}, ${MODE}: ${JSON.stringify({ sent, ...found, takenOver, rowsAtKills, seconds })}\n`);
+          process.stdout.write(
+            `${broker.name}, ${MODE}: ${JSON.stringify({ sent, ...found, takenOver, rowsAtKills, seconds })}\n`,
+          );
           expect(found).toEqual({ rows: events, unfinishedKeys: 0, deadLetters: [] });
         } finally {
           await line.close();

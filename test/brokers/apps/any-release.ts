@@ -23,7 +23,13 @@ class Shop {
   @EventPattern('paid', Transport.KAFKA) @Idempotent() paid() {}
 }
 
-@Module({ imports: [TypeOrmModule.forRoot(connectionOptions(DATABASE_URL!)), IdempotencyModule.forRoot({ scope: () => 'shop' })], controllers: [Shop] })
+@Module({
+  imports: [
+    TypeOrmModule.forRoot(connectionOptions(DATABASE_URL!)),
+    IdempotencyModule.forRoot({ scope: () => 'shop' }),
+  ],
+  controllers: [Shop],
+})
 class AppModule {}
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });

@@ -16,7 +16,8 @@ const INSERT = 'INSERT INTO shipments (event) VALUES (?)';
 
 /** On RabbitMQ, a third of the events are acknowledged in the handler, a third in an interceptor, and the rest by nobody. */
 function acknowledge(place: number, { id }, context) {
-  if (transport.options.noAck === false && id % 3 === place) context.getChannelRef().ack(context.getMessage());
+  if (transport.options.noAck === false && id % 3 === place)
+    context.getChannelRef().ack(context.getMessage());
 }
 
 const acknowledges = {
@@ -36,7 +37,7 @@ class Shipments {
     if (WORK_MS) await sleep(Number(WORK_MS));
     if (MODE !== 'resumable') await this.dataSource.query(INSERT, [event.id]);
     else if (event.id % 2) execution.onCommit((manager) => manager.query(INSERT, [event.id]));
-    else await execution.transaction('save', async (manager) => void (await manager.query(INSERT, [event.id])));
+    else await execution.transaction('save', (manager) => manager.query(INSERT, [event.id]));
   }
 }
 

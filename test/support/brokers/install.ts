@@ -27,6 +27,8 @@ export async function installed(name: keyof typeof RECIPES): Promise<string> {
   if (existsSync(isWhole)) return folder;
   mkdirSync(cache, { recursive: true });
   const script = `[ -e "${isWhole}" ] || { rm -rf "$FOLDER" && { ${RECIPES[name]}; } && touch "$FOLDER/.whole"; }`;
-  await promisify(execFile)('flock', [cache, 'sh', '-c', script], { env: { ...process.env, FOLDER: folder } });
+  await promisify(execFile)('flock', [cache, 'sh', '-c', script], {
+    env: { ...process.env, FOLDER: folder },
+  });
   return folder;
 }

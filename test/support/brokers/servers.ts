@@ -31,11 +31,18 @@ function supervise(command: string, cwd: string, env: object = {}) {
   return { ...program, stop: () => (program.child.stdin.end(), program.exited) };
 }
 
-async function listening(program: ReturnType<typeof supervise>, port: number, others: number[] = []): Promise<Server> {
+async function listening(
+  program: ReturnType<typeof supervise>,
+  port: number,
+  others: number[] = [],
+): Promise<Server> {
   const accepts = () => {
     if (program.child.signalCode) throw new Error(`The server did not start:\n${program.output.stdout}`);
     const socket = connect(port, '127.0.0.1');
-    return once(socket, 'connect').then(() => socket.destroy(), () => false);
+    return once(socket, 'connect').then(
+      () => socket.destroy(),
+      () => false,
+    );
   };
   await until(`port ${port}`, accepts, 180_000);
   return { port, ports: [port, ...others], stop: program.stop };
@@ -53,7 +60,8 @@ export async function startRabbitmq(): Promise<Server> {
     HOME: folder,
     ERL_EPMD_PORT: epmd,
     ERL_EPMD_ADDRESS: '127.0.0.1',
-    ERL_FLAGS: '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none',
+    ERL_FLAGS:
+      '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none',
     RABBITMQ_NODENAME: 'rabbit@localhost',
     RABBITMQ_DIST_PORT: distribution,
     RABBITMQ_CONFIG_FILE: join(folder, 'rabbitmq.conf'),
@@ -73,7 +81,10 @@ export async function startKafka(): Promise<Server> {
   return listening(program, Number(port));
 }
 
-async function startOnPort(name: 'nats' | 'redis' | 'mosquitto', command: (home: string, port: number) => string) {
+async function startOnPort(
+  name: 'nats' | 'redis' | 'mosquitto',
+  command: (home: string, port: number) => string,
+) {
   const home = await installed(name);
   const port = await freePort();
   return listening(supervise(command(home, port), scratchFolder(name)), port);
@@ -83,7 +94,10 @@ export const startNats = () =>
   startOnPort('nats', (home, port) => `"${home}/usr/sbin/nats-server" --addr 127.0.0.1 --port ${port}`);
 
 export const startRedis = () =>
-  startOnPort('redis', (home, port) => `"${home}/bin/redis-server" --bind 127.0.0.1 --port ${port} --save ''`);
+  startOnPort(
+    'redis',
+    (home, port) => `"${home}/bin/redis-server" --bind 127.0.0.1 --port ${port} --save ''`,
+  );
 
 export const startMosquitto = () =>
   startOnPort(
