@@ -6,6 +6,7 @@ const suites = {
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
     '**/test/library/{transactional,on-commit,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
+    '**/test/brokers/{contract,rabbitmq,kafka}.spec.ts',
   ],
   brokers: ['**/test/brokers/**/*.spec.ts'],
   package: ['**/test/package/*.spec.ts'],

@@ -176,15 +176,18 @@ it.each([
   await queue.expectEnd({ runs: 1, rows: 0, dead: 3 });
 });
 
-it('lets nackOnInternalError reject an event that could be retried', async () => {
-  const queue = await consumer(
-    { inHandler: () => failOnce(1) },
-    { resumable: true },
-    { nackOnInternalError: true },
-  );
-  await queue.emit();
-  await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
-});
+// Nest 11 has no such option.
+if (process.env.SUITE !== 'nest11') {
+  it('lets nackOnInternalError reject an event that could be retried', async () => {
+    const queue = await consumer(
+      { inHandler: () => failOnce(1) },
+      { resumable: true },
+      { nackOnInternalError: true },
+    );
+    await queue.emit();
+    await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
+  });
+}
 
 it('rejects an event that a pipe refuses', async () => {
   const transform = (value) => (value.item ? Promise.reject(new BadRequestException()) : value);

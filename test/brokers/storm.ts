@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ClientProxyFactory } from '@nestjs/microservices';
+import { ClientProxyFactory, type ClientProxy } from '@nestjs/microservices';
 import { connect } from 'amqplib';
 import { Kafka } from 'kafkajs';
 import { lastValueFrom } from 'rxjs';
@@ -54,7 +54,7 @@ export async function pipeline(
   const name = newKey();
   const database = await createDatabase();
   await database.query('CREATE TABLE shipments (id INT AUTO_INCREMENT PRIMARY KEY, event INT NOT NULL)');
-  const client = ClientProxyFactory.create(broker.options(port, name) as never);
+  const client: ClientProxy = ClientProxyFactory.create(broker.options(port, name) as never);
   await client.connect();
   const processes: ReturnType<typeof startProcess>[] = [];
   const number = async (sql: string) => Number(Object.values((await database.query(sql))[0]!)[0]);

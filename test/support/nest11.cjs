@@ -20,6 +20,7 @@ const dependencies = {
   '@nestjs/testing': '11',
   '@nestjs/typeorm': '11',
   graphql: '16',
+  nats: '2',
   'nestjs-cls': '6',
   typeorm: '0.3',
   'typeorm-transactional': '0.5',
