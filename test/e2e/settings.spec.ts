@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readSettings } from '../../src/service/platform/settings.js';
-import { scratchFolder } from '../support/build.js';
+import { built, scratchFolder } from '../support/build.js';
 import { onceover, startProcess, startServer } from '../support/process.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { order, useService } from './harness.js';
@@ -49,6 +49,22 @@ describe('src/main.ts, which `nest start` runs', () => {
       .finally(() => server.stop());
     expect(balance.json.retention_days).toBe(7);
     expect(await server.exited).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  test('exits when a provider fails after the database has been opened', async () => {
+    const script = join(scratchFolder('failing'), 'preload.mjs');
+    writeFileSync(
+      script,
+      `import 'reflect-metadata';
+      const { AppModule } = await import(${JSON.stringify(built('src/app.module.ts'))});
+      const { DataSource } = await import('typeorm');
+      const useFactory = () => Promise.reject(new Error('no luck'));
+      Reflect.defineMetadata('providers', [{ provide: 'x', inject: [DataSource], useFactory }], AppModule);`,
+    );
+    expect(await startProcess('src/main.ts', [], world.env, ['--import', script]).exited).toMatchObject({
+      code: 1,
+      stderr: 'onceover: no luck\n',
+    });
   });
 
   test.each([

@@ -24,7 +24,11 @@ export interface Service {
 
 /** Serves on the environment's settings until SIGTERM or SIGINT. */
 export async function serveUntilSignal(appModule: Type): Promise<void> {
-  const { app, url, log } = await serve(appModule, await loadSettings());
+  const { app, url, log } = await serve(appModule, await loadSettings()).catch((error: unknown) => {
+    // When a provider fails, Nest does not close the pools of the others, which would keep the process alive.
+    setTimeout(() => process.exit(1), 1000).unref();
+    throw error;
+  });
   const stopped = untilSignal();
   // At every level, since whoever started the service may be waiting for this line.
   log.child({}, { level: 'info' }).info(`Listening on ${url}`);

@@ -10,7 +10,7 @@ import { allKeys, storedVerification } from './stored-verification.js';
 
 const POLL_MS = 100;
 
-/** A number with no country, which only the reading as free text would take, and then not find. */
+/** A number with no country. It could only be read as free text, so its stored phone form would be missed. */
 const BARE_NUMBER = /^(?!\(?00)[\p{Nd}\p{Pd}\s()./]+$/u;
 
 export interface Erasure {

@@ -136,8 +136,8 @@ export class VerificationService implements OnModuleDestroy {
   }
 
   /**
-   * A retry of a refused call is a new execution, which could be told that the funds held for this one
-   * are missing. So this keeps trying through an outage, until the hold would have freed itself.
+   * A retry of a refused call is a new execution, which could get a 402 while this one's hold remains.
+   * So this keeps trying through an outage, until the hold would have expired.
    */
   private async releaseHold(execution: Execution, accountId: number, ttlMs: number): Promise<void> {
     const until = performance.now() + ttlMs;

@@ -11,7 +11,7 @@ import { takeSnapshot } from './snapshot.js';
 
 const CHUNK = 1000;
 
-/** A charge dates its key by an instance's clock, which may be this far from the database's. */
+/** `kept_until` is computed from an instance's clock, which may be this far from the database's. */
 const CLOCK_MARGIN_MS = 60_000;
 
 function byExecution(entries: readonly StoredEntry[]): (accountId: number, id: string) => StoredEntry[] {

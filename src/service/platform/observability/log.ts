@@ -7,7 +7,7 @@ export type LogLevel = (typeof LOG_LEVELS)[number];
 /** When nothing reads the output, lines past this are dropped, so that calls go on and memory stays bounded. */
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
 
-/** Nest's account of its own start. */
+/** The contexts of the lines that Nest logs while it starts. */
 const BOOT_CONTEXT = /^(Nest(Factory|Application)|InstanceLoader|RoutesResolver|RouterExplorer)$/;
 
 /** JSON lines on standard output. They gather while a write is under way, and are flushed on exit. */
