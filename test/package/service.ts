@@ -12,7 +12,7 @@ import { run } from './apps.js';
 
 const VALID = {
   phone: '+14155552671',
-  email: 'ada@shop.example.de',
+  email: 'ada@shop.example',
   iban: 'DE89370400440532013000',
   vat: 'DE136695976',
 };
@@ -31,10 +31,34 @@ export async function expectPagesToLoad(url: string) {
   expect([...found].join()).toMatch(/uplot.*swagger-ui-bundle.*chart\.js/i);
 }
 
+/** Runs the installed command to its end. Its output says whether it loaded Nest. */
+export function runProbed(folder: string, args: string, env = {}) {
+  const probe = 'data:text/javascript,process.on("exit",()=>console.log("Nest:","getMetadata" in Reflect))';
+  return run(
+    folder,
+    [process.execPath, '--import', probe, 'node_modules/.bin/onceover', ...args.split(' ')],
+    env,
+  );
+}
+
+/** From Windows-1252 with a country's name to a workbook, and from that to text. */
+async function expectBulkToVerify(folder: string, env: object) {
+  await writeFile(join(folder, 'in.csv'), 'name,tel,land\nRené Müller,030 901820,Deutschland\n', 'latin1');
+  const bulk = 'bulk --column tel --country-column land --yes';
+  await runProbed(folder, `${bulk} in.csv --products phone.format --out out.xlsx`, env);
+  const output = await runProbed(folder, `${bulk} out.xlsx --products remote --out out.csv`, env);
+
+  expect(output).toContain('Nest: false');
+  expect(await readFile(join(folder, 'out.csv'), 'utf8')).toMatch(/René Müller.*,valid,.*,valid,/);
+}
+
 /** Runs the installed command in `folder`: every built-in check, a vendor, the pages, `bulk` and `audit`. */
 export async function expectDevToServe(folder: string) {
   const onceover = join(folder, 'node_modules/.bin/onceover');
-  const dns = await startDns({ 'shop.example.de': { MX: [[10, 'mx.example.de']] } });
+  const dns = await startDns({
+    'shop.example': { MX: [[10, 'mx.shop.example']] },
+    'mx.shop.example': { A: ['192.0.2.1'] },
+  });
   const vendor = await startVendor();
   const remote = {
     id: 'remote',
@@ -60,15 +84,12 @@ export async function expectDevToServe(folder: string) {
       const { json } = await caller.verify({ identifier: VALID[identifier], products: [id] });
       expect(json).toMatchObject({ results: [{ product: id, verdict: 'valid' }] });
     }
-    expect(dns.queries).toContain('MX shop.example.de');
+    expect(dns.queries).toContain('MX shop.example');
     expect(vendor.calls).toHaveLength(1);
     expect((await caller.verify({ products: 7 })).json).toMatchObject({ code: 'invalid_request' });
     await expectPagesToLoad(url);
 
-    await writeFile(join(folder, 'in.csv'), `phone\n${VALID.phone}\n`);
-    const bulk = 'bulk in.csv --column phone --products phone.format --out out.csv --yes'.split(' ');
-    await run(folder, [onceover, ...bulk], { ONCEOVER_URL: url, ONCEOVER_API_KEY: apiKey });
-    expect(await readFile(join(folder, 'out.csv'), 'utf8')).toContain(',valid,');
+    await expectBulkToVerify(folder, { ONCEOVER_URL: url, ONCEOVER_API_KEY: apiKey });
     await run(folder, [onceover, 'audit']);
   } finally {
     await Promise.all([dev.stop('SIGINT'), dns.close(), vendor.close()]);

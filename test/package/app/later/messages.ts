@@ -3,9 +3,8 @@ import { Controller, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ClientProxyFactory, MessagePattern, Payload, Transport } from '@nestjs/microservices';
 import { Exclude } from 'class-transformer';
-import { CurrentExecution, Idempotent, type Execution } from 'onceover';
+import { CurrentExecution, IdempotencyModule, Idempotent, type Execution } from 'onceover';
 import { firstValueFrom } from 'rxjs';
-import { storage } from './storage.js';
 
 class Payment {
   @Exclude() card = '4242';
@@ -23,7 +22,10 @@ class Payments {
   }
 }
 
-@Module({ imports: storage(), controllers: [Payments] })
+@Module({
+  imports: [IdempotencyModule.forRoot({ url: process.env.DATABASE_URL, scope: () => 'shop' })],
+  controllers: [Payments],
+})
 class MessagesModule {}
 
 async function main() {
