@@ -47,6 +47,9 @@ class Consumers {
   @EventPattern('resumable') @Idempotent({ resumable: true }) resumable(@Payload() data) {
     return work(data);
   }
+  @EventPattern('compacted') @Idempotent({ key: (event) => event.id }) compacted(@Payload() data) {
+    return work(data);
+  }
   @MessagePattern('request') @Idempotent() request(@Payload() data) {
     return work(data);
   }
@@ -64,6 +67,9 @@ class Manual {
     await probe.pass();
     execution.onCommit((manager) => manager.insert(Order, { item }));
   }
+  @EventPattern('manual') @Idempotent() quick(@Ctx() context) {
+    return commit(context);
+  }
 }
 
 let client, consumer: Consumer, other;
@@ -74,7 +80,7 @@ beforeAll(async () => {
   const onDeadLetter = async (letter: DeadLetter) => {
     if (hookFailures > 0 && hookFailures--) throw new Error('the dead-letter topic is away');
     // An end marker has no key.
-    if (!letter.data.end) letters.push(letter);
+    if (!letter.data?.end) letters.push(letter);
   };
   const tcp = await tcpOptions();
   await services.serve(tcp, { controllers: [Consumers] });
@@ -93,7 +99,7 @@ beforeAll(async () => {
 });
 beforeEach(() => void (letters.length = 0));
 
-const emit = (topic: string, value: object, headers = {}) =>
+const emit = (topic: string, value: object | null, headers = {}) =>
   lastValueFrom(client.emit(topic, { value, headers, partition: 0 }));
 const keyed = (data: object = {}) => ({ idempotencyKey: newKey(), ...data });
 
@@ -136,6 +142,13 @@ it('reports and passes an event with no key, a conflict, and each delivery of a 
     { reason: 'idempotency_conflict', data: { n: 2 } },
   ]);
   expect([probe.runs, letters[0]!.context.getMessage().value]).toEqual([1, { n: 1 }]);
+});
+
+it('passes a tombstone, on which the key function throws', async () => {
+  await emit('compacted', null);
+  await emit('compacted', { id: newKey() });
+  await probe.entered();
+  expect(letters).toMatchObject([{ data: null }]);
 });
 
 it('passes an event only once onDeadLetter has taken it', async () => {
@@ -185,7 +198,7 @@ it('tells apart binary header keys that differ in one byte', async () => {
   expect([probe.runs, letters]).toEqual([5, []]);
 });
 
-it("commits the handler's own offsets only after its writes", async () => {
+it("commits the app's own offsets only after the writes of all its handlers", async () => {
   const admin = new Kafka({ brokers: [`127.0.0.1:${server.port}`], logLevel: 0 }).admin();
   services.closeLater({ close: () => admin.disconnect() });
   const committed = async () => {
@@ -193,8 +206,9 @@ it("commits the handler's own offsets only after its writes", async () => {
     return topic!.partitions.find(({ partition }) => partition === 0)!.offset;
   };
   probe.close();
-  await emit('manual', keyed({ item: 'manual' }));
+  await emit('manual', { idempotencyKey: 'k', item: 'manual' });
   await probe.entered();
+  await eventually(() => services.events.includes('executed k#Manual.quick'));
   expect(await committed()).toBe('-1');
   probe.open();
   await eventually(async () => (await committed()) === '1');

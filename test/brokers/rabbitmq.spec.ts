@@ -43,7 +43,7 @@ beforeAll(async () => {
 
 /** A queue of its own, whose consumer takes one message at a time and saves an order for each. */
 async function consumer(setup, mode: IdempotentOptions = {}, options: object = {}) {
-  const { inHandler, inCommit, interceptors = [], pipes = [], siblings = [] } = setup;
+  const { inHandler, inCommit, interceptors = [], pipes = [], siblings = [], queueArguments } = setup;
   const seen = { runs: 0, ends: 0 };
   const handle = async ({ item }, context, execution) => {
     const run = ++seen.runs;
@@ -82,8 +82,9 @@ async function consumer(setup, mode: IdempotentOptions = {}, options: object = {
   const queue = newKey();
   await channel.assertQueue(`${queue}.dead`);
   const transport = rabbitmqOptions(server.port, queue, { noAck: false, prefetchCount: 1, ...options });
+  Object.assign(transport.options.queueOptions, { arguments: queueArguments });
   const app = await services.serve(transport, { controllers: [...siblings, Orders, End] });
-  const client = services.client(rabbitmqOptions(server.port, queue));
+  const client = services.client(rabbitmqOptions(server.port, queue, { noAssert: true }));
   const event = { idempotencyKey: newKey(), item: queue };
   const emit = (data: object = event, pattern = 'paid') => lastValueFrom(client.emit(pattern, data));
   const count = async (name: string) => (await channel.checkQueue(name)).messageCount;
@@ -188,6 +189,15 @@ if (process.env.SUITE !== 'nest11') {
     await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
   });
 }
+
+it("lets the handler's reject count towards a quorum queue's delivery limit", async () => {
+  const inHandler = (context) => context.getChannelRef().reject(context.getMessage(), true);
+  const limits = { 'x-queue-type': 'quorum', 'x-delivery-limit': 1 };
+  const queue = await consumer({ inHandler, queueArguments: limits });
+  await queue.emit();
+  await eventually(() => queue.seen.runs === 2);
+  await queue.expectEnd({ runs: 2, rows: 0, dead: 1 });
+});
 
 it('rejects an event that a pipe refuses', async () => {
   const transform = (value) => (value.item ? Promise.reject(new BadRequestException()) : value);

@@ -22,7 +22,7 @@ import {
 import { jest } from '@jest/globals';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
-import { lastValueFrom, map, of, throwError, toArray } from 'rxjs';
+import { lastValueFrom, map, of, retry, tap, throwError, toArray } from 'rxjs';
 import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../src/index.js';
 import { appModule, eventually, newKey, Order, useDatabase, useProbe } from '../support/library-app.js';
 import { schemaPipe } from './schema-pipe.js';
@@ -48,6 +48,17 @@ class DeclinedFilter {
   }
 }
 
+@Catch()
+class ReshapingFilter {
+  catch = () => throwError(() => ({ problem: 'refused', code: 'E1' }));
+}
+
+let refusals = 0;
+const retrying = {
+  intercept: (_context: unknown, next: CallHandler) =>
+    next.handle().pipe(tap({ error: () => refusals++ }), retry({ delay: 10 })),
+};
+
 const envelope = {
   intercept: (_context: unknown, next: CallHandler) => next.handle().pipe(map((data) => ({ data }))),
 };
@@ -66,6 +77,13 @@ class Messages {
     @CurrentExecution() execution: Execution,
   ) {
     return execution.step('pay', () => probe.pass());
+  }
+  @MessagePattern({ v: 1, cmd: 'pay' }) versioned() {
+    return probe.pass();
+  }
+  @MessagePattern('reshaped') @UseFilters(ReshapingFilter) reshaped() {}
+  @MessagePattern('patient') @UseInterceptors(retrying) patient() {
+    return probe.pass();
   }
   @MessagePattern('many') async many() {
     return of(await probe.pass(), 'and', 'more');
@@ -120,7 +138,7 @@ describe('microservices over TCP', () => {
     }
   });
 
-  const ask = (instance: number, pattern: string, data: object) =>
+  const ask = (instance: number, pattern: unknown, data: object) =>
     lastValueFrom(clients[instance]!.send(pattern, data).pipe(toArray())).catch((error) => ({ error }));
   const twice = async (pattern: string, data: object = {}) => {
     const message = { idempotencyKey: newKey(), ...data };
@@ -135,6 +153,29 @@ describe('microservices over TCP', () => {
   it('replays a reply as it was after interceptors, and stores no excluded field', async () => {
     expect(await twice('pay')).toEqual([[{ data: { run: 1 } }], [{ data: { run: 1 } }]]);
     expect(await held.storedText()).not.toContain('top-secret');
+  });
+
+  it('replays whatever the order of the members of a pattern', async () => {
+    const data = { idempotencyKey: newKey() };
+    expect([await ask(0, { cmd: 'pay', v: 1 }, data), await ask(1, { v: 1, cmd: 'pay' }, data)]).toEqual([
+      [1],
+      [1],
+    ]);
+  });
+
+  it('adds its code to a refusal that a filter has reshaped', async () => {
+    expect(await ask(0, 'reshaped', {})).toEqual({
+      error: { problem: 'refused', statusCode: 400, code: 'idempotency_key_required' },
+    });
+  });
+
+  it('forgets a refusal that an interceptor has retried', async () => {
+    const data = { idempotencyKey: newKey() };
+    probe.close();
+    const answers = Promise.all([ask(0, 'patient', data), ask(1, 'patient', data)]);
+    await eventually(() => refusals > 0);
+    probe.open();
+    expect(await answers).toEqual([[1], [1]]);
   });
 
   it('replays every value of an Observable', async () => {

@@ -17,6 +17,9 @@ type Listener = (settlement: Settlement) => void;
 
 const refusal = (requeue = true): Settlement => (requeue ? 'requeue' : 'reject');
 
+/** From RabbitMQ 4.3, `reject` counts towards a queue's delivery limit and `nack` does not, so the app's choice is kept. */
+const rejected = new WeakSet<AmqpMessage>();
+
 /** amqplib's methods, as calls of one function. */
 export function settlingThrough(
   settle: (message: AmqpMessage, settlement: Settlement, allUpTo?: boolean) => void,
@@ -24,7 +27,10 @@ export function settlingThrough(
   return {
     ack: (message, allUpTo) => settle(message, 'ack', allUpTo),
     nack: (message, allUpTo, requeue) => settle(message, refusal(requeue), allUpTo),
-    reject: (message, requeue) => settle(message, refusal(requeue)),
+    reject(message, requeue) {
+      rejected.add(message);
+      settle(message, refusal(requeue));
+    },
   };
 }
 
@@ -85,6 +91,7 @@ export class ChannelGuard {
 
   private send(message: AmqpMessage, settlement: Settlement): void {
     if (settlement === 'ack') this.broker.ack(message);
+    else if (rejected.has(message)) this.broker.reject(message, settlement === 'requeue');
     else this.broker.nack(message, false, settlement === 'requeue');
   }
 }

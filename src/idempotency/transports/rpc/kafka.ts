@@ -24,11 +24,24 @@ function asSent(value: unknown): unknown {
   return isText && !('key' in value || 'value' in value) ? toString.call(value) : value;
 }
 
+/** The offsets that a message's protected handlers have asked to commit, until the last of them has ended. */
+interface HeldOffsets {
+  offsets: unknown[];
+  running: number;
+  comesAgain: boolean;
+}
+
+const heldOffsets = new WeakMap<KafkaContext, HeldOffsets>();
+
+function heldOffsetsOf(context: KafkaContext): HeldOffsets {
+  if (!heldOffsets.has(context)) heldOffsets.set(context, { offsets: [], running: 0, comesAgain: false });
+  return heldOffsets.get(context)!;
+}
+
 /** kafkajs delivers a message again, and nothing after it, for as long as its handler fails. */
 export class KafkaMessage extends Message<KafkaContext> {
   private heartbeats?: NodeJS.Timeout;
-  /** What the app has asked to commit, until the message is settled. */
-  private offsets?: unknown[] = [];
+  private readonly held = heldOffsetsOf(this.context);
 
   override get isEvent(): boolean {
     const { headers } = this.context.getMessage();
@@ -51,16 +64,17 @@ export class KafkaMessage extends Message<KafkaContext> {
   }
 
   override open(): KafkaContext {
-    const { context } = this;
+    const { context, held } = this;
     // kafkajs sends none while a handler runs. It finds a failure again with its own next heartbeat.
     const beat = () =>
       void context
         .getHeartbeat()?.()
         .catch(() => undefined);
     this.heartbeats = setInterval(beat, HEARTBEAT_MS).unref();
-    const commitOffsets = async (offsets: unknown) => {
-      if (this.offsets) this.offsets.push(offsets);
-      else await context.getConsumer().commitOffsets(offsets);
+    held.running++;
+    const commitOffsets = (offsets: unknown) => {
+      held.offsets.push(offsets);
+      return this.commitIfEnded();
     };
     return overriding(context, { getConsumer: () => overriding(context.getConsumer(), { commitOffsets }) });
   }
@@ -75,17 +89,26 @@ export class KafkaMessage extends Message<KafkaContext> {
 
   override async settle({ kind, result }: Outcome): Promise<CallResult> {
     clearInterval(this.heartbeats);
-    const offsets = this.offsets ?? [];
-    this.offsets = undefined;
     const { failure } = result;
-    if (kind === 'retryable' && failure && (this.isEvent || this.asksForRetry(failure.error))) return result;
-    for (const each of offsets) await this.context.getConsumer().commitOffsets(each);
+    const comesAgain = kind === 'retryable' && failure && (this.isEvent || this.asksForRetry(failure.error));
+    this.held.running--;
+    if (comesAgain) {
+      this.held.comesAgain = true;
+      return result;
+    }
+    await this.commitIfEnded();
     // Nest 11 takes an event's stream for a failure if it has no value.
     return this.isEvent ? { values: [undefined] } : result;
   }
 
   protected override keyHeader(): unknown {
     return this.binaryKey() ?? super.keyHeader();
+  }
+
+  private async commitIfEnded(): Promise<void> {
+    const { offsets, running, comesAgain } = this.held;
+    if (running > 0 || comesAgain) return;
+    for (const each of offsets.splice(0)) await this.context.getConsumer().commitOffsets(each);
   }
 
   private binaryKey(): Buffer | undefined {

@@ -51,7 +51,9 @@ export class MessageCall extends HeldCall {
     if (exchange) return { kind: exchange.kind, overrulesApp: false, result };
     // With a key, an interceptor has answered while the call was still waiting for it.
     if (!result.failure && !this.hasKey) return { kind: 'handled', overrulesApp: false, result };
-    const kind = blamesMessage(this.message.statusOf(obstacle)) ? 'failed' : 'retryable';
+    // A function that reads a key from the data throws on a message that has none, such as a Kafka tombstone.
+    const isEmpty = obstacle !== undefined && this.message.data === null;
+    const kind = isEmpty || blamesMessage(this.message.statusOf(obstacle)) ? 'failed' : 'retryable';
     return { kind, overrulesApp: false, result };
   }
 
