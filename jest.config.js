@@ -5,8 +5,8 @@ const suites = {
   faults: ['**/test/faults/**/*.long.ts'],
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
-    '**/test/library/{transactional,on-commit,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
     '**/test/brokers/{contract,rabbitmq,kafka}.spec.ts',
+    '**/test/library/{transactional,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
   ],
   brokers: ['**/test/brokers/**/*.spec.ts'],
   package: ['**/test/package/*.spec.ts'],

@@ -8,6 +8,7 @@ export type {
   IdempotencyEvents,
   IdempotencyListener,
   KeyEvent,
+  ReportEvent,
 } from './idempotency/core/events.js';
 export type { SavedClass } from './idempotency/codec/step-value.js';
 export { isReplay } from './idempotency/transports/replay.js';
@@ -25,12 +26,16 @@ export { Idempotent } from './idempotency/idempotent.decorator.js';
 export type {
   KeyAddress,
   KeyDetails,
+  KeyFilter,
   KeyPage,
   KeyQuery,
   KeyState,
+  KeyStats,
   ResolvedResponse,
-} from './idempotency/core/key-details.js';
+  SettleOptions,
+} from './idempotency/operator/key-details.js';
 export type { DeadLetter, IdempotencyOptions, IdempotentOptions, Key, Scope } from './idempotency/options.js';
 export { PassThroughEngine } from './idempotency/testing/pass-through-engine.js';
+export { Recoverable, type RecoverableOptions } from './idempotency/recoverable.decorator.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
 export { ResultCache } from './idempotency/result-cache/result-cache.js';

@@ -12,15 +12,22 @@ import { Events } from './core/events.js';
 import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
+import { Recoverer, type RecoverableMethod } from './core/recoverer.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
+import { Watcher } from './core/watcher.js';
 import { loadTransformer } from './internals/serialized-form.js';
 import type { RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
 import { ClaimStore } from './store/claim-store.js';
+import { KeyStates } from './store/key-states.js';
 import { KeyTable } from './store/key-table.js';
+import { RecoveryStore } from './store/recovery-store.js';
 import { Transactions } from './store/transaction/transactions.js';
+import { WatchStore } from './store/watch-store.js';
+
+const WATCH_INTERVAL_MS = 1000;
 
 /** Everything of the library that talks to MySQL, put together and taken down in one place. */
 export class Engine {
@@ -30,42 +37,48 @@ export class Engine {
   readonly pending: PendingWork;
   readonly codec: RecordCodec;
   readonly table: KeyTable;
+  readonly tables: KeyStates;
+  readonly leases: Leases;
+  readonly watcher: Watcher;
   readonly transactions: Transactions;
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
-  private readonly leases: Leases;
-  private readonly sweeps: Periodic[];
+  private readonly recoverer: Recoverer;
+  private readonly tasks: Periodic[];
 
   private constructor(
     readonly settings: Settings,
     readonly database: Database,
     leaseDatabase: Database,
     sealer: Sealer,
-    log: Log,
+    private readonly log: Log,
   ) {
     const { tablePrefix, leaseMs } = settings;
     const table = (this.table = new KeyTable(tablePrefix));
     this.cache = new ResultCache(database, sealer, log, tablePrefix);
     this.events = new Events(log);
-    this.pending = new PendingWork(leaseMs);
+    this.pending = new PendingWork(leaseMs, log);
     const values = new StepValues(database.appDataSource, undefined, settings.classes);
     this.codec = new RecordCodec(sealer, values, log);
     this.transactions = new Transactions(database.appDataSource, log);
     this.leases = new Leases(leaseDatabase, table, leaseMs, log);
-    this.lifecycle = new Lifecycle(
-      {
-        claims: new ClaimStore(database, table),
-        attempts: new AttemptStore(database, table, this.transactions, values),
-        transactions: this.transactions,
-        leases: this.leases,
-        codec: this.codec,
-        pending: this.pending,
-        events: this.events,
-        log,
-      },
-      settings.maxInFlight,
-    );
-    this.sweeps = [
+    this.tables = new KeyStates(tablePrefix, leaseMs);
+    const context = {
+      claims: new ClaimStore(database, table),
+      attempts: new AttemptStore(database, table, this.transactions, values),
+      recoveries: new RecoveryStore(database, this.tables),
+      transactions: this.transactions,
+      leases: this.leases,
+      codec: this.codec,
+      pending: this.pending,
+      events: this.events,
+      log,
+    };
+    this.lifecycle = new Lifecycle(context, settings.maxInFlight);
+    this.recoverer = new Recoverer(context, this.lifecycle, settings);
+    this.watcher = new Watcher(context, new WatchStore(database, this.tables));
+    if (settings.watch) this.watcher.follow(settings.retentionMs);
+    this.tasks = [
       new Periodic(SWEEP_INTERVAL_MS, () => sweep(database, table.sweep), log),
       new Periodic(SWEEP_INTERVAL_MS, () => this.cache.sweep(), log),
     ];
@@ -102,15 +115,24 @@ export class Engine {
     ]);
     const engine = new Engine(settings, database, leaseDatabase, sealer, log);
     try {
-      await database.rows(sql`SELECT 1 FROM ${engine.table.name} LIMIT 0`);
+      await database.rows(sql`SELECT label FROM ${engine.table.name}, ${engine.tables.recoveries} LIMIT 0`);
     } catch (cause) {
       await engine.close();
       throw new Error(
-        `IdempotencyModule cannot read ${engine.table.name.text}. With migrate: false, run idempotencyMigrations() first.`,
+        `IdempotencyModule cannot read ${engine.table.name.text}, or its schema is behind. With migrate: false, run idempotencyMigrations() first.`,
         { cause },
       );
     }
     return engine;
+  }
+
+  /** Starts to report and to recover unfinished keys. Call it once the app's providers are ready. */
+  startWatching(methods: Map<string, RecoverableMethod>): void {
+    const { watcher, recoverer, log } = this;
+    if (!this.settings.watch) return;
+    for (const [name, method] of methods) recoverer.methods.set(name, method);
+    for (const task of [() => watcher.scan(), () => watcher.report(), () => recoverer.poll()])
+      this.tasks.push(new Periodic(WATCH_INTERVAL_MS, task, log));
   }
 
   /** For a call that has no key. */
@@ -124,7 +146,7 @@ export class Engine {
 
   private async takeDown(): Promise<void> {
     await this.pending.drain();
-    await Promise.all(this.sweeps.map((periodic) => periodic.stop()));
+    await Promise.all(this.tasks.map((periodic) => periodic.stop()));
     await Promise.all([this.leases.close(), this.database.close(), this.ownDataSource?.destroy()]);
   }
 }

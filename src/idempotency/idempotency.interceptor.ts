@@ -90,6 +90,8 @@ export class IdempotencyInterceptor implements NestInterceptor {
       fingerprint: Buffer.isBuffer(fingerprint) ? fingerprint : await fingerprint,
       former: transport.former?.(context, key, chosen),
       policy: settings,
+      label: settings.describe && (await labelOf(settings, request, context)),
+      callerLeft: () => subscriber.closed || transport.callerLeft?.(context) === true,
       waitMs:
         transport.waitMs && !settings.setsWait
           ? transport.waitMs(context, this.engine.settings)
@@ -123,6 +125,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       return exchange.adopt ? exchange.adopt(invoke()) : invoke();
     });
     subscriber.add(() => run.interrupt());
+    run.onCutOff = fail;
 
     const values: unknown[] = [];
     const emit = (how: 'returned' | 'threw') => {
@@ -160,6 +163,19 @@ export class IdempotencyInterceptor implements NestInterceptor {
       );
     if (settings?.mode !== 'transactional') return handle();
     return defer(() => execution.transact(() => lastValueFrom(handle().pipe(toArray())))).pipe(mergeAll());
+  }
+}
+
+/** A label is only for people, and is taken before validation, so a request is not refused for the want of one. */
+async function labelOf(
+  { describe }: RouteSettings,
+  request: unknown,
+  context: ExecutionContext,
+): Promise<string | undefined> {
+  try {
+    return (await describe!(request, context))?.toString();
+  } catch (error) {
+    return `describe() threw ${(error as Error | undefined)?.name}`;
   }
 }
 

@@ -4,6 +4,7 @@ import {
   Logger,
   Module,
   type ConfigurableModuleAsyncOptions,
+  type OnApplicationBootstrap,
   type OnModuleInit,
   type Provider,
 } from '@nestjs/common';
@@ -15,6 +16,7 @@ import { speedUpExpress } from './internals/express-objects.js';
 import { watchJsonBodies } from './internals/sent-json.js';
 import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
+import { findRecoverables } from './recoverable.decorator.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { Shutdown } from './shutdown.js';
 
@@ -95,10 +97,15 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdempotencyOpt
   ],
   exports: [ResultCache, ProtectedRoutes, IdempotencyService],
 })
-export class IdempotencyModule extends ConfigurableModuleClass implements OnModuleInit {
+export class IdempotencyModule
+  extends ConfigurableModuleClass
+  implements OnModuleInit, OnApplicationBootstrap
+{
   constructor(
     private readonly adapterHost: HttpAdapterHost,
     private readonly routes: ProtectedRoutes,
+    private readonly engine: Engine,
+    private readonly modules: ModulesContainer,
   ) {
     super();
   }
@@ -106,6 +113,10 @@ export class IdempotencyModule extends ConfigurableModuleClass implements OnModu
   static override forRootAsync(options: IdempotencyAsyncOptions) {
     refuseUnknown(options, ASYNC_OPTIONS, 'IdempotencyModule.forRootAsync');
     return super.forRootAsync(options);
+  }
+
+  onApplicationBootstrap(): void {
+    this.engine.startWatching(findRecoverables(this.modules));
   }
 
   onModuleInit(): void {

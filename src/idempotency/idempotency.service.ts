@@ -1,18 +1,34 @@
 import { Injectable } from '@nestjs/common';
-import { run, type RunOptions } from './transports/call/run.js';
+import type { IdempotencyEvents, IdempotencyListener } from './core/events.js';
 import { Engine } from './engine.js';
 import type { Execution } from './execution.js';
-import type { IdempotencyEvents, IdempotencyListener } from './core/events.js';
-import type { KeyAddress, KeyDetails, KeyPage, KeyQuery, ResolvedResponse } from './core/key-details.js';
-import { Operator } from './core/operator.js';
+import type {
+  KeyAddress,
+  KeyDetails,
+  KeyPage,
+  KeyQuery,
+  KeyStats,
+  ResolvedResponse,
+  SettleOptions,
+} from './operator/key-details.js';
+import { KeyReader } from './operator/key-reader.js';
+import { Operator } from './operator/operator.js';
+import { run, type RunOptions } from './transports/call/run.js';
 
 /** Protection for any function, events, and the tools of an operator. */
 @Injectable()
 export class IdempotencyService {
+  private readonly reader: KeyReader;
   private readonly operator: Operator;
 
   constructor(private readonly engine: Engine) {
-    this.operator = new Operator(engine);
+    this.reader = new KeyReader(engine);
+    this.operator = new Operator(engine, this.reader);
+  }
+
+  /** True from the start of a shutdown, for a readiness check. */
+  get isShuttingDown(): boolean {
+    return this.engine.pending.isStopping;
   }
 
   /** Runs `fn` at most once for a key, as a queue job or a cron tick needs. A repeat gets its result or its error. */
@@ -25,36 +41,45 @@ export class IdempotencyService {
     return this.engine.events.on(name, listener);
   }
 
-  inspect(address: KeyAddress): Promise<KeyDetails | undefined> {
-    return this.operator.inspect(address);
+  async inspect(address: KeyAddress): Promise<KeyDetails | undefined> {
+    return (await this.reader.inspectMany([address]))[0];
   }
 
   /** Like `inspect`, for up to 1,000 keys in one statement. The answers come in the order asked. */
   inspectMany(addresses: readonly KeyAddress[]): Promise<(KeyDetails | undefined)[]> {
-    return this.operator.inspectMany(addresses);
+    return this.reader.inspectMany(addresses);
   }
 
   /** A page of the keys that have not expired, in key order. */
   list(query: KeyQuery = {}): Promise<KeyPage> {
-    return this.operator.list(query, false);
+    return this.reader.list(query);
   }
 
   /** A page of the keys whose handler was cut off and cannot resume. */
   listUnknown(query: KeyQuery = {}): Promise<KeyPage> {
-    return this.operator.list(query, true);
+    return this.reader.list({ ...query, state: 'unknown' });
   }
 
-  /** Says that an unfinished key did nothing, so a retry runs. False if it is running, finished or absent. */
-  free(address: KeyAddress): Promise<boolean> {
-    return this.operator.free(address);
+  stats(): Promise<KeyStats> {
+    return this.reader.stats();
   }
 
-  /** Records the response of an unfinished key, for retries to replay. False as for `free`. */
-  resolve(address: KeyAddress, response: ResolvedResponse): Promise<boolean> {
-    return this.operator.resolve(address, response);
+  /** Says that an unfinished key, or one with a stored error, did nothing, so a retry runs. False for any other. */
+  free(address: KeyAddress, options: SettleOptions = {}): Promise<boolean> {
+    return this.operator.free(address, options);
   }
 
-  /** Removes a key's response, steps and fingerprint. It stays spent. False if it is running or absent. */
+  /** Takes a running key from its handler, as if its process had died. False if it is not running. */
+  cutOff(address: KeyAddress): Promise<boolean> {
+    return this.operator.cutOff(address);
+  }
+
+  /** Records the response of an unfinished key, for retries to replay. False for any other. */
+  resolve(address: KeyAddress, response: ResolvedResponse, options: SettleOptions = {}): Promise<boolean> {
+    return this.operator.resolve(address, response, options);
+  }
+
+  /** Removes a key's response, steps, label and fingerprint. It stays spent. False if it is running or absent. */
   erase(address: KeyAddress): Promise<boolean> {
     return this.operator.erase(address);
   }

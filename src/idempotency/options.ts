@@ -51,6 +51,10 @@ export interface KeyOptions {
   onDeadLetter?: (letter: DeadLetter) => unknown;
   /** The statuses by which the handler says that it did nothing, so that the key is free. Default: none. */
   releaseOn?: readonly number[];
+  /** A label by which a person knows the request, such as an order number. Its first 191 bytes are kept. */
+  describe?: Selector<string | number>;
+  /** Cuts off an attempt that runs for longer, as if its process had died. Default: no limit. */
+  maxRunMs?: number;
 }
 
 export interface IdempotentOptions extends KeyOptions {
@@ -76,11 +80,15 @@ export interface IdempotencyOptions extends KeyOptions {
   encryptionKeys?: readonly EncryptionKey[];
   /** The app's own classes that steps and results may hold, such as a `Decimal`. */
   classes?: readonly SavedClass[];
+  /** Whether SIGTERM and SIGINT wait for running handlers in an app that does not handle them. Default: true. */
+  handleSignals?: boolean;
+  /** Whether this process reports and recovers unfinished keys. Turn it off in scripts. Default: true. */
+  watch?: boolean;
 }
 
 export type Mode = 'plain' | 'resumable' | 'transactional';
 
-type Unset = 'key' | 'payload' | 'onDeadLetter' | 'url';
+type Unset = 'key' | 'payload' | 'describe' | 'maxRunMs' | 'onDeadLetter' | 'url';
 type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
 
 export type Settings = Resolved<IdempotencyOptions>;
@@ -95,7 +103,10 @@ export interface RouteSettings extends Resolved<KeyOptions> {
 }
 
 /** What a route's options say of its keys. */
-export type Policy = Pick<RouteSettings, 'handler' | 'mode' | 'releaseOn' | 'leaseMs' | 'retentionMs'>;
+export type Policy = Pick<
+  RouteSettings,
+  'handler' | 'mode' | 'releaseOn' | 'leaseMs' | 'retentionMs' | 'maxRunMs'
+>;
 
 /** A wrong takeover of a transactional key only wastes work, so its lease is short. */
 export const SHORT_LEASE_MS = 1500;
@@ -127,6 +138,8 @@ const KEY_RULES: Record<keyof KeyOptions, Rule> = {
   required: FLAG,
   key: SELECTOR,
   payload: SELECTOR,
+  describe: SELECTOR,
+  maxRunMs: numberIn(1, 24 * DAY_MS),
   retentionMs: numberIn(1, 36_500 * DAY_MS),
   waitMs: numberIn(0, 600_000),
   replayedField: FLAG,
@@ -151,6 +164,8 @@ const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
   leaseMs: numberIn(100, DAY_MS),
   maxInFlight: numberIn(1, 1_000_000),
   migrate: FLAG,
+  handleSignals: FLAG,
+  watch: FLAG,
   tablePrefix: must(
     '1 to 48 letters, digits or underscores',
     (value) => typeof value === 'string' && /^\w{1,48}$/.test(value),
@@ -212,6 +227,8 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
       leaseMs: 15_000,
       maxInFlight: 2048,
       migrate: true,
+      handleSignals: true,
+      watch: true,
       tablePrefix: DEFAULT_TABLE_PREFIX,
       encryptionKeys: [],
       releaseOn: [],

@@ -81,7 +81,9 @@ export class ProtectedRoutes {
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
     if (!((engine as unknown) instanceof PassThroughEngine)) {
       const options = mergeOptions(route.shared, route.own);
-      this.settings.set(route, routeSettings(engine.settings, options, route.name));
+      const settings = routeSettings(engine.settings, options, route.name);
+      this.settings.set(route, settings);
+      engine.watcher.follow(settings.retentionMs);
     }
     if (this.settings.get(route)?.key && isHttp(handler))
       this.keyPaths.push(...owners.map((owner) => fixedWords(owner, handler)));

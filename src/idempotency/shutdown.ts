@@ -1,50 +1,38 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  Injectable,
-  type OnApplicationBootstrap,
-  type OnApplicationShutdown,
-  type OnModuleDestroy,
-} from '@nestjs/common';
+import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { Engine } from './engine.js';
-
-const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+import { surroundShutdownHooks } from './internals/shutdown-order.js';
+import { handleSignals, stopHandlingSignals, type Stoppable } from './signals.js';
 
 /** Time for the last responses to reach their sockets. They are already stored. */
 const FLUSH_MS = 50;
 
-const engines = new Set<Engine>();
-
-async function drain(engine: Engine): Promise<void> {
-  await engine.pending.drain();
-  await sleep(FLUSH_MS);
-}
-
-/**
- * An app that handles the signal, as `enableShutdownHooks()` does, decides when to close. One that does
- * not would die in mid-handler, so the signal is put off until the handlers have finished.
- */
-function onSignal(signal: NodeJS.Signals): void {
-  if (process.listenerCount(signal) > 0) return;
-  void Promise.all(Array.from(engines, drain)).then(() => process.kill(process.pid, signal));
-}
-
-/** Lets running handlers finish before the app stops, so that a deploy causes no unknown outcome. */
+/** Lets running handlers finish before anything that they use is closed. */
 @Injectable()
-export class Shutdown implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown {
-  constructor(private readonly engine: Engine) {}
-
-  onApplicationBootstrap(): void {
-    if (engines.size === 0) for (const signal of SIGNALS) process.prependOnceListener(signal, onSignal);
-    engines.add(this.engine);
+export class Shutdown implements Stoppable, OnApplicationBootstrap, OnApplicationShutdown {
+  constructor(
+    private readonly engine: Engine,
+    modules: ModulesContainer,
+  ) {
+    surroundShutdownHooks(modules, { first: () => engine.pending.finishRunning(), last: () => this.drain() });
   }
 
-  onModuleDestroy(): Promise<void> {
-    return drain(this.engine);
+  get isWaiting(): boolean {
+    return this.engine.pending.isWaiting;
+  }
+
+  async drain(): Promise<void> {
+    await this.engine.pending.drain();
+    await sleep(FLUSH_MS);
+  }
+
+  onApplicationBootstrap(): void {
+    if (this.engine.settings.handleSignals) handleSignals(this);
   }
 
   async onApplicationShutdown(): Promise<void> {
-    engines.delete(this.engine);
-    if (engines.size === 0) for (const signal of SIGNALS) process.off(signal, onSignal);
     await this.engine.close();
+    stopHandlingSignals(this);
   }
 }

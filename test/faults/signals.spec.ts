@@ -50,15 +50,17 @@ test.concurrent.each([
   ['an app without shutdown hooks', () => world.plainApp(false), payment, 'paid'],
   ['the service', () => world.service(), verification, 'vendor'],
 ])(
-  'on SIGTERM, %s takes no new key, finishes its handler past a lease, and exits',
+  'on SIGTERM, %s starts no plain handler, finishes its handler past a lease, and exits',
   async (name, launch, callFor, point) => {
     const [instance, call] = [await launch(), callFor(name)];
     const { exchange, release } = await midHandler(instance, call, point);
     const exiting = instance.stop('SIGTERM');
     await sleep(1.5 * world.leaseMs);
     const late = callFor(`late for ${name}`);
-    expect(['idempotency_store_unavailable', 'unreachable']).toContain(
-      (await callers.once(late, undefined, instance)).outcome,
+    // The service's route is resumable, and serves for as long as the service does.
+    const isPlain = point === 'paid';
+    expect((await callers.once(late, undefined, instance)).outcome).toBe(
+      isPlain ? 'idempotency_store_unavailable' : 'original',
     );
     release();
 
@@ -66,7 +68,7 @@ test.concurrent.each([
     const { code, signal, stderr } = await exiting;
     expect([code ?? signal, stderr]).toEqual([point === 'vendor' ? 0 : 'SIGTERM', '']);
     expect(await callers.persist(call)).toBe('replay');
-    expect([runsOf(call), runsOf(late), call.answers.size]).toEqual([point, '', 1]);
+    expect([runsOf(call), runsOf(late), call.answers.size]).toEqual([point, isPlain ? '' : point, 1]);
   },
   LIMIT_MS,
 );

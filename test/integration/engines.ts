@@ -45,6 +45,7 @@ export async function openInstance(url: string, options: Partial<IdempotencyOpti
   const record = (message: string) => void logged.push(message);
   const engine = await Engine.open(dataSource, resolveSettings({ scope: () => 1, ...options }), {
     log: record,
+    warn: record,
     error: record,
   }).catch(async (error: unknown) => {
     await dataSource.destroy();

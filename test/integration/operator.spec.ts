@@ -19,13 +19,13 @@ test('an unknown outcome is listed with its steps, and no other key is', async (
   const { site, instance, operator, old } = await setUp();
   await instance.own('running');
   await finish(await instance.own('completed'));
-  await site.lapse(await instance.own('resumable', { resumable: true }));
+  await site.lapse(await instance.own('abandoned', { resumable: true }));
 
   const { keys } = await operator.listUnknown();
   expect(keys).toMatchObject([{ ...address, state: 'unknown', executionId: old.id, attempts: 1 }]);
   expect([...keys[0]!.steps]).toEqual([['pay', { payment: 7 }]]);
   expect(Math.abs(keys[0]!.createdAt.getTime() - Date.now())).toBeLessThan(60_000);
-  for (const key of ['running', 'completed', 'resumable'])
+  for (const key of ['running', 'completed', 'abandoned'])
     expect(await operator.inspect({ scope: 'a', key })).toMatchObject({ state: key });
   expect(await operator.inspect({ scope: 'b', key: 'k' })).toBeUndefined();
 });

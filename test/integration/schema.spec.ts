@@ -1,5 +1,5 @@
-import { DataSource } from 'typeorm';
-import { idempotencyMigrations } from '../../src/index.js';
+import { DataSource, EntitySchema } from 'typeorm';
+import { idempotencyEntities, idempotencyMigrations } from '../../src/index.js';
 import { dataSourceOptions, migrateService } from '../../src/service/platform/schema.js';
 import { finish, openSite, range } from './engines.js';
 
@@ -7,8 +7,10 @@ test('instances that boot together run each migration once', async () => {
   const site = await openSite();
   const instances = await Promise.all(range(8).map(() => site.direct()));
   const ran = await site.query<{ name: string }>('SELECT name FROM onceover_migrations ORDER BY id');
-  expect(ran.map(({ name }) => name)).toEqual(
-    idempotencyMigrations().map((Migration) => new Migration().name),
+  expect(ran.map(({ name }) => name).sort()).toEqual(
+    idempotencyMigrations()
+      .map((Migration) => new Migration().name!)
+      .sort(),
   );
   await finish(await instances[0]!.own('k'));
   expect(await instances[7]!.ask('k')).toBe('done');
@@ -82,4 +84,18 @@ test('the entities describe the tables that the migrations make', async () => {
     ].join(' '),
   );
   expect(described.sort()).toEqual(made.sort());
+});
+
+test("the library's entities leave no difference from what its migrations make", async () => {
+  const site = await openSite();
+  await site.direct();
+  const entities = idempotencyEntities().map(
+    ({ options }) => new EntitySchema(Object.assign(options, { synchronize: true })),
+  );
+  const dataSource = await new DataSource({ ...site.options, entities }).initialize();
+  const { upQueries } = await dataSource.driver
+    .createSchemaBuilder()
+    .log()
+    .finally(() => dataSource.destroy());
+  expect(upQueries).toEqual([]);
 });

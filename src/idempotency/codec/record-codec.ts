@@ -2,6 +2,7 @@ import type { Sealer } from '../../shared/encryption/sealer.js';
 import type { Log } from '../../shared/mysql/database.js';
 import { IdempotencyError } from '../errors.js';
 import type { RecordKey } from '../store/records.js';
+import { clip } from './record-key.js';
 import { kindOfEntry, type StepEntry } from './step-entry.js';
 import type { StepValues } from './step-value.js';
 
@@ -70,6 +71,19 @@ export class RecordCodec {
     });
   }
 
+  encodeLabel(record: RecordIdentity, label: string): Buffer {
+    return this.sealer.seal([Buffer.from(clip(label))], contextOf(record, 'label'));
+  }
+
+  /** A label that cannot be opened is left out, since nothing depends on it. */
+  decodeLabel(record: RecordIdentity, stored: Buffer | null): string | undefined {
+    try {
+      return stored ? this.sealer.open(stored, contextOf(record, 'label')).toString() : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
   encodeStep(record: RecordIdentity, name: string, entry: StepEntry): Buffer {
     const sealed = this.sealer.seal([Buffer.from(JSON.stringify([name, entry]))], contextOf(record, 'step'));
     const frame = Buffer.allocUnsafe(LENGTH_BYTES + sealed.length);
@@ -95,12 +109,14 @@ export class RecordCodec {
     return this.reading(() => this.values.decode(entry));
   }
 
-  /** The results of the steps that succeeded, by name. */
+  /** The results of the steps that succeeded, by name, for a person to read. */
   decodeSteps(record: RecordIdentity, stored: Buffer | null): Map<string, unknown> {
     const results = [...this.readSteps(record, stored).entries].filter(
       ([, entry]) => kindOfEntry(entry) === 'result',
     );
-    return new Map(results.map(([name, entry]) => [name, this.decodeResult(entry)]));
+    return new Map(
+      results.map(([name, entry]) => [name, this.reading(() => this.values.tolerant().decode(entry))]),
+    );
   }
 
   private reading<T>(read: () => T): T {

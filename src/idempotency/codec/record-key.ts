@@ -33,3 +33,9 @@ export function scopeBytes(scope: unknown): Buffer {
   if (isAbsent(scope)) throw new IdempotencyError('idempotency_scope_invalid');
   return toBytes(scope, 'scope of the idempotency key', 'idempotency_scope_invalid');
 }
+
+/** As much of a text as fits the length of a key, in whole characters. */
+export function clip(text: string): string {
+  if (text.length * 3 <= MAX_KEY_BYTES) return text;
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(MAX_KEY_BYTES)).read);
+}

@@ -33,7 +33,13 @@ export class StepValues {
     private readonly dataSource: { entityMetadatas: readonly KeptClass[] },
     private readonly flatten: (instance: object) => object = serializedForm,
     private readonly registered: readonly SavedClass[] = [],
+    private readonly isTolerant = false,
   ) {}
+
+  /** Gives the saved data of a class that this process does not have, as the command does not have an app's. */
+  tolerant(): StepValues {
+    return new StepValues(this.dataSource, this.flatten, this.registered, true);
+  }
 
   isRegistered(value: object): boolean {
     return this.registrationOf(value) !== undefined;
@@ -142,11 +148,13 @@ export class StepValues {
         return fill({});
       case 'entity': {
         const target = this.dataSource.entityMetadatas.find(({ name }) => name === className)?.target;
+        if (!target && this.isTolerant) return fill({});
         if (typeof target !== 'function') throw new Error(`the entity ${className} no longer exists`);
         return fill(Object.create(target.prototype as object) as object);
       }
       case 'class': {
         const registration = this.registered.find(({ name }) => name === className);
+        if (!registration && this.isTolerant) return this.decode(part, seen);
         if (!registration) throw new Error(`${className} is no longer in the option "classes"`);
         return registration.restore(this.decode(part, seen));
       }

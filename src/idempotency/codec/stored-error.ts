@@ -33,3 +33,14 @@ export function fromStoredError({ name, message, stack, members, http }: StoredE
   Object.defineProperty(error, 'name', { value: name, writable: true, configurable: true });
   return Object.assign(error, members, { message, stack });
 }
+
+/** The status that a handler's error stands for. One that states none may have come after the work. */
+export function statusOf(error: unknown): number {
+  if (error instanceof nest.HttpException) return error.getStatus();
+  // Only an RpcException or a GraphQL error. The status on an HTTP client's error is somebody else's.
+  const { getError, extensions } = Object(error) as { getError?: () => unknown; extensions?: unknown };
+  const stated = Object(getError ? getError.call(error) : extensions) as { statusCode?: unknown };
+  return typeof stated.statusCode === 'number' && Number.isInteger(stated.statusCode)
+    ? stated.statusCode
+    : 500;
+}

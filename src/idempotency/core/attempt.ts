@@ -33,13 +33,18 @@ export class Attempt {
   private journal?: StepJournal;
   private holding = true;
   private lost = false;
+  private timer?: NodeJS.Timeout;
+  /** Why the attempt was cut off, which is then the caller's answer. */
+  private cutOffBy?: IdempotencyError;
 
   constructor(
     readonly context: LifecycleContext,
     readonly ownership: Ownership,
   ) {
-    context.leases.hold(ownership);
-    context.pending.enter();
+    context.leases.hold(ownership, () => this.cutOff(this.ended ? undefined : this.loseLease()));
+    context.pending.enter(this);
+    const { maxRunMs } = ownership.policy;
+    if (maxRunMs !== undefined) this.timer = setTimeout(() => void this.timeOut(maxRunMs), maxRunMs).unref();
   }
 
   /** The call of the handler whose answer the caller gets. */
@@ -70,6 +75,7 @@ export class Attempt {
     const { run, journal } = this;
     const state = run && !run.interrupted ? run.state : undefined;
     if (state && journal?.isBusy) await atMost(STEP_WAIT_MS, journal.whenIdle());
+    if (this.cutOffBy) throw this.cutOffBy;
     const ending = this.close({
       status,
       fromHandler: state === 'threw' || (state !== undefined && handlerSends),
@@ -87,21 +93,60 @@ export class Attempt {
     await this.giveUpKey(this.ownership.attempt === 1 ? 'free' : 'suspend').catch(() => undefined);
   }
 
+  /** Ends an attempt that has no caller, and leaves the key for a retry. */
+  async suspend(): Promise<void> {
+    if (this.cutOffBy) return;
+    this.stop();
+    await this.giveUpKey('suspend');
+  }
+
   /** Stops renewing the lease. An attempt that has not ended may still end, as a paused one may. */
   abandon(): void {
     if (!this.holding) return;
     this.holding = false;
     this.context.leases.drop(this.ownership);
-    this.context.pending.leave();
+    this.context.pending.leave(this);
+    clearTimeout(this.timer);
     void this.run?.discard();
+  }
+
+  private stop(): void {
+    this.ended = true;
+    if (this.journal) this.journal.closed = true;
+  }
+
+  /** Without an error, the attempt has had its answer and only stops waiting. */
+  private cutOff(error: IdempotencyError | undefined): void {
+    if (error) {
+      this.stop();
+      this.cutOffBy = error;
+    }
+    for (const run of this.runs) run.cutOff(error ?? new IdempotencyError('idempotency_lease_lost'));
+    this.abandon();
+  }
+
+  /** The key ends as if the process had died. */
+  private async timeOut(maxRunMs: number): Promise<void> {
+    const { id, policy } = this.ownership;
+    const { attempts, pending, log } = this.context;
+    const isAnswered = this.ended;
+    if (isAnswered && !this.journal?.isBusy) return;
+    log.error(`Execution ${id} of ${policy.handler} was cut off after ${maxRunMs} ms`);
+    const error = new IdempotencyError(
+      policy.mode === 'plain' ? 'idempotency_outcome_unknown' : 'idempotency_lease_lost',
+    );
+    this.stop();
+    if (!isAnswered) this.cutOffBy = error;
+    // If this fails, the lease runs out to the same effect.
+    await pending.during(() => attempts.suspend(this.ownership)).catch(() => undefined);
+    this.cutOff(isAnswered ? undefined : error);
   }
 
   /** Closes the attempt to its handler, and decides what becomes of the key. */
   private close(answer: Answer): Ending {
     const { run, runs, journal, ownership } = this;
     const { mode, releaseOn } = ownership.policy;
-    this.ended = true;
-    if (journal) journal.closed = true;
+    this.stop();
     const acted = (other: Run) => other !== run && other.started && !other.released && !other.joined;
     return decideEnding(
       {
@@ -130,12 +175,11 @@ export class Attempt {
         ownership.onFreed?.();
         return owned;
       }
-      await journal?.whenIdle();
       await journal?.flush();
       await attempts.suspend(ownership);
       return true;
     };
-    if (journal?.isBusy) return void this.inBackground(pending.persist(write));
+    if (journal?.isBusy) return void this.inBackground(journal.whenIdle().then(() => pending.persist(write)));
     let owned: boolean;
     try {
       owned = await write();
@@ -168,7 +212,14 @@ export class Attempt {
     const { scope, key, owner, id, attempt, policy } = ownership;
     const stored = context.codec.encodeResponse(ownership, response);
     try {
-      const completion = { scope, key, owner, response: stored, writes: run?.writes ?? [] };
+      const completion = {
+        scope,
+        key,
+        owner,
+        status: response.status,
+        response: stored,
+        writes: run?.writes ?? [],
+      };
       const owned = await complete(context, completion, run?.joined, onOutage);
       if (owned)
         context.events.emit('executed', ownership, { executionId: id, attempt, status: response.status });

@@ -2,6 +2,7 @@ import type { Log } from '../../shared/mysql/database.js';
 import type { RecordCodec } from '../codec/record-codec.js';
 import type { AttemptStore } from '../store/attempt-store.js';
 import type { ClaimStore } from '../store/claim-store.js';
+import type { RecoveryStore } from '../store/recovery-store.js';
 import type { Transactions } from '../store/transaction/transactions.js';
 import type { Events } from './events.js';
 import type { Leases } from './leases.js';
@@ -12,6 +13,7 @@ export interface LifecycleContext {
   claims: ClaimStore;
   attempts: AttemptStore;
   transactions: Transactions;
+  recoveries: RecoveryStore;
   leases: Leases;
   codec: RecordCodec;
   pending: PendingWork;

@@ -12,6 +12,11 @@ export interface ExecutionEvent extends KeyEvent {
   attempt: number;
 }
 
+export interface ReportEvent extends ExecutionEvent {
+  handler?: string;
+  label?: string;
+}
+
 export interface IdempotencyEvents {
   /** A response was stored. */
   executed: ExecutionEvent & { status: number };
@@ -23,6 +28,10 @@ export interface IdempotencyEvents {
   resumed: ExecutionEvent;
   /** An attempt found that its key had passed to another. */
   leaseLost: ExecutionEvent;
+  /** A plain handler was cut off. One instance hears this, once. */
+  unknown: ReportEvent;
+  /** Nobody came back for a resumable key, or its recovery gave up. One instance hears this, once. */
+  abandoned: ReportEvent;
   /** The app's parser wrote these files for a request whose handler will not run. A path may be the first call's too. */
   unusedUpload: { files: { path?: string; fieldname: string; originalname: string }[] };
 }

@@ -2,7 +2,7 @@ import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/databas
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { SHORT_LEASE_MS } from '../options.js';
 import type { KeyTable } from '../store/key-table.js';
-import type { Owned } from '../store/records.js';
+import { nameOf, type Owned } from '../store/records.js';
 
 const RENEW_ROWS = 500;
 
@@ -14,7 +14,7 @@ export interface Lease extends Owned {
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
 export class Leases {
-  private readonly held = new Set<Lease>();
+  private readonly held = new Map<Lease, () => void>();
   private readonly renewal: Periodic;
 
   constructor(
@@ -36,8 +36,9 @@ export class Leases {
     return this.database.wasUnavailableWithin(this.leaseMs);
   }
 
-  hold(lease: Lease): void {
-    this.held.add(lease);
+  /** `onLost` is called if a renewal finds that the key has another owner, or none. */
+  hold(lease: Lease, onLost: () => void): void {
+    this.held.set(lease, onLost);
   }
 
   drop(lease: Lease): void {
@@ -46,7 +47,7 @@ export class Leases {
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
   isHeldHere(owner: Buffer): boolean {
-    for (const lease of this.held) if (lease.owner.equals(owner)) return true;
+    for (const lease of this.held.keys()) if (lease.owner.equals(owner)) return true;
     return false;
   }
 
@@ -76,11 +77,20 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = [...this.held].filter(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
+    const due = [...this.held.keys()].filter(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
     for (const length of new Set(due.map(({ leaseMs }) => leaseMs))) {
       const alike = due.filter(({ leaseMs }) => leaseMs === length);
-      for (let start = 0; start < alike.length; start += RENEW_ROWS)
-        await this.renew(alike.slice(start, start + RENEW_ROWS), 'renewUnlocked');
+      for (let start = 0; start < alike.length; start += RENEW_ROWS) {
+        const batch = alike.slice(start, start + RENEW_ROWS);
+        if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);
+      }
     }
+  }
+
+  /** A row that was not renewed may only have been locked or completed. */
+  private async findLost(leases: Lease[]): Promise<void> {
+    const owners = await this.database.run((session) => this.table.readOwners(session, leases));
+    for (const lease of leases)
+      if (!owners.get(nameOf(lease))?.owner.equals(lease.owner)) this.held.get(lease)?.();
   }
 }

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
-import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
+import { DatabaseUnavailableError, describeError, isMissingTable } from '../../shared/mysql/errors.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
 import type { SavedSteps, StoredResponse } from '../codec/record-codec.js';
+import { clip } from '../codec/record-key.js';
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
@@ -17,6 +18,9 @@ export interface Call extends RecordKey {
   former?: { key: Buffer; fingerprint: Buffer };
   policy: Policy;
   waitMs: number;
+  label?: string;
+  /** Whether nobody is left to wait for the answer. */
+  callerLeft?: () => boolean;
 }
 
 /** An erased record has this in place of its fingerprint, from which a short payload could be guessed. */
@@ -30,6 +34,9 @@ const MAX_ROUNDS = 4;
 
 /** No statement that was sent before this long ago can still reach MySQL. */
 const LATE_ARRIVAL_MS = 2 * SILENCE_LIMIT_S * 1000;
+
+const TABLES_MISSING =
+  'The idempotency tables are missing. After synchronize(true) in a test, call resetIdempotency from onceover/testing.';
 
 type Decision = Attempt | StoredResponse | 'busy' | 'again';
 
@@ -57,26 +64,20 @@ export class Lifecycle {
   async begin(call: Call): Promise<Attempt | StoredResponse> {
     const { pending, events, log } = this.context;
     const waitUntil = performance.now() + call.waitMs;
-    pending.enter();
     try {
       if (call.former) call = await this.asRecorded(call, call.former);
       for (let pollMs = 10, rounds = 1; ; rounds++) {
-        if (pending.draining) {
-          throw new IdempotencyError(
-            'idempotency_store_unavailable',
-            'The request was not run, because the server is shutting down. Send it again with the same key.',
-          );
-        }
-        const decision = await this.claimOrRead(call);
+        const decision = await pending.during(() => this.claimOrRead(call));
         if (typeof decision !== 'string') return decision;
         if (decision === 'again' && rounds < MAX_ROUNDS) continue;
 
         const leftMs = waitUntil - performance.now();
-        if (leftMs <= 0) {
+        if (leftMs <= 0 || !pending.admits(call.policy.mode)) {
           events.emit('inProgress', call, {});
           throw new IdempotencyError('request_in_progress');
         }
         await sleep(Math.min(leftMs, pollMs));
+        if (call.callerLeft?.()) throw new IdempotencyError('request_in_progress');
         pollMs = Math.min(2 * pollMs, MAX_POLL_MS);
         rounds = 0;
       }
@@ -85,10 +86,13 @@ export class Lifecycle {
       await this.refusals.submit().catch(() => undefined);
       if (error instanceof IdempotencyError) throw error;
       if (!(error instanceof DatabaseUnavailableError))
-        log.error(`A key could not be claimed: ${describeError(error)}`);
-      throw new IdempotencyError('idempotency_store_unavailable');
-    } finally {
-      pending.leave();
+        log.error(
+          `A key could not be claimed: ${isMissingTable(error) ? TABLES_MISSING : describeError(error)}`,
+        );
+      throw new IdempotencyError(
+        'idempotency_store_unavailable',
+        isMissingTable(error) ? TABLES_MISSING : undefined,
+      );
     }
   }
 
@@ -99,18 +103,31 @@ export class Lifecycle {
       : call;
   }
 
-  private get isFull(): boolean {
-    return this.claiming + this.context.leases.size >= this.maxInFlight;
+  /** Why no handler can start for this call now. */
+  private obstacleTo({ policy }: Call): string | undefined {
+    if (!this.context.pending.admits(policy.mode)) return 'shutting down';
+    return this.claiming + this.context.leases.size >= this.maxInFlight ? 'overloaded' : undefined;
+  }
+
+  private admit(call: Call): void {
+    const obstacle = this.obstacleTo(call);
+    if (!obstacle) return;
+    throw new IdempotencyError(
+      'idempotency_store_unavailable',
+      `The request was not run, because the server is ${obstacle}. Wait, then send it again with the same key.`,
+    );
   }
 
   private async claimOrRead(call: Call): Promise<Decision> {
-    if (this.isFull) {
+    if (this.obstacleTo(call)) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);
       if (found) return this.decideOn(call, found);
-      if (this.isFull) throw overloaded();
+      this.admit(call);
     }
     const claim = claimFor(call);
+    if (call.label)
+      claim.label = this.context.codec.encodeLabel({ ...claim, executionId: claim.owner }, call.label);
     const renewedAt = performance.now();
     let record: KeyRecord | undefined;
     this.claiming++;
@@ -155,7 +172,7 @@ export class Lifecycle {
     }
     if (record.state === 'completed') return this.replay(record);
     if (record.state === 'running' && (!record.lapsed || leases.isHeldHere(record.owner))) return 'busy';
-    if (record.resumable && call.policy.mode !== 'plain') return this.resume(call);
+    if (record.resumable && call.policy.mode !== 'plain') return (await this.takeOver(call)) ?? 'again';
     // Callers stop retrying at an unknown outcome, so it is not declared while the owner may still be alive.
     if (record.state === 'running' && leases.mayLapseWrongly) return 'busy';
     throw new IdempotencyError('idempotency_outcome_unknown');
@@ -170,9 +187,10 @@ export class Lifecycle {
     return response;
   }
 
-  private async resume(call: Call): Promise<Decision> {
+  /** Resolves to nothing if another retry, or the old owner, was quicker. */
+  async takeOver(call: Call): Promise<Attempt | undefined> {
     const { attempts, claims, codec, events, pending } = this.context;
-    if (this.isFull) throw overloaded();
+    this.admit(call);
     const claim = claimFor(call);
     const renewedAt = performance.now();
     let resumption: Resumption | undefined;
@@ -181,12 +199,12 @@ export class Lifecycle {
       resumption = await claims.takeOver(claim);
     } catch (error) {
       // It may have been committed. Unless it is undone, the next retry waits for a lease that nobody holds.
-      pending.persist(() => attempts.suspend(claim)).catch(() => undefined);
+      pending.during(() => pending.persist(() => attempts.suspend(claim))).catch(() => undefined);
       throw error;
     } finally {
       this.claiming--;
     }
-    if (!resumption) return 'again';
+    if (!resumption) return undefined;
 
     const { executionId, attempt, steps } = resumption;
     const record = {
@@ -221,24 +239,16 @@ export class Lifecycle {
     const until = performance.now() + LATE_ARRIVAL_MS;
     const repeat = async () => {
       for (;;) {
-        const last = performance.now() > until || pending.draining;
+        const last = performance.now() > until || pending.isStopping;
         await pending.persist(() => attempts.free(claim));
         if (last) return;
         await sleep(500);
       }
     };
-    pending.enter();
-    repeat()
-      .catch((error: unknown) => log.error(`A claim could not be withdrawn: ${describeError(error)}`))
-      .finally(() => pending.leave());
+    pending
+      .during(repeat)
+      .catch((error: unknown) => log.error(`A claim could not be withdrawn: ${describeError(error)}`));
   }
-}
-
-function overloaded(): IdempotencyError {
-  return new IdempotencyError(
-    'idempotency_store_unavailable',
-    'The request was not run, because the server is overloaded. Wait, then send it again with the same key.',
-  );
 }
 
 /** The first attempt's token is also the execution's id. */
@@ -252,6 +262,8 @@ function claimFor({ scope, key, fingerprint, policy }: Call): Claim {
     resumable,
     retentionMs,
     leaseMs,
+    handler: clip(policy.handler),
+    label: null,
     owner: orderedUuid(),
     unansweredWrites: 0,
   };

@@ -1,55 +1,126 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import type { Mode, Policy } from '../options.js';
 
 const RETRY_MS = 200;
+const FIRST_NOTICE_MS = 1000;
+const NOTICE_MS = 10_000;
+const MAX_NAMED = 10;
 
-/** Counts what a shutdown must wait for, and repeats the writes that an outage refused. */
+/** Something that a shutdown waits for. An attempt and each run of its handler say whose they are. */
+export interface Work {
+  ownership?: { id: string; policy: Policy };
+}
+
+/** Knows what a shutdown must wait for, and repeats the writes that an outage refused. */
 export class PendingWork {
-  private count = 0;
-  private drainStart?: number;
-  private drained?: Promise<void>;
-  private onIdle?: () => void;
+  private readonly works = new Set<Work>();
+  private readonly waits = new Set<() => void>();
+  private stoppingSince?: number;
+  private refusesAll = false;
 
   /** `graceMs` is how long a shutdown waits for MySQL to come back. */
-  constructor(private readonly graceMs: number) {}
+  constructor(
+    private readonly graceMs: number,
+    private readonly log: Log,
+  ) {}
 
-  get draining(): boolean {
-    return this.drainStart !== undefined;
+  get isStopping(): boolean {
+    return this.stoppingSince !== undefined;
   }
 
-  enter(): void {
-    this.count++;
+  /** Whether a shutdown is being held up. */
+  get isWaiting(): boolean {
+    return this.waits.size > 0;
   }
 
-  leave(): void {
-    if (--this.count === 0) this.onIdle?.();
+  /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
+  admits(mode: Mode): boolean {
+    return !this.isStopping || (!this.refusesAll && mode !== 'plain');
+  }
+
+  enter(work: Work): void {
+    this.works.add(work);
+  }
+
+  leave(work: Work): void {
+    this.works.delete(work);
+    for (const check of this.waits) check();
+  }
+
+  async during<T>(task: () => Promise<T>): Promise<T> {
+    const work = {};
+    this.enter(work);
+    try {
+      return await task();
+    } finally {
+      this.leave(work);
+    }
   }
 
   /** Repeats `write` for as long as MySQL is unavailable, while the process lives. */
   async persist<T>(write: () => Promise<T>, onOutage?: () => void): Promise<T> {
     const start = performance.now();
-    this.enter();
-    try {
-      for (let tries = 0; ; tries++) {
-        try {
-          return await write();
-        } catch (error) {
-          const waited = performance.now() - Math.max(start, this.drainStart ?? Infinity);
-          if (!(error instanceof DatabaseUnavailableError) || waited > this.graceMs) throw error;
-        }
-        if (tries === 0) onOutage?.();
-        else await sleep(RETRY_MS * (0.5 + Math.random()));
+    for (let tries = 0; ; tries++) {
+      try {
+        return await write();
+      } catch (error) {
+        const waited = performance.now() - Math.max(start, this.stoppingSince ?? Infinity);
+        if (!(error instanceof DatabaseUnavailableError) || waited > this.graceMs) throw error;
       }
-    } finally {
-      this.leave();
+      if (tries === 0) onOutage?.();
+      else await sleep(RETRY_MS * (0.5 + Math.random()));
     }
   }
 
-  drain(): Promise<void> {
-    this.drainStart ??= performance.now();
-    return (this.drained ??= new Promise((resolve) => {
-      this.onIdle = resolve;
-      if (this.count === 0) resolve();
-    }));
+  /** The start of a shutdown. It waits for the work that is under way, while calls that may run again go on coming. */
+  async finishRunning(): Promise<void> {
+    this.stoppingSince ??= performance.now();
+    await this.finishClaims();
+    await this.waitFor([...this.works]);
   }
+
+  /** The end of a shutdown. Nothing new starts, though replays are still answered. */
+  async drain(): Promise<void> {
+    this.refusesAll = true;
+    await this.finishRunning();
+  }
+
+  /** A claim that was on its way becomes an attempt, and then a run, before the event loop turns. */
+  private async finishClaims(): Promise<void> {
+    await this.waitFor([...this.works].filter(({ ownership }) => !ownership));
+    await sleep(0);
+  }
+
+  private async waitFor(works: Work[]): Promise<void> {
+    let check!: () => void;
+    const notice = () => {
+      this.log.warn(`Shutdown is waiting for ${describe(works.filter((work) => this.works.has(work)))}`);
+      timer = setTimeout(notice, NOTICE_MS);
+    };
+    let timer = setTimeout(notice, FIRST_NOTICE_MS);
+    await new Promise<void>((resolve) => {
+      check = () => {
+        while (works.length > 0 && !this.works.has(works.at(-1)!)) works.pop();
+        if (works.length === 0) resolve();
+      };
+      this.waits.add(check);
+      check();
+    });
+    this.waits.delete(check);
+    clearTimeout(timer);
+  }
+}
+
+function describe(works: Work[]): string {
+  const names = [
+    ...new Set(
+      works.map(({ ownership }) =>
+        ownership ? `${ownership.policy.handler} (execution ${ownership.id})` : 'background work',
+      ),
+    ),
+  ];
+  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
+  return names.slice(0, MAX_NAMED).join(', ') + more;
 }

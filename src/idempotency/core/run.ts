@@ -1,12 +1,13 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
+import type { RecordIdentity } from '../codec/record-codec.js';
 import { IdempotencyError, noStepsIn } from '../errors.js';
 import type { Execution } from '../execution.js';
 import { followAppTransactions } from '../internals/typeorm-joining.js';
+import type { Policy } from '../options.js';
 import type { CommitWrite, CommitWriter } from '../store/records.js';
 import { outsideScope } from '../store/transaction/scope.js';
 import type { Transaction } from '../store/transaction/transaction.js';
-import type { Policy } from '../options.js';
 import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
 import { Steps } from './steps.js';
@@ -14,10 +15,13 @@ import { Steps } from './steps.js';
 /** What a run needs of its attempt. */
 export interface RunHost {
   readonly context: LifecycleContext;
-  readonly ownership: { id: string; attempt: number; scope: Buffer; key: Buffer; policy: Policy };
+  readonly ownership: RecordIdentity & { id: string; attempt: number; policy: Policy };
   readonly ended: boolean;
   openJournal(): StepJournal;
 }
+
+/** The step that holds the input of a recoverable call. */
+export const inputStep = (name: string) => `input of ${name}`;
 
 /** One call of the handler. An attempt has several if an interceptor retries. */
 export class Run implements Execution {
@@ -34,15 +38,21 @@ export class Run implements Execution {
   released = false;
   /** An outer interceptor, such as a timeout, has stopped waiting for the handler. */
   interrupted = false;
+  /** Answers the caller in place of a handler that has been cut off. */
+  onCutOff?: (error: IdempotencyError) => void;
   private discarded = false;
   private steps?: Steps;
 
   constructor(private readonly host: RunHost) {
     const { context, ownership } = host;
     ({ id: this.id, attempt: this.attempt, key: this.key } = ownership);
-    context.pending.enter();
+    context.pending.enter(this);
     if (ownership.policy.mode === 'transactional') this.joined = context.transactions.create();
     if (ownership.policy.mode === 'resumable') followAppTransactions(1);
+  }
+
+  get ownership() {
+    return this.host.ownership;
   }
 
   get scope(): string {
@@ -68,6 +78,65 @@ export class Run implements Execution {
 
   release(): void {
     this.released = true;
+  }
+
+  /** Calls a `@Recoverable` method as a step, once its input is saved and other instances can find it. */
+  async recoverable<T>(
+    name: string,
+    input: unknown[],
+    method: (execution: Execution, input: unknown[]) => T,
+  ): Promise<T> {
+    const { context, ownership } = this.host;
+    if (ownership.policy.mode !== 'resumable')
+      throw new Error(
+        `${name} is @Recoverable(), so ${ownership.policy.handler}, which calls it, must be resumable`,
+      );
+    const steps = this.openSteps();
+    const register = () =>
+      context.recoveries.add({ ...ownership, name: Buffer.from(name) }).then(() => input);
+    const execution = Object.assign(Object.create(this) as Run, {
+      onCommit() {
+        throw new Error(
+          `${name} may run with no response to commit with. Use execution.transaction in place of onCommit`,
+        );
+      },
+    });
+    return steps.step(name, async () => {
+      // All of an input is kept, since it is not on its way to a caller.
+      const saved = await steps.step(inputStep(name), register, context.codec.values.keeping([]));
+      return method(execution, saved);
+    });
+  }
+
+  saveFailure(name: string, error: unknown): void {
+    this.openSteps().saveFailure(name, error);
+  }
+
+  /** Runs a function that has no pipes, to its end or until it is cut off. */
+  perform<T>(work: () => T | Promise<T>): Promise<T> {
+    const running = async () => {
+      try {
+        this.start();
+        const result = await this.within(work);
+        this.returned();
+        return result;
+      } catch (error) {
+        await this.threw(error);
+        throw error;
+      }
+    };
+    return new Promise((resolve, reject) => {
+      this.onCutOff = reject;
+      running().then(resolve, reject);
+    });
+  }
+
+  /** The handler goes on, since nothing can stop it, but nothing waits for it and nothing that it writes here counts. */
+  cutOff(error: IdempotencyError): void {
+    if (this.state !== 'running') return;
+    this.interrupt();
+    this.host.context.pending.leave(this);
+    this.onCutOff?.(error);
   }
 
   /** Runs the pipes and the handler. A key that is used inside another's transaction does not join it. */
@@ -111,7 +180,7 @@ export class Run implements Execution {
   private end(state: 'returned' | 'threw'): boolean {
     if (this.state !== 'running') return false;
     this.state = state;
-    this.host.context.pending.leave();
+    this.host.context.pending.leave(this);
     if (this.host.ownership.policy.mode === 'resumable') followAppTransactions(-1);
     return true;
   }

@@ -1,5 +1,6 @@
 import type { EntityManager } from 'typeorm';
 import { errorOfEntry, failureEntry, FORGOTTEN, kindOfEntry } from '../codec/step-entry.js';
+import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
 import type { Attach } from '../store/transaction/transactions.js';
@@ -23,13 +24,13 @@ export class Steps {
     private readonly journal: StepJournal,
   ) {}
 
-  step<T>(name: string, fn: () => T | Promise<T>): Promise<T> {
+  step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
     return this.once(name, async () => {
       const { result, attach } = await this.context.transactions.watch(fn);
       // A step is never saved while its writes can still roll back.
       if (attach) return void this.saveWith(attach, name, result);
       try {
-        this.journal.note(name, ...this.encode(name, result));
+        this.journal.note(name, ...this.encode(name, result, values));
       } catch (error) {
         // It has acted, so it must not run again.
         this.journal.note(name, ['unsaved', (error as Error).message]);
@@ -47,6 +48,10 @@ export class Steps {
         () => attempts.hasStep(step),
       );
     });
+  }
+
+  saveFailure(name: string, error: unknown): void {
+    this.journal.note(name, failureEntry(this.context.codec.values, error));
   }
 
   /** A step whose error came out of the handler runs again on the next attempt. */
@@ -88,7 +93,7 @@ export class Steps {
     this.failures.delete(name);
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
     for (const [other, failure] of this.handlerEnded ? [] : this.failures) {
-      if (!failure.saved) this.journal.note(other, failureEntry(this.context.codec.values, failure.error));
+      if (!failure.saved) this.saveFailure(other, failure.error);
       failure.saved = true;
     }
     try {
@@ -106,9 +111,13 @@ export class Steps {
     return step;
   }
 
-  private encode(name: string, result: unknown): [entry: unknown, step: SavedStep] {
+  private encode(
+    name: string,
+    result: unknown,
+    values = this.context.codec.values,
+  ): [entry: unknown, step: SavedStep] {
     try {
-      const entry = this.context.codec.values.encode(result);
+      const entry = values.encode(result);
       return [entry, this.journal.frame(name, entry)];
     } catch (cause) {
       throw new Error(`The result of the step "${name}" cannot be saved: ${(cause as Error).message}`, {

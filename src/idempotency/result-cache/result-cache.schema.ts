@@ -12,6 +12,7 @@ export function resultCacheEntity(tablePrefix: string): EntitySchema {
       value: { name: 'value', type: 'mediumblob' },
       expiresAt: { name: 'expires_at', type: 'datetime', precision: 3 },
     },
+    indices: [{ name: 'by_expiry', columns: ['expiresAt'] }],
   });
 }
 

@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import type { Session } from '../../shared/mysql/session.js';
 import { caseOf, fromNow, identifier, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import type { Sweep } from '../../shared/mysql/sweep.js';
@@ -17,6 +18,7 @@ const BATCHED_RESPONSE_BYTES = 32 * 1024;
 
 const PRIMARY_KEY = [sql`scope`, sql`idempotency_key`] as const;
 const OWNER = sql`owner`;
+const INSTANCE = sql`${`${hostname().slice(0, 64)}:${process.pid}`}`;
 
 export const LAPSED = sql`(state<>'running' OR lease_until<=${NOW})`;
 export const EXPIRED = sql`(expires_at<=${NOW} AND ${LAPSED})`;
@@ -57,12 +59,12 @@ export class KeyTable {
     const rows = claims
       .toSorted((a, b) => a.scope.compare(b.scope) || a.key.compare(b.key))
       .map(
-        ({ scope, key, fingerprint, owner, resumable, leaseMs, retentionMs }) =>
-          sql`(${scope},${key},${fingerprint},${owner},owner,${resumable},${NOW},${fromNow(leaseMs)},${fromNow(retentionMs)})`,
+        ({ scope, key, fingerprint, owner, resumable, leaseMs, retentionMs, handler, label }) =>
+          sql`(${scope},${key},${fingerprint},${owner},owner,${resumable},${NOW},${fromNow(leaseMs)},${fromNow(retentionMs)},${handler},${INSTANCE},${label})`,
       );
     return session.write(sql`
       INSERT IGNORE INTO ${this.name}
-        (scope, idempotency_key, fingerprint, owner, execution_id, resumable, created_at, lease_until, expires_at)
+        (scope, idempotency_key, fingerprint, owner, execution_id, resumable, created_at, lease_until, expires_at, handler, instance, label)
       VALUES ${rows}`);
   }
 
@@ -78,6 +80,14 @@ export class KeyTable {
       record.expired = Number(record.expired) === 1;
     }
     return byName(records);
+  }
+
+  async readOwners(session: Session, keys: readonly RecordKey[]): Promise<Map<string, Owned>> {
+    return byName(
+      await session.rows<Owned>(
+        sql`SELECT scope, idempotency_key \`key\`, owner FROM ${this.keyed} WHERE ${matching(keys)}`,
+      ),
+    );
   }
 
   async readResponses(session: Session, keys: readonly RecordKey[]) {
@@ -101,7 +111,7 @@ export class KeyTable {
     const each = (value: (claim: Claim) => Sql | Buffer) =>
       caseOf(sql`TRUE`, claims, (claim) => matching([claim]), value);
     return session.write(sql`
-      UPDATE ${this.keyed} SET owner=${each((claim) => claim.owner)}, state='running', attempt=attempt+1,
+      UPDATE ${this.keyed} SET owner=${each((claim) => claim.owner)}, state='running', attempt=attempt+1, instance=${INSTANCE},
         lease_until=${each((claim) => fromNow(claim.leaseMs))}, expires_at=${each((claim) => fromNow(claim.retentionMs))}
       WHERE ${matching(claims)}`);
   }
@@ -150,14 +160,13 @@ export class KeyTable {
   }
 
   complete(session: Session, completions: readonly Completion[]): Promise<number> {
-    const responses = caseOf(
-      OWNER,
-      completions,
-      (one) => one.owner,
-      (one) => one.response,
-    );
+    const each = (value: (one: Completion) => Buffer | number) =>
+      caseOf(OWNER, completions, (one) => one.owner, value);
+    const { status } = completions[0]!;
+    const statuses = completions.every((one) => one.status === status) ? status : each((one) => one.status);
     return session.write(sql`
-      UPDATE ${this.keyed} SET state='completed', lease_until=${NOW}, steps=NULL, response=${responses}
+      UPDATE ${this.keyed} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
+        response=${each((one) => one.response)}
       WHERE ${ownedBy(completions)}`);
   }
 

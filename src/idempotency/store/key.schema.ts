@@ -12,15 +12,20 @@ export function keyEntity(tablePrefix: string): EntitySchema {
       fingerprint: { name: 'fingerprint', type: 'binary', length: 32 },
       executionId: { name: 'execution_id', type: 'binary', length: 16 },
       owner: { name: 'owner', type: 'binary', length: 16 },
-      state: { name: 'state', type: 'enum', enum: ['running', 'suspended', 'completed'] },
+      state: { name: 'state', type: 'enum', enum: ['running', 'suspended', 'completed'], default: 'running' },
       resumable: { name: 'resumable', type: 'boolean' },
-      attempt: { name: 'attempt', type: 'int', unsigned: true },
+      attempt: { name: 'attempt', type: 'int', unsigned: true, default: 1 },
       createdAt: { name: 'created_at', type: 'datetime', precision: 3 },
       leaseUntil: { name: 'lease_until', type: 'datetime', precision: 3 },
       expiresAt: { name: 'expires_at', type: 'datetime', precision: 3 },
       steps: { name: 'steps', type: 'mediumblob', nullable: true },
       response: { name: 'response', type: 'mediumblob', nullable: true },
+      status: { name: 'status', type: 'smallint', unsigned: true, nullable: true },
+      handler: { name: 'handler', type: 'varbinary', length: 191, nullable: true },
+      instance: { name: 'instance', type: 'varbinary', length: 191, nullable: true },
+      label: { name: 'label', type: 'varbinary', length: 255, nullable: true },
     },
+    indices: [{ name: 'by_expiry', columns: ['expiresAt'] }],
   });
 }
 
@@ -58,5 +63,22 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     }
   }
 
-  return [CreateKeys];
+  // Columns that may be null and come last are added without rebuilding the table.
+  class DescribeKeys implements MigrationInterface {
+    readonly name = `describe_${table}_1798848000000`;
+
+    async up(runner: QueryRunner): Promise<void> {
+      if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) as unknown[]).length > 0)
+        return;
+      await runner.query(`
+        ALTER TABLE \`${table}\` ADD status SMALLINT UNSIGNED NULL, ADD handler VARBINARY(191) NULL,
+          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL`);
+    }
+
+    async down(runner: QueryRunner): Promise<void> {
+      await runner.query(`ALTER TABLE \`${table}\` DROP status, DROP handler, DROP instance, DROP label`);
+    }
+  }
+
+  return [CreateKeys, DescribeKeys];
 }

@@ -17,6 +17,9 @@ export interface Claim extends Owned {
   resumable: boolean;
   retentionMs: number;
   leaseMs: number;
+  handler: string;
+  /** Sealed. A takeover keeps the first. */
+  label: Buffer | null;
   /** Inserts of this claim whose outcome is not known. One may have been committed, or may yet be. */
   unansweredWrites: number;
 }
@@ -53,6 +56,7 @@ export interface CommitWrite {
 }
 
 export interface Completion extends Owned {
+  status: number;
   response: Buffer;
   writes: readonly CommitWrite[];
 }

@@ -23,7 +23,8 @@ export class PassThroughEngine {
     delete: () => Promise.resolve(0),
   };
   readonly events = new Events(console);
-  readonly pending = new PendingWork(0);
+  readonly pending = new PendingWork(0, console);
+  readonly settings = { handleSignals: false };
   private readonly manager: EntityManager;
 
   /** `manager` is what `transaction` and `onCommit` hand to the handler's functions. */
@@ -34,6 +35,8 @@ export class PassThroughEngine {
   unrecordedExecution(): UnrecordedExecution {
     return new UnrecordedExecution((work) => work(this.manager));
   }
+
+  startWatching(): void {}
 
   async close(): Promise<void> {}
 }

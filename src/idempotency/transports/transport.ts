@@ -24,6 +24,8 @@ export interface Transport {
   waitMs?(context: ExecutionContext, settings: Settings): number;
   /** The caller has had its answer, such as a timeout. */
   isAnswered(context: ExecutionContext): boolean;
+  /** The caller has hung up, where the transport can tell. */
+  callerLeft?(context: ExecutionContext): boolean;
   open(context: ExecutionContext, attempt: Attempt, settings: RouteSettings, values: StepValues): Exchange;
   replay(
     context: ExecutionContext,

@@ -11,6 +11,7 @@ import { sql, type Sql } from './sql.js';
 
 export interface Log {
   log(message: string): void;
+  warn(message: string): void;
   error(message: string): void;
 }
 

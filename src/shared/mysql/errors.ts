@@ -66,6 +66,10 @@ export function isDuplicateKey(error: unknown): boolean {
   return driverErrorOf(error).errno === 1062;
 }
 
+export function isMissingTable(error: unknown): boolean {
+  return driverErrorOf(error).errno === 1146;
+}
+
 /** Safe to log: MySQL's messages quote the values of a statement, so only their codes are given. */
 export function describeError(error: unknown): string {
   const { code, errno, sqlState } = driverErrorOf(error);

@@ -6,6 +6,7 @@ export class Periodic {
   private timer?: NodeJS.Timeout;
   private running?: Promise<void>;
   private stopped = false;
+  private lastError?: string;
 
   constructor(
     private readonly intervalMs: number,
@@ -28,10 +29,12 @@ export class Periodic {
   private async run(): Promise<void> {
     try {
       while ((await this.task()) && !this.stopped);
+      this.lastError = undefined;
     } catch (error) {
-      if (!(error instanceof DatabaseUnavailableError)) {
-        this.log.error(`A background task failed: ${describeError(error)}`);
-      }
+      const described = describeError(error);
+      if (!(error instanceof DatabaseUnavailableError) && described !== this.lastError)
+        this.log.error(`A background task failed: ${described}`);
+      this.lastError = described;
     }
     if (!this.stopped) this.schedule();
   }

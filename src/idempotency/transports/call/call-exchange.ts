@@ -1,8 +1,9 @@
-import type { Attempt } from '../../core/attempt.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { StepValues } from '../../codec/step-value.js';
+import { statusOf } from '../../codec/stored-error.js';
+import type { Attempt } from '../../core/attempt.js';
 import type { Exchange } from '../exchange.js';
-import { encodeResult, statusOf, type CallResult } from './call-result.js';
+import { encodeResult, type CallResult } from './call-result.js';
 
 /** An attempt whose answer is a value or an error, not bytes on a socket. */
 export class CallExchange implements Exchange {

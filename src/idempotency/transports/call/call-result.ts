@@ -14,17 +14,6 @@ type Stored = [values: unknown[], kind?: 'error' | 'value', error?: unknown];
 
 const CONTENT_TYPE = 'application/vnd.onceover.outcome+json';
 
-/** The status that a handler's error stands for. One that states none may have come after the work. */
-export function statusOf(error: unknown): number {
-  if (error instanceof HttpException) return error.getStatus();
-  // Only an RpcException or a GraphQL error. The status on an HTTP client's error is somebody else's.
-  const { getError, extensions } = Object(error) as { getError?: () => unknown; extensions?: unknown };
-  const stated = Object(getError ? getError.call(error) : extensions) as { statusCode?: unknown };
-  return typeof stated.statusCode === 'number' && Number.isInteger(stated.statusCode)
-    ? stated.statusCode
-    : 500;
-}
-
 export function encodeResult(
   codec: StepValues,
   status: number,

@@ -24,6 +24,7 @@ const RUN_OPTIONS = [
   'retentionMs',
   'waitMs',
   'maxResponseBytes',
+  'maxRunMs',
 ] as const;
 
 export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)[number]> {
@@ -31,11 +32,13 @@ export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)
   key: Key;
   /** What a retry must repeat. The same key with another payload is a conflict. */
   payload?: unknown;
+  /** By which a person knows the work. */
+  label?: string;
 }
 
 export async function run<T>(
   engine: Engine,
-  { scope, key, payload, ...options }: RunOptions,
+  { scope, key, payload, label, ...options }: RunOptions,
   fn: (execution: Execution) => T | Promise<T>,
 ): Promise<T> {
   refuseUnknown(options, RUN_OPTIONS, NAME);
@@ -51,9 +54,11 @@ export async function run<T>(
   if (settings.mode === 'transactional' && engine.transactions.current())
     throw new Error(`${NAME} cannot be transactional inside a transaction, whose rollback would undo it`);
   const { values } = engine.codec;
+  const record = { scope: scopeBytes(scope), key: keyBytes(key) };
+  engine.watcher.include(record, settings.retentionMs);
   const begun = await engine.lifecycle.begin({
-    scope: scopeBytes(scope),
-    key: keyBytes(key),
+    ...record,
+    label,
     fingerprint: fingerprint(['run', payload]),
     policy: settings,
     waitMs: settings.waitMs,
@@ -64,12 +69,9 @@ export async function run<T>(
   const call = begun.newRun();
   let result: CallResult;
   try {
-    call.start();
-    result = { values: [await call.within(() => fn(call))] };
-    call.returned();
+    result = { values: [await call.perform(() => fn(call))] };
   } catch (error) {
     result = { values: [], failure: { error: asHandlerError(error, NAME) } };
-    await call.threw(error);
   }
   const stored = await exchange.finish(result);
   // As with a step, the first caller gets the value that later ones will.

@@ -91,6 +91,9 @@ const graphqlTransport: Transport = {
 
   isAnswered: (context) => heldCallOf(context).answered,
 
+  callerLeft: (context) =>
+    (requestOf(context) as { socket?: { destroyed: boolean } } | undefined)?.socket?.destroyed === true,
+
   open: (context, attempt, settings, values) =>
     (heldCallOf(context).exchange = new CallExchange(
       attempt,

@@ -8,7 +8,7 @@ import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { Exchange } from '../exchange.js';
 import type { RouteSettings } from '../../options.js';
 import { faultIn, HeldResponse, type Outgoing } from '../../internals/held-response.js';
-import { rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { isClosed, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { isStream, readAhead } from './read-ahead.js';
 import { toOutgoing, toStored } from './representation.js';
 import { headersOfExchange } from './stored-headers.js';
@@ -98,13 +98,8 @@ export class HttpExchange implements Exchange {
   }
 
   private whenClosed(listener: () => void): void {
-    if (this.isClosed()) listener();
+    if (isClosed(this.raw)) listener();
     else this.raw.on('close', listener);
-  }
-
-  private isClosed(): boolean {
-    // Under HTTP/2 it is the response's stream that knows.
-    return ((this.raw as { stream?: { destroyed: boolean } }).stream ?? this.raw).destroyed;
   }
 
   private async adoptStream(stream: object): Promise<unknown> {
@@ -141,7 +136,7 @@ export class HttpExchange implements Exchange {
 
   /** Node unpipes a response whose client has gone, but the rest is still wanted for the record. */
   private keepPiping(source: Readable): void {
-    if (this.isClosed() && !this.held.ready && !source.readableEnded)
+    if (isClosed(this.raw) && !this.held.ready && !source.readableEnded)
       process.nextTick(() => source.pipe(this.raw));
   }
 

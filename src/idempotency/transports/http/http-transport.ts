@@ -8,7 +8,13 @@ import { toHttpError } from './http-error.js';
 import { HttpExchange, replayOn } from './http-exchange.js';
 import { readKeyHeader } from './key-header.js';
 import { holdsLargeNumber, withExactNumbers } from './large-numbers.js';
-import { isMultipart, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
+import {
+  isClosed,
+  isMultipart,
+  rawResponseOf,
+  type PlatformRequest,
+  type PlatformResponse,
+} from './platform.js';
 import { payloadOf } from './request-payload.js';
 import { refuseUnreadBody } from './unread-body.js';
 import { filesOf, uploadOf } from './uploads.js';
@@ -38,6 +44,8 @@ export const httpTransport: Transport = {
   },
 
   isAnswered: (context) => rawResponseOf(responseOf(context)).headersSent,
+
+  callerLeft: (context) => isClosed(rawResponseOf(responseOf(context))),
 
   open: (context, attempt, settings) =>
     new HttpExchange(attempt, requestOf(context), responseOf(context), settings),

@@ -28,3 +28,8 @@ export function isMultipart({ headers }: PlatformRequest): boolean {
 export function rawResponseOf(response: PlatformResponse): ServerResponse {
   return response.raw ?? (response as ServerResponse);
 }
+
+export function isClosed(raw: ServerResponse): boolean {
+  // Under HTTP/2 it is the response's stream that knows.
+  return ((raw as { stream?: { destroyed: boolean } }).stream ?? raw).destroyed;
+}

@@ -1,7 +1,8 @@
 import { errorBody } from '../../codec/error-response.js';
 import { isAbsent } from '../../codec/record-key.js';
+import { statusOf } from '../../codec/stored-error.js';
 import type { IdempotencyError } from '../../errors.js';
-import { statusOf, type CallResult } from '../call/call-result.js';
+import { type CallResult } from '../call/call-result.js';
 import type { Outcome } from './outcome.js';
 
 /** What the contexts of Nest's transports, and of those modelled on them, say of a message. */

@@ -10,16 +10,36 @@ export interface KeyAddress {
 /**
  * - `running`: an attempt holds the lease.
  * - `resumable`: the last attempt failed or died, and the next retry goes on from its steps.
+ * - `recovered`: the same, and its `@Recoverable` work has been done without the caller.
+ * - `abandoned`: the same, and nobody has come back for a lease, or the tries at recovery have run out.
  * - `unknown`: the attempt died and cannot resume. It waits for an operator.
  * - `completed`: retries get the stored response.
  */
-export type KeyState = 'running' | 'resumable' | 'unknown' | 'completed';
+export type KeyState = Exclude<KeyFilter, 'failed'>;
+
+/** `failed` picks the completed keys that replay a 5xx, a 429 or a 408. */
+export const KEY_FILTERS = [
+  'running',
+  'resumable',
+  'recovered',
+  'abandoned',
+  'unknown',
+  'completed',
+  'failed',
+] as const;
+export type KeyFilter = (typeof KEY_FILTERS)[number];
 
 export interface KeyDetails extends KeyAddress {
   scope: string;
   state: KeyState;
   executionId: string;
   attempts: number;
+  /** `Controller.method`. This and the next two are absent from records of format 1. */
+  handler?: string;
+  /** The host name and process id of the latest attempt. */
+  instance?: string;
+  /** What the option `describe` gave. */
+  label?: string;
   createdAt: Date;
   /** When the last attempt ended, or its lease ran out. */
   endedAt?: Date;
@@ -33,6 +53,9 @@ export interface KeyDetails extends KeyAddress {
 
 export interface KeyQuery {
   scope?: Scope;
+  state?: KeyFilter | readonly KeyFilter[];
+  /** Only keys that were first used at least this long ago. */
+  olderThanMs?: number;
   /** The `cursor` of the page before. */
   cursor?: string;
   /** Default: 100. */
@@ -43,6 +66,17 @@ export interface KeyPage {
   keys: KeyDetails[];
   /** Absent on the last page. */
   cursor?: string;
+}
+
+/** For a gauge or a health check. An age counts from the key's first use, and is 0 if there is no such key. */
+export type KeyStats = Record<
+  'running' | 'unknown' | 'abandoned' | 'failed',
+  { count: number; oldestAgeMs: number }
+>;
+
+export interface SettleOptions {
+  /** Goes ahead though the key's owner is alive. Its handler is cut off, and may still act elsewhere. */
+  force?: boolean;
 }
 
 export interface ResolvedResponse {

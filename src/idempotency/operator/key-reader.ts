@@ -1,0 +1,175 @@
+import { isUtf8 } from 'node:buffer';
+import { epochMs, fromNow, joined, sql, type Sql } from '../../shared/mysql/sql.js';
+import { uuidFromBytes } from '../../shared/mysql/uuid.js';
+import type { RecordIdentity } from '../codec/record-codec.js';
+import { keyBytes, scopeBytes } from '../codec/record-key.js';
+import type { Engine } from '../engine.js';
+import { IdempotencyError } from '../errors.js';
+import { refuseUnknown } from '../options.js';
+import { FAILED, isFailure, STATUS } from '../store/key-states.js';
+import { EXPIRED, matching } from '../store/key-table.js';
+import { nameOf, type Owned, type RecordKey } from '../store/records.js';
+import {
+  KEY_FILTERS,
+  type KeyAddress,
+  type KeyDetails,
+  type KeyFilter,
+  type KeyPage,
+  type KeyQuery,
+  type KeyState,
+  type KeyStats,
+} from './key-details.js';
+
+const MAX_PAGE = 1000;
+
+/** No index finds keys by state, which spares every request its upkeep. They are read in ranges of this many. */
+const SCAN_ROWS = 20_000;
+
+export interface Row extends RecordIdentity, Owned {
+  state: KeyState;
+  /** The state as it is stored. */
+  storedState: string;
+  attempt: number;
+  createdAt: string;
+  endedAt: string;
+  expiresAt: string;
+  handler: Buffer | null;
+  instance: Buffer | null;
+  label: Buffer | null;
+  steps: Buffer | null;
+  response: Buffer | null;
+}
+
+export function recordKeyOf({ scope, key }: KeyAddress): RecordKey {
+  return { scope: scopeBytes(scope), key: keyBytes(key) };
+}
+
+/** Reads keys from outside any attempt. */
+export class KeyReader {
+  constructor(private readonly engine: Engine) {}
+
+  async row(address: KeyAddress): Promise<Row | undefined> {
+    return (await this.select(matching([recordKeyOf(address)]), 1))[0];
+  }
+
+  async inspectMany(addresses: readonly KeyAddress[]): Promise<(KeyDetails | undefined)[]> {
+    if (addresses.length > MAX_PAGE) throw new RangeError(`At most ${MAX_PAGE} keys can be read at once`);
+    const keys = addresses.map(recordKeyOf);
+    const rows = keys.length > 0 ? await this.select(matching(keys), keys.length) : [];
+    const found = new Map(rows.map((row) => [nameOf(row), this.detailsOf(row)]));
+    return keys.map((key) => found.get(nameOf(key)));
+  }
+
+  async list(query: KeyQuery): Promise<KeyPage> {
+    refuseUnknown(query, ['scope', 'state', 'olderThanMs', 'cursor', 'limit'], 'IdempotencyService.list');
+    const { scope, state, olderThanMs, cursor, limit = 100 } = query;
+    if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
+      throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
+    const states = state === undefined ? undefined : [state].flat();
+    const filter = this.filterOf(states, olderThanMs);
+    const inScope = scope === undefined ? sql`TRUE` : sql`scope=${scopeBytes(scope)}`;
+    const keys: KeyDetails[] = [];
+    let from: RecordKey | undefined = parseCursor(cursor);
+    while (from && keys.length < limit) {
+      const rest: Sql = sql`${inScope} AND ${after(from)}`;
+      const until: RecordKey | undefined = filter && (await this.endOfRange(rest));
+      const wanted = limit - keys.length;
+      const rows = await this.select(
+        sql`${rest} AND NOT ${until ? after(until) : false} AND ${filter ?? true}`,
+        wanted,
+      );
+      keys.push(...rows.map((row) => this.detailsOf(row)).filter((key) => !states || isIn(key, states)));
+      from = rows.length === wanted ? rows.at(-1) : until;
+    }
+    return { keys, cursor: from && `${from.scope.toString('base64url')}.${from.key.toString('base64url')}` };
+  }
+
+  async stats(): Promise<KeyStats> {
+    const { watcher } = this.engine;
+    await watcher.ensureMarks();
+    const rows = await watcher.store.count();
+    const of = (name: keyof KeyStats) => {
+      const row = rows.find(({ state }) => state === name);
+      return { count: Number(row?.count ?? 0), oldestAgeMs: Number(row?.oldestAgeMs ?? 0) };
+    };
+    return {
+      running: of('running'),
+      unknown: of('unknown'),
+      abandoned: of('abandoned'),
+      failed: of('failed'),
+    };
+  }
+
+  detailsOf(row: Row): KeyDetails {
+    const { codec } = this.engine;
+    const details: KeyDetails = {
+      scope: row.scope.toString(),
+      key: isUtf8(row.key) ? row.key.toString() : row.key,
+      state: row.state,
+      executionId: uuidFromBytes(row.executionId),
+      attempts: row.attempt,
+      handler: row.handler?.toString(),
+      instance: row.instance?.toString(),
+      label: codec.decodeLabel(row, row.label),
+      createdAt: new Date(Number(row.createdAt)),
+      endedAt: row.state === 'running' ? undefined : new Date(Number(row.endedAt)),
+      expiresAt: new Date(Number(row.expiresAt)),
+      steps: new Map(),
+      unreadable: false,
+    };
+    try {
+      details.steps = codec.decodeSteps(row, row.steps);
+      if (row.response) details.response = codec.decodeResponse(row, row.response);
+    } catch (error) {
+      if (!(error instanceof IdempotencyError)) throw error;
+      details.unreadable = true;
+    }
+    return details;
+  }
+
+  private filterOf(
+    states: readonly KeyFilter[] | undefined,
+    olderThanMs: number | undefined,
+  ): Sql | undefined {
+    if (states && !(states.length > 0 && states.every((state) => KEY_FILTERS.includes(state))))
+      throw new RangeError(`state must be one or more of ${KEY_FILTERS.join(', ')}`);
+    if (olderThanMs !== undefined && !(olderThanMs >= 0 && olderThanMs <= 1e12))
+      throw new RangeError('olderThanMs must be a number from 0 to 1e12');
+    const age = olderThanMs === undefined ? undefined : sql`created_at<=${fromNow(-olderThanMs)}`;
+    if (!states) return age;
+    const matches = [sql`${this.engine.tables.state} IN (${states})`];
+    // An encrypted response of format 1 tells its status only once it has been opened.
+    if (states.includes('failed')) matches.push(FAILED, sql`t.state='completed' AND ${STATUS} IS NULL`);
+    return sql`(${joined(matches, ' OR ')}) AND ${age ?? true}`;
+  }
+
+  private async endOfRange(where: Sql): Promise<RecordKey | undefined> {
+    const [row] = await this.engine.database.rows<RecordKey>(sql`
+      SELECT scope, idempotency_key \`key\` FROM ${this.engine.table.name} FORCE INDEX (PRIMARY)
+      WHERE ${where} ORDER BY scope, idempotency_key LIMIT 1 OFFSET ${SCAN_ROWS}`);
+    return row;
+  }
+
+  private select(where: Sql, limit: number): Promise<Row[]> {
+    const { database, tables } = this.engine;
+    return database.rows<Row>(sql`
+      SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt, handler, instance, label, steps, response,
+        t.state storedState, ${tables.state} state,
+        ${epochMs(sql`created_at`)} createdAt, ${epochMs(sql`lease_until`)} endedAt, ${epochMs(sql`expires_at`)} expiresAt
+      FROM ${tables.keys} t FORCE INDEX (PRIMARY)
+      WHERE ${where} AND NOT ${EXPIRED} ORDER BY scope, idempotency_key LIMIT ${limit}`);
+  }
+}
+
+function isIn({ state, response }: KeyDetails, states: readonly KeyFilter[]): boolean {
+  return states.includes(state) || (states.includes('failed') && isFailure(response?.status ?? 0));
+}
+
+function after({ scope, key }: RecordKey): Sql {
+  return sql`(scope>${scope} OR scope=${scope} AND idempotency_key>${key})`;
+}
+
+function parseCursor(cursor = ''): RecordKey {
+  const [scope = '', key = ''] = cursor.split('.');
+  return { scope: Buffer.from(scope, 'base64url'), key: Buffer.from(key, 'base64url') };
+}

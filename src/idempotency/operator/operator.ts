@@ -1,0 +1,106 @@
+import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { StoredHeaders, StoredResponse } from '../codec/record-codec.js';
+import { ERASED_FINGERPRINT } from '../core/lifecycle.js';
+import type { Engine } from '../engine.js';
+import { LAPSED, matching } from '../store/key-table.js';
+import type { KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
+import type { KeyReader, Row } from './key-reader.js';
+
+/** No attempt has this token, so an owner that wakes up is fenced off. */
+const NO_OWNER = Buffer.alloc(16);
+
+/** Settles keys from outside any attempt. Each write applies only to the record as it was read. */
+export class Operator {
+  constructor(
+    private readonly engine: Engine,
+    private readonly reader: KeyReader,
+  ) {}
+
+  async free(address: KeyAddress, { force = false }: SettleOptions): Promise<boolean> {
+    const row = await this.reader.row(address);
+    if (!row || (row.state === 'completed' && !this.holdsError(row))) return false;
+    return this.change(row, force, (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`);
+  }
+
+  async cutOff(address: KeyAddress): Promise<boolean> {
+    const row = await this.reader.row(address);
+    return row?.storedState === 'running' && this.update(row, true, sql`state='suspended'`);
+  }
+
+  async resolve(
+    address: KeyAddress,
+    resolved: ResolvedResponse,
+    { force = false }: SettleOptions,
+  ): Promise<boolean> {
+    const response = toStoredResponse(resolved);
+    const { maxResponseBytes } = this.engine.settings;
+    if (response.body.length > maxResponseBytes)
+      throw new RangeError(`The body may have ${maxResponseBytes} bytes`);
+    const row = await this.reader.row(address);
+    return (
+      row !== undefined &&
+      row.state !== 'completed' &&
+      this.update(row, force, this.completing(row, response))
+    );
+  }
+
+  async erase(address: KeyAddress): Promise<boolean> {
+    const row = await this.reader.row(address);
+    const response: StoredResponse = { status: 410, headers: {}, body: Buffer.alloc(0), omitted: 'erased' };
+    return (
+      row !== undefined &&
+      this.update(
+        row,
+        false,
+        sql`${this.completing(row, response)}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
+      )
+    );
+  }
+
+  private holdsError(row: Row): boolean {
+    const { response } = this.reader.detailsOf(row);
+    return response !== undefined && response.status >= 400 && response.omitted !== 'erased';
+  }
+
+  private completing(row: Row, response: StoredResponse): Sql {
+    return sql`state='completed', steps=NULL, status=${response.status}, response=${this.engine.codec.encodeResponse(row, response)}`;
+  }
+
+  private update(row: Row, force: boolean, changes: Sql): Promise<boolean> {
+    return this.change(
+      row,
+      force,
+      (where) => sql`
+      UPDATE ${this.engine.table.name} SET lease_until=LEAST(lease_until,${NOW}), owner=${NO_OWNER}, ${changes} WHERE ${where}`,
+    );
+  }
+
+  private async change(row: Row, force: boolean, statement: (where: Sql) => Sql): Promise<boolean> {
+    const { database, leases } = this.engine;
+    const mayBeAlive =
+      row.storedState === 'running' && (leases.isHeldHere(row.owner) || leases.mayLapseWrongly);
+    if (mayBeAlive && !force) return false;
+    const where = sql`${matching([row])} AND execution_id=${row.executionId} AND owner=${row.owner}
+      AND state=${row.storedState} AND ${force || LAPSED}`;
+    return (await database.write(statement(where))) === 1;
+  }
+}
+
+function toStoredResponse({ status, headers = {}, body }: ResolvedResponse): StoredResponse {
+  if (!Number.isInteger(status) || status < 200 || status > 599)
+    throw new RangeError('status must be 200 to 599');
+  const stored: StoredHeaders = {};
+  const isBytes = body === undefined || Buffer.isBuffer(body);
+  if (!isBytes)
+    stored['content-type'] = `${typeof body === 'string' ? 'text/plain' : 'application/json'}; charset=utf-8`;
+  for (const [name, value] of Object.entries(headers)) {
+    validateHeaderName(name);
+    validateHeaderValue(name, String(value));
+    stored[name.toLowerCase()] = value;
+  }
+  const bytes = isBytes
+    ? (body ?? Buffer.alloc(0))
+    : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
+  return { status, headers: stored, body: bytes };
+}

@@ -1,0 +1,46 @@
+import { fromNow, identifier, sql, type Sql } from '../../shared/mysql/sql.js';
+import { LAPSED } from './key-table.js';
+
+/** A recovery that no instance has taken for this long after it was due has a name that none of them knows. */
+const UNCLAIMED_MS = 60_000;
+
+/** Format 1 has no status column. It is read from the response, unless that is encrypted. */
+export const STATUS = sql`COALESCE(t.status, IF(ASCII(t.response)=0, CAST(SUBSTRING(t.response,3,3) AS UNSIGNED), NULL))`;
+
+/** The statuses that say nothing of the request, and yet are replayed. */
+export const FAILED = sql`(t.state='completed' AND (${STATUS}>=500 OR ${STATUS} IN (408,429)))`;
+
+export const isFailure = (status: number) => status >= 500 || status === 408 || status === 429;
+
+/** Joins a row of a side table to its key, whose alias is `t`. */
+export function sameKey(alias: Sql): Sql {
+  return sql`t.scope=${alias}.scope AND t.idempotency_key=${alias}.idempotency_key`;
+}
+
+/** The library's tables, and what can be said in SQL of the key `t`. */
+export class KeyStates {
+  readonly keys: Sql;
+  readonly watchlist: Sql;
+  readonly marks: Sql;
+  readonly recoveries: Sql;
+  /** A `KeyState`. */
+  readonly state: Sql;
+
+  /** A resumable key is abandoned when nobody has come back for it in `leaseMs`. */
+  constructor(tablePrefix: string, leaseMs: number) {
+    this.keys = identifier(`${tablePrefix}keys`);
+    this.watchlist = identifier(`${tablePrefix}watchlist`);
+    this.marks = identifier(`${tablePrefix}watch_marks`);
+    this.recoveries = identifier(`${tablePrefix}recoveries`);
+    // Of several recoverable calls, the one that needs a person most decides. They sort in that order.
+    const byRecovery = sql`
+      SELECT MAX(CASE WHEN r.state='done' THEN 1
+        WHEN r.state='pending' AND GREATEST(r.due_at, t.lease_until)>${fromNow(-UNCLAIMED_MS)} THEN 2 ELSE 3 END)
+      FROM ${this.recoveries} r WHERE ${sameKey(sql`r`)} AND r.execution_id=t.execution_id`;
+    const reported = sql`EXISTS (SELECT 1 FROM ${this.watchlist} x WHERE ${sameKey(sql`x`)} AND x.reported_owner=t.owner)`;
+    this.state = sql`
+      CASE WHEN t.state='completed' THEN 'completed' WHEN NOT ${LAPSED} THEN 'running' WHEN NOT t.resumable THEN 'unknown'
+      ELSE ELT(COALESCE((${byRecovery}), IF(t.lease_until<=${fromNow(-leaseMs)} OR ${reported}, 3, 2)),
+        'recovered', 'resumable', 'abandoned') END`;
+  }
+}

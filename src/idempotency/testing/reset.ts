@@ -1,0 +1,22 @@
+import type { INestApplicationContext } from '@nestjs/common';
+import { Engine } from '../engine.js';
+import { idempotencyEntities, idempotencyMigrations } from '../schema.js';
+
+/**
+ * For between tests: empties the library's tables, and makes them again if `synchronize(true)` or
+ * `dropDatabase()` has dropped them. Every key is new afterwards.
+ */
+export async function resetIdempotency(app: Pick<INestApplicationContext, 'get'>): Promise<void> {
+  const engine = app.get<unknown>(Engine, { strict: false });
+  // PassThroughEngine keeps nothing.
+  if (!(engine instanceof Engine)) return;
+  const { tablePrefix } = engine.settings;
+  const runner = engine.database.appDataSource.createQueryRunner('master');
+  try {
+    for (const Migration of idempotencyMigrations(tablePrefix)) await new Migration().up(runner);
+    for (const { options } of idempotencyEntities(tablePrefix))
+      await runner.query(`DELETE FROM \`${options.tableName}\``);
+  } finally {
+    await runner.release();
+  }
+}

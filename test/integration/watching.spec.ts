@@ -1,0 +1,67 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../faults/wait.js';
+import { finish, openSite, range } from './engines.js';
+
+const retentionMs = 3_600_000;
+const options = { leaseMs: 1000, retentionMs };
+
+test.concurrent('among instances, each unknown or abandoned key is logged and announced once', async () => {
+  const site = await openSite();
+  const instances = [await site.direct(options), await site.direct(options), await site.direct(options)];
+  const [first] = instances;
+  const heard: string[] = [];
+  for (const { operator, engine } of instances) {
+    for (const name of ['unknown', 'abandoned'] as const)
+      operator.on(name, ({ key }) => heard.push(`${name} ${key}`));
+    engine.startWatching(new Map());
+  }
+  await site.lapse(await first.own('secret-plain'));
+  await finish(await first.own('secret-resumable', { resumable: true }), '', 500);
+  await finish(await first.own('failed'), '', 503);
+  await finish(await first.own('refused'), '', 402);
+  await first.own('running');
+  const job = { scope: 'a', key: 'job', resumable: true, retentionMs: 77 * retentionMs };
+  await expect(first.operator.run(job, () => Promise.reject(new Error('no')))).rejects.toThrow('no');
+
+  const counts = async () => Object.values(await first.operator.stats()).map(({ count }) => count);
+  expect((await counts()).toSpliced(2, 1)).toEqual([1, 1, 1]);
+  await until('the reports', () => heard.length === 3);
+  await sleep(2500);
+  expect(heard.sort()).toEqual(['abandoned job', 'abandoned secret-resumable', 'unknown secret-plain']);
+  const logged = instances.flatMap((instance) => instance.logged);
+  expect([logged.length, logged.join()]).toEqual([3, expect.not.stringContaining('secret')]);
+  expect(await counts()).toEqual([1, 1, 2, 1]);
+  expect((await first.operator.stats()).unknown.oldestAgeMs).toBeGreaterThan(4000);
+
+  const listed = async (query) => (await first.operator.list(query)).keys.map(({ key }) => key);
+  expect(await listed({ state: ['abandoned', 'failed'] })).toEqual(['failed', 'job', 'secret-resumable']);
+  expect(await listed({ state: 'running', olderThanMs: 1000 })).toEqual(['running']);
+  expect(await listed({ olderThanMs: 600_000 })).toEqual([]);
+  await expect(listed({ state: 'stuck' })).rejects.toThrow('state must be');
+
+  for (const key of ['secret-plain', 'failed']) await first.operator.free({ scope: 'a', key });
+  expect(await counts()).toEqual([1, 0, 2, 0]);
+});
+
+test.concurrent('keys from before the watch are found, however many finished ones lie between', async () => {
+  const site = await openSite();
+  const instance = await site.direct({ ...options, encryptionKeys: [randomBytes(32)] });
+  const numbers = `(${range(110)
+    .map((number) => `SELECT ${number} n`)
+    .join(' UNION ALL ')})`;
+  await site.query(`
+    INSERT INTO onceover_keys (scope, idempotency_key, fingerprint, execution_id, owner, state, status, resumable, created_at, lease_until, expires_at)
+    SELECT 'm', a.n*110+b.n, '', '', '', IF(b.n=0 AND a.n%50=0, 'running', 'completed'), 200, 0, '2020-01-01', '2020-01-01',
+      UTC_TIMESTAMP(3)+INTERVAL 1 MINUTE+INTERVAL a.n SECOND FROM ${numbers} a, ${numbers} b`);
+  await finish(await instance.own('sealed error'), '', 500);
+  await finish(await instance.own('sealed success'));
+  await site.query(`UPDATE onceover_keys SET status=NULL WHERE scope='a'`);
+
+  const heard: string[] = [];
+  instance.operator.on('unknown', ({ key }) => heard.push(key));
+  instance.engine.startWatching(new Map());
+  await until('the reports', () => heard.length === 3);
+  expect(heard.sort()).toEqual(['0', '11000', '5500']);
+  expect((await instance.operator.list({ state: 'failed' })).keys).toMatchObject([{ key: 'sealed error' }]);
+});

@@ -1,0 +1,147 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Body, Controller, HttpException, Injectable, Post, Scope } from '@nestjs/common';
+import {
+  CurrentExecution,
+  IdempotencyService,
+  Idempotent,
+  Recoverable,
+  type Execution,
+} from '../../src/index.js';
+import { eventually, newKey, Order, useDatabase } from '../support/library-app.js';
+
+/** By item: the statuses with which its next saves fail, and what has run. */
+const failures = new Map<string, number[]>();
+const calls: string[] = [];
+const callsOf = (item: string) =>
+  calls.filter((call) => call.startsWith(item)).map((call) => call.slice(item.length + 1));
+
+@Injectable()
+class Orders {
+  @Recoverable('orders.place', { maxTries: 2 })
+  async place(execution: Execution, { item }: { item: string }, at: Date) {
+    await execution.step('pay', () => calls.push(`${item} pay`));
+    return execution.transaction('save', async (manager) => {
+      calls.push(`${item} save`);
+      await manager.insert(Order, { item });
+      const status = failures.get(item)?.shift();
+      if (status) throw new HttpException('no', status);
+      return { item, scope: execution.scope, year: at.getUTCFullYear() };
+    });
+  }
+}
+
+@Controller()
+class Routes {
+  constructor(private readonly orders: Orders) {}
+
+  @Post('orders')
+  @Idempotent({ resumable: true, describe: (request) => `order ${request.body.item}` })
+  async place(@CurrentExecution() execution: Execution, @Body() body) {
+    return { ...(await this.orders.place(execution, body, new Date(0))), through: 'the handler' };
+  }
+
+  @Post('plain') @Idempotent() plain(@CurrentExecution() execution: Execution, @Body() body) {
+    return this.orders.place(execution, body, new Date(0)).catch(({ message }) => message);
+  }
+}
+
+const options = { leaseMs: 1000, encryptionKeys: [randomBytes(32)] };
+const setup = { controllers: [Routes], providers: [Orders], options };
+
+describe('a recoverable call whose caller has gone', () => {
+  const held = useDatabase();
+  const abandoned: { key: string }[] = [];
+  let app;
+  let keys: IdempotencyService;
+
+  beforeAll(async () => {
+    // One instance lacks the name, and must leave the work to the others.
+    const instances = [
+      await held.start({ options }),
+      await held.start(setup),
+      (app = await held.start(setup)),
+    ];
+    for (const instance of instances)
+      (keys = instance.app.get(IdempotencyService)).on('abandoned', (event) => abandoned.push(event));
+  });
+
+  async function leave(statuses: number[]) {
+    const item = newKey();
+    failures.set(item, statuses);
+    const send = () => app.send('/orders', { key: item, body: { item } });
+    expect((await send()).status).toBe(500);
+    const reaches = (state) =>
+      eventually(async () => (await keys.inspect({ scope: 'acme', key: item }))!.state === state);
+    return { item, send, reaches };
+  }
+
+  it.concurrent('is finished once, and a late retry is answered through the handler', async () => {
+    const { item, send, reaches } = await leave([500, 502]);
+    expect(await held.storedText()).not.toContain(item);
+    await reaches('recovered');
+    expect((await send()).json).toEqual({
+      replayed: false,
+      item,
+      scope: 'acme',
+      year: 1970,
+      through: 'the handler',
+    });
+    expect([callsOf(item), await held.countOrders(item)]).toEqual([['pay', 'save', 'save', 'save'], 1]);
+    expect(abandoned.filter(({ key }) => key === item)).toEqual([]);
+  });
+
+  it.concurrent('is reported as abandoned after its last try, and a retry can still finish it', async () => {
+    const { item, send } = await leave([500, 500, 500]);
+    await eventually(() => abandoned.some(({ key }) => key === item));
+    await sleep(2500);
+    expect(abandoned.filter(({ key }) => key === item)).toMatchObject([
+      { handler: 'Routes.place', label: `order ${item}`, attempt: 3 },
+    ]);
+    expect([callsOf(item).length, (await send()).status, await held.countOrders(item)]).toEqual([4, 201, 1]);
+  });
+
+  it.concurrent('is not tried again after a refusal, which a late retry gets', async () => {
+    const { item, send, reaches } = await leave([500, 402]);
+    await reaches('recovered');
+    expect([(await send()).status, callsOf(item)]).toEqual([402, ['pay', 'save', 'save']]);
+  });
+
+  it.concurrent('is not run once its key has been erased or finished, and leaves no row', async () => {
+    const [erased, finished] = [await leave([500]), await leave([500])];
+    await keys.erase({ scope: 'acme', key: erased.item });
+    await finished.send();
+    const rows = () =>
+      held.database.query('SELECT 1 FROM onceover_recoveries WHERE idempotency_key IN (?)', [
+        [erased.item, finished.item],
+      ]);
+    await eventually(async () => (await rows()).length === 0);
+    expect([await held.countOrders(erased.item), await held.countOrders(finished.item)]).toEqual([0, 1]);
+  });
+
+  it('must come from a resumable handler', async () => {
+    expect((await app.send('/plain', { key: newKey(), body: { item: 'x' } })).text).toContain(
+      'must be resumable',
+    );
+  });
+});
+
+describe('the boot stops', () => {
+  const held = useDatabase();
+
+  it('for a name that is used twice, or a provider that needs a request', async () => {
+    @Injectable()
+    class Twin {
+      @Recoverable('orders.place') place() {}
+    }
+    @Injectable({ scope: Scope.REQUEST })
+    class Scoped {
+      @Recoverable('scoped') place() {}
+    }
+    const boot = (providers) => held.start({ providers, configure: held.closeLater });
+    await expect(boot([Orders, Twin])).rejects.toThrow('both have @Recoverable("orders.place")');
+    await expect(boot([Scoped])).rejects.toThrow(
+      'Scoped.place has @Recoverable(), but its provider is not a singleton',
+    );
+  });
+});

@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Controller, Global, Injectable, Module, Post } from '@nestjs/common';
+import { IdempotencyEngine, IdempotencyModule, IdempotencyService, Idempotent } from '../../src/index.js';
+import { gate } from '../faults/wait.js';
+import {
+  eventually,
+  listen,
+  moduleOf,
+  newKey,
+  storageFor,
+  useDatabase,
+  useProbe,
+} from '../support/library-app.js';
+
+const probe = useProbe();
+const held = useDatabase();
+let grace = gate();
+
+@Injectable()
+class Client {
+  isOpen = true;
+  inGrace = false;
+  onModuleDestroy() {
+    this.isOpen = false;
+  }
+  /** Where Terminus waits for the load balancer. */
+  beforeApplicationShutdown() {
+    this.inGrace = true;
+    return grace.opened;
+  }
+}
+
+@Global()
+@Module({ providers: [Client], exports: [Client] })
+class ClientModule {}
+
+@Controller()
+class Routes {
+  constructor(private readonly client: Client) {}
+
+  @Post('plain') @Idempotent() async plain() {
+    await probe.pass();
+    return { isOpen: this.client.isOpen };
+  }
+  @Post('resumable') @Idempotent({ resumable: true }) resumable() {
+    return probe.pass();
+  }
+  @Post('transactional') @Idempotent({ transactional: true }) transactional() {
+    return probe.pass();
+  }
+  @Post('patient') @Idempotent({ waitMs: 600_000 }) waiting() {
+    return probe.pass();
+  }
+}
+
+function boot(order = (imports) => imports) {
+  grace = gate();
+  const imports = order([
+    ClientModule,
+    storageFor(held.database),
+    IdempotencyModule.forRoot({ scope: () => 'acme' }),
+  ]);
+  return listen(moduleOf({ imports, controllers: [Routes] }));
+}
+
+it.each([
+  ['before', (imports) => imports],
+  ['after', (imports) => imports.toReversed()],
+])('a handler finishes before a module that is imported %s ours closes its client', async (_name, order) => {
+  const { app, send } = await boot(order);
+  const keys = app.get(IdempotencyService);
+  probe.close();
+  const answer = send('/plain', { key: newKey() });
+  await probe.entered();
+  const closing = app.close();
+  await eventually(() => keys.isShuttingDown);
+  await sleep(200);
+  probe.open();
+  expect((await answer).json.isOpen).toBe(true);
+  grace.open();
+  await closing;
+});
+
+it('in a grace period, only a new plain call is refused, and the last calls finish', async () => {
+  const { app, send } = await boot();
+  const [key, client] = [newKey(), app.get(Client)];
+  await send('/plain', { key });
+  const closing = app.close();
+  await eventually(() => client.inGrace);
+  const answers = [await send('/plain', { key })];
+  for (const path of ['/plain', '/resumable', '/transactional'])
+    answers.push(await send(path, { key: newKey() }));
+  expect(answers.map(({ status }) => status)).toEqual([201, 503, 201, 201]);
+
+  probe.close();
+  const last = send('/transactional', { key: newKey() });
+  await probe.entered(4);
+  grace.open();
+  await sleep(200);
+  probe.open();
+  expect((await last).status).toBe(201);
+  await closing;
+});
+
+it('a duplicate stops waiting when its client hangs up', async () => {
+  const { app, send } = await boot();
+  const { table } = app.get(IdempotencyEngine);
+  const read = table.read.bind(table);
+  let reads = 0;
+  table.read = (...args) => (reads++, read(...args));
+  const [key, client] = [newKey(), new AbortController()];
+  probe.close();
+  const first = send('/patient', { key });
+  await probe.entered();
+  const duplicate = send('/patient', { key, signal: client.signal }).catch(() => 'gone');
+  await eventually(() => reads > 2);
+  client.abort();
+  await eventually(async () => {
+    const before = reads;
+    await sleep(1000);
+    return reads === before;
+  });
+  probe.open();
+  expect([await duplicate, (await first).status, probe.runs]).toEqual(['gone', 201, 1]);
+  grace.open();
+  await app.close();
+});
