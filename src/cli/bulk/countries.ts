@@ -1,6 +1,8 @@
-import isoCountries from 'i18n-iso-countries';
+import { createRequire } from 'node:module';
 import phoneMetadata from 'libphonenumber-js/max/metadata';
 import { PLACEHOLDER } from './rows.js';
+
+const require = createRequire(import.meta.url);
 
 const LANGUAGES = ['en', 'pt', 'es', 'fr', 'de', 'it', 'nl', 'pl'];
 
@@ -40,6 +42,8 @@ export function foldName(text: string): string {
 }
 
 function listCountries(): Map<string, string | undefined> {
+  // Loaded here, so that a job with no countries does not hold their names.
+  const isoCountries = require('i18n-iso-countries') as typeof import('i18n-iso-countries');
   const codes = new Map<string, string | undefined>();
   const alpha3 = Object.entries(isoCountries.getAlpha2Codes());
   for (const language of LANGUAGES) {

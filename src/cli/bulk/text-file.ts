@@ -2,7 +2,6 @@ import { isAscii } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
-import { detect } from 'jschardet';
 import { BulkError } from './bulk-error.js';
 
 export interface TextFile {
@@ -21,9 +20,15 @@ export async function openTextFile(path: string, label: string | undefined): Pro
     );
   }
   const stated = getBOMEncoding(await buffer(createReadStream(path, { end: 2 }))) ?? label;
-  const encoding = normalizeEncoding(stated ?? detect(await sample(path), DETECTED).encoding ?? '');
+  const encoding = normalizeEncoding(stated ?? (await detectEncoding(path)));
   if (!encoding) throw notText(path);
   return { path, encoding };
+}
+
+async function detectEncoding(path: string): Promise<string> {
+  // Loaded here, since its models take 60 MB that a file with a stated encoding does not need.
+  const { detect } = await import('jschardet');
+  return detect(await sample(path), DETECTED).encoding ?? '';
 }
 
 /** Starts at the first byte that is not ASCII, since those before it are the same in both encodings. */
