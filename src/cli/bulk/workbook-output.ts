@@ -6,6 +6,8 @@ import { MAX_CELL_CHARS, type TypedCell } from './table.js';
 /** What XML cannot hold, and an underscore that would be read as the start of such a character's escape. */
 const NEEDS_ESCAPE = /(?![\t\n])\p{Cc}|[\ufffe\uffff]|_(?=x[\da-f]{4}_)/giu;
 
+const BATCH_ROWS = 128;
+
 /** Writes one sheet. Text goes into text cells, so no spreadsheet takes it for a number or a formula. */
 export class XlsxWriter implements OutputWriter {
   private readonly workbook: WorkbookWriter;
@@ -29,6 +31,7 @@ export class XlsxWriter implements OutputWriter {
     // A table of shared strings would grow with the rows.
     this.workbook = new WorkbookWriter({ stream, useStyles: true, useSharedStrings: false });
     this.sheet = this.workbook.addWorksheet(sheetName);
+    this.sheet.stream.pause();
   }
 
   add(cells: string[], typed: TypedCell[] = []): void {
@@ -45,11 +48,21 @@ export class XlsxWriter implements OutputWriter {
     });
     for (const { column, value, format = 'General' } of typed) set(column, value, format);
     row.commit();
+    if (row.number % BATCH_ROWS === 0) this.flush();
   }
 
   async end(): Promise<void> {
+    this.flush();
+    this.sheet.stream.resume();
     await this.workbook.commit();
     if (this.failure) throw this.failure;
+  }
+
+  /** The library would compress one row in each turn of the event loop, and fall ever further behind the job. */
+  private flush(): void {
+    const { stream } = this.sheet;
+    const xml = stream.read();
+    if (xml?.length) stream.emit('data', xml);
   }
 
   private styleOf(numFmt: string): { numFmt: string } {
