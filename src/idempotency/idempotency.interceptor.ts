@@ -89,6 +89,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       key,
       fingerprint: Buffer.isBuffer(fingerprint) ? fingerprint : await fingerprint,
       former: transport.former?.(context, key, chosen),
+      lastChance: transport.lastChance?.(context),
       policy: settings,
       label: settings.describe && (await labelOf(settings, request, context)),
       callerLeft: () => subscriber.closed || transport.callerLeft?.(context) === true,

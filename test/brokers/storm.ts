@@ -59,6 +59,7 @@ export async function pipeline(
   const processes: ReturnType<typeof startProcess>[] = [];
   const number = async (sql: string) => Number(Object.values((await database.query(sql))[0]!)[0]);
   return {
+    databaseUrl: database.url,
     number,
     processes,
     rows: () => number('SELECT COUNT(*) FROM shipments'),

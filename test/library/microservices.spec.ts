@@ -23,8 +23,15 @@ import { jest } from '@jest/globals';
 import { Exclude } from 'class-transformer';
 import { IsInt } from 'class-validator';
 import { lastValueFrom, map, of, retry, tap, throwError, toArray } from 'rxjs';
-import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../src/index.js';
+import {
+  CurrentExecution,
+  IdempotencyEngine,
+  IdempotencyService,
+  Idempotent,
+  type Execution,
+} from '../../src/index.js';
 import { appModule, eventually, newKey, Order, useDatabase, useProbe } from '../support/library-app.js';
+import { freePort } from '../support/ports.js';
 import { schemaPipe } from './schema-pipe.js';
 
 const probe = useProbe();
@@ -236,6 +243,31 @@ describe('microservices over TCP', () => {
       expect(handled.filter((id) => id === event.id)).toHaveLength(1);
     },
   );
+
+  it('handles an event that arrives during a shutdown, and refuses a request', async () => {
+    const transport = {
+      transport: Transport.TCP as const,
+      options: { host: '127.0.0.1', port: await freePort() },
+    };
+    const app = await NestFactory.create(appModule(held.database, { controllers: [Messages] }), {
+      logger: false,
+    });
+    app.connectMicroservice(transport);
+    await app.startAllMicroservices();
+    const client = held.closeLater(ClientProxyFactory.create(transport));
+    probe.close();
+    client.emit('hasty', { idempotencyKey: newKey() });
+    await probe.entered();
+    const closed = app.close();
+    await eventually(() => app.get(IdempotencyEngine).pending.isStopping);
+    await expect(lastValueFrom(client.send('pay', { idempotencyKey: newKey() }))).rejects.toMatchObject({
+      code: 'idempotency_store_unavailable',
+    });
+    client.emit('hasty', { idempotencyKey: newKey() });
+    await probe.entered(2);
+    probe.open();
+    await closed;
+  });
 
   it('logs an event that it gives up on', async () => {
     const logged = jest.spyOn(Logger.prototype, 'error');

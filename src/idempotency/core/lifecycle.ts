@@ -10,6 +10,7 @@ import type { Policy } from '../options.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
 import { Attempt } from './attempt.js';
 import type { LifecycleContext } from './context.js';
+import { LastChanceQueue, type LastChance } from './last-chance.js';
 
 /** A call as the lifecycle sees it, whatever transport it came by. */
 export interface Call extends RecordKey {
@@ -21,6 +22,7 @@ export interface Call extends RecordKey {
   label?: string;
   /** Whether nobody is left to wait for the answer. */
   callerLeft?: () => boolean;
+  lastChance?: LastChance;
 }
 
 /** An erased record has this in place of its fingerprint, from which a short payload could be guessed. */
@@ -44,6 +46,7 @@ type Decision = Attempt | StoredResponse | 'busy' | 'again';
 export class Lifecycle {
   /** Claims and takeovers that are on their way to becoming attempts. */
   private claiming = 0;
+  private readonly lastChances: LastChanceQueue;
 
   /**
    * Lets one batch of refusals out for each turn of the event loop. Thousands at once, with the retries
@@ -58,21 +61,34 @@ export class Lifecycle {
   constructor(
     private readonly context: LifecycleContext,
     private readonly maxInFlight: number,
-  ) {}
+  ) {
+    this.lastChances = new LastChanceQueue(context.pending, () => this.isFull);
+  }
 
   /** Resolves to an attempt that the caller must end, or to a response to replay. */
-  async begin(call: Call): Promise<Attempt | StoredResponse> {
+  begin(call: Call): Promise<Attempt | StoredResponse> {
+    if (!call.lastChance) return this.claimOrWait(call);
+    return this.lastChances.inTurn(call.lastChance, () => this.claimOrWait(call));
+  }
+
+  private async claimOrWait(call: Call): Promise<Attempt | StoredResponse> {
     const { pending, events, log } = this.context;
     const waitUntil = performance.now() + call.waitMs;
     try {
       if (call.former) call = await this.asRecorded(call, call.former);
       for (let pollMs = 10, rounds = 1; ; rounds++) {
-        const decision = await pending.during(() => this.claimOrRead(call));
+        let decision: Decision = 'busy';
+        try {
+          decision = await pending.during(() => this.claimOrRead(call));
+        } catch (error) {
+          const canWait = call.lastChance && error instanceof DatabaseUnavailableError;
+          if (!canWait || performance.now() >= waitUntil) throw error;
+        }
         if (typeof decision !== 'string') return decision;
         if (decision === 'again' && rounds < MAX_ROUNDS) continue;
 
         const leftMs = waitUntil - performance.now();
-        if (leftMs <= 0 || !pending.admits(call.policy.mode)) {
+        if (leftMs <= 0 || !(call.lastChance || pending.admits(call.policy.mode))) {
           events.emit('inProgress', call, {});
           throw new IdempotencyError('request_in_progress');
         }
@@ -104,9 +120,14 @@ export class Lifecycle {
   }
 
   /** Why no handler can start for this call now. */
-  private obstacleTo({ policy }: Call): string | undefined {
+  private obstacleTo({ policy, lastChance }: Call): string | undefined {
+    if (lastChance) return undefined;
     if (!this.context.pending.admits(policy.mode)) return 'shutting down';
-    return this.claiming + this.context.leases.size >= this.maxInFlight ? 'overloaded' : undefined;
+    return this.isFull ? 'overloaded' : undefined;
+  }
+
+  private get isFull(): boolean {
+    return this.claiming + this.context.leases.size >= this.maxInFlight;
   }
 
   private admit(call: Call): void {

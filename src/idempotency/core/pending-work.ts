@@ -17,6 +17,7 @@ export interface Work {
 export class PendingWork {
   private readonly works = new Set<Work>();
   private readonly waits = new Set<() => void>();
+  private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
 
@@ -38,6 +39,12 @@ export class PendingWork {
   /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
   admits(mode: Mode): boolean {
     return !this.isStopping || (!this.refusesAll && mode !== 'plain');
+  }
+
+  /** A shutdown starts by calling `stopIntake`, which must not reject. */
+  atStop(stopIntake: () => Promise<unknown>): void {
+    if (this.isStopping) void stopIntake();
+    else this.intakes.add(stopIntake);
   }
 
   enter(work: Work): void {
@@ -77,6 +84,9 @@ export class PendingWork {
   /** The start of a shutdown. It waits for the work that is under way, while calls that may run again go on coming. */
   async finishRunning(): Promise<void> {
     this.stoppingSince ??= performance.now();
+    // What they had sent already gets a turn of the event loop to arrive here.
+    if (this.intakes.size > 0)
+      await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
     await this.waitFor([...this.works]);
   }

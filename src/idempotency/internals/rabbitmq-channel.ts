@@ -2,7 +2,7 @@
 export type Settlement = 'ack' | 'reject' | 'requeue';
 
 export interface AmqpMessage {
-  fields: { deliveryTag: number };
+  fields: { deliveryTag: number; consumerTag: string };
   properties: { headers?: object; replyTo?: string };
 }
 

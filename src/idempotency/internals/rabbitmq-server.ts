@@ -2,7 +2,7 @@ import type { AmqpMessage, Settling } from './rabbitmq-channel.js';
 
 export interface RmqContext {
   getMessage(): AmqpMessage;
-  getChannelRef(): Settling;
+  getChannelRef(): Settling & { cancel(consumerTag: string): Promise<unknown> };
 }
 
 /** Calls all the handlers of a pattern, through `invoke`. `isProtected` says that one has `@Idempotent()`. */

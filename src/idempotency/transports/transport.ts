@@ -22,6 +22,8 @@ export interface Transport {
   former?(context: ExecutionContext, key: Buffer, chosen: unknown): Call['former'];
   /** How long a duplicate waits on a route that does not say, where that is not the module's `waitMs`. */
   waitMs?(context: ExecutionContext, settings: Settings): number;
+  /** Set for a call that nobody can send again. */
+  lastChance?(context: ExecutionContext): Call['lastChance'];
   /** The caller has had its answer, such as a timeout. */
   isAnswered(context: ExecutionContext): boolean;
   /** The caller has hung up, where the transport can tell. */

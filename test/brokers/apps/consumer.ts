@@ -10,7 +10,8 @@ import { DataSource } from 'typeorm';
 import { CurrentExecution, IdempotencyModule, Idempotent } from '../../../src/index.js';
 import { connectionOptions } from '../../../src/shared/mysql/url.js';
 
-const { DATABASE_URL, TRANSPORT, TOPIC, MODE, WORK_MS, SHUTDOWN_HOOKS, MAX_IN_FLIGHT } = process.env;
+const { DATABASE_URL, TRANSPORT, TOPIC, MODE, WORK_MS, LEASE_MS, SHUTDOWN_HOOKS, MAX_IN_FLIGHT } =
+  process.env;
 const transport = JSON.parse(TRANSPORT!);
 const INSERT = 'INSERT INTO shipments (event) VALUES (?)';
 
@@ -46,7 +47,7 @@ class Shipments {
     TypeOrmModule.forRoot({ ...connectionOptions(DATABASE_URL!), retryAttempts: 1 }),
     IdempotencyModule.forRoot({
       scope: () => 'shop',
-      leaseMs: 3000,
+      leaseMs: Number(LEASE_MS ?? 3000),
       maxInFlight: MAX_IN_FLIGHT ? Number(MAX_IN_FLIGHT) : undefined,
       onDeadLetter: ({ reason }) => console.log(`dead letter: ${reason}`),
     }),

@@ -2,7 +2,7 @@ import { errorBody } from '../../codec/error-response.js';
 import { isAbsent } from '../../codec/record-key.js';
 import { statusOf } from '../../codec/stored-error.js';
 import type { IdempotencyError } from '../../errors.js';
-import { type CallResult } from '../call/call-result.js';
+import type { CallResult } from '../call/call-result.js';
 import type { Outcome } from './outcome.js';
 
 /** What the contexts of Nest's transports, and of those modelled on them, say of a message. */
@@ -39,6 +39,11 @@ export class Message<Context = MessageContext | undefined> {
   /** The broker can be made to deliver it again. */
   get isRedeliverable(): boolean {
     return false;
+  }
+
+  /** Tells the broker to keep further messages for other consumers, where it can. */
+  get stopIntake(): (() => Promise<unknown>) | undefined {
+    return undefined;
   }
 
   /** The handler has told its transport that it did not handle the message, without throwing. */

@@ -1,3 +1,4 @@
+import { atMost } from '../../../shared/mysql/deadline.js';
 import { settlingThrough, type Settlement } from '../../internals/rabbitmq-channel.js';
 import type { RmqContext } from '../../internals/rabbitmq-server.js';
 import type { CallResult } from '../call/call-result.js';
@@ -5,6 +6,21 @@ import { Message } from './message.js';
 import type { Outcome } from './outcome.js';
 import { overriding } from './overriding.js';
 import { deliveryOf, type Vote } from './rabbitmq-delivery.js';
+
+/** A broker that is short of memory does not answer, and must not hold up a shutdown. */
+const CANCEL_WAIT_MS = 2000;
+
+/** Nest's server has one consumer on each channel. */
+const cancellers = new WeakMap<object, () => Promise<unknown>>();
+
+function cancellerOf(channel: ReturnType<RmqContext['getChannelRef']>, consumerTag: string) {
+  let cancelled: Promise<unknown> | undefined;
+  const cancel = async () => atMost(CANCEL_WAIT_MS, channel.cancel(consumerTag));
+  // It fails only on a channel that has closed, which gets nothing more either.
+  if (!cancellers.has(channel))
+    cancellers.set(channel, () => (cancelled ??= cancel().catch(() => undefined)));
+  return cancellers.get(channel);
+}
 
 export class RabbitmqMessage extends Message<RmqContext> {
   private readonly delivery = deliveryOf(this.context.getMessage());
@@ -18,6 +34,10 @@ export class RabbitmqMessage extends Message<RmqContext> {
 
   override get isRedeliverable(): boolean {
     return this.delivery !== undefined;
+  }
+
+  override get stopIntake() {
+    return cancellerOf(this.context.getChannelRef(), this.context.getMessage().fields.consumerTag);
   }
 
   override get isDeclined(): boolean {

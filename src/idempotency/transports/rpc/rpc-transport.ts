@@ -72,6 +72,11 @@ const rpcTransport: Transport = {
   waitMs: (context, { waitMs, leaseMs }) =>
     callOf(context).message.isEvent ? Math.max(waitMs, 2 * leaseMs) : waitMs,
 
+  lastChance(context) {
+    const { message } = callOf(context);
+    return message.isEvent && !message.isRedeliverable ? { stopIntake: message.stopIntake } : undefined;
+  },
+
   isAnswered: (context) => callOf(context).answered,
 
   open(context, attempt, settings) {
