@@ -6,7 +6,7 @@ const suites = {
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
     '**/test/brokers/{contract,rabbitmq,kafka}.spec.ts',
-    '**/test/library/{transactional,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
+    '**/test/library/{transactional*,settling,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
   ],
   brokers: ['**/test/brokers/**/*.spec.ts'],
   package: ['**/test/package/*.spec.ts'],

@@ -15,6 +15,7 @@ import { PendingWork } from './core/pending-work.js';
 import { Recoverer, type RecoverableMethod } from './core/recoverer.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { Watcher } from './core/watcher.js';
+import { prepareCommitHooks } from './internals/commit-hooks.js';
 import { loadTransformer } from './internals/serialized-form.js';
 import type { RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
@@ -106,7 +107,7 @@ export class Engine {
   static async open(dataSource: DataSource, settings: Settings, log: Log): Promise<Engine> {
     const { tablePrefix } = settings;
     const sealer = new Sealer(settings.encryptionKeys);
-    await loadTransformer();
+    await Promise.all([loadTransformer(), prepareCommitHooks(dataSource)]);
     if (settings.migrate)
       await migrate(dataSource, idempotencyMigrations(tablePrefix), `${tablePrefix}migrations`);
     const [database, leaseDatabase] = await Promise.all([

@@ -28,9 +28,10 @@ it.each([new Base(1), new Inherits(1), { nested: [new Inherits(1)] }, new Downle
   },
 );
 
-it('takes a class of plain data as its members, whatever its source mentions', () => {
+it('takes any other instance as its members, whatever its source mentions', () => {
   class Dto {
     note = 'this.#amount';
+    validate() {}
   }
   expect(fingerprint(new (class extends Dto {})())).toEqual(fingerprint({ note: 'this.#amount' }));
 });

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Decimal } from 'decimal.js';
+import { DataSource } from 'typeorm';
 import { runInTransaction } from 'typeorm-transactional';
 import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
@@ -75,6 +76,26 @@ it("a step that writes in a query runner's transaction, or in another step's, wa
   };
   expect(statuses(await shop.twice('/resumable'))).toEqual([500, 201]);
   expect(await shop.names()).toEqual(['a', 'b']);
+});
+
+it('so does one in a raw transaction, or in that of another DataSource', async () => {
+  const other = await new DataSource(shop.held.database.options).initialize();
+  const insert = (on, name) => () => on.query('INSERT INTO notes (name) VALUES (?)', [name]);
+  shop.script = async (execution) => {
+    const runner = shop.dataSource.createQueryRunner();
+    await runner.query('START TRANSACTION');
+    await execution.step('a', insert(runner, 'a'));
+    await runner.query(shop.runs === 1 ? 'ROLLBACK' : 'COMMIT').finally(() => runner.release());
+    await other.transaction((manager) => execution.step('b', insert(manager, 'b')).then(failOnce));
+    if (shop.runs === 2) fail(500);
+  };
+  const key = newKey();
+  const answers = [...(await shop.twice('/resumable', key)), await shop.send('/resumable', { key })];
+  await other.destroy();
+  expect([statuses(answers), await shop.names()]).toEqual([
+    [500, 500, 201],
+    ['a', 'b'],
+  ]);
 });
 
 describe('a step that is under way when the handler fails', () => {

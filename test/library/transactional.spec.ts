@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defer } from 'rxjs';
 import { runInTransaction } from 'typeorm-transactional';
-import { Idempotent } from '../../src/index.js';
 import { gate } from '../faults/wait.js';
-import { eventually, newKey } from '../support/library-app.js';
+import { newKey } from '../support/library-app.js';
 import { fail, heard, Note, useShop } from './shop.js';
 
 const shop = useShop();
@@ -145,6 +143,17 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
     expect(await shop.names()).toEqual(['a', 'c', 'c2']);
   });
 
+  it("waits for a neighbour's lock on the same row", async () => {
+    const { id } = await shop.notes.save({ name: '0' });
+    const increment = () =>
+      nest(async (manager) => {
+        const { name } = await manager.findOne(Note, { where: { id }, lock: { mode: 'pessimistic_write' } });
+        await manager.update(Note, id, { name: String(Number(name) + 1) });
+      });
+    shop.script = () => Promise.all([increment(), increment(), increment()]);
+    expect([(await shop.send('/transactional')).status, await shop.names()]).toEqual([201, ['3']]);
+  });
+
   it("never takes a neighbour's rows with it unseen", async () => {
     shop.script = () =>
       Promise.allSettled([
@@ -159,131 +168,4 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
       way === 'a query runner' ? [500, []] : [201, ['a', 'c', 'c2', 'd']],
     );
   });
-});
-
-describe('in a transactional handler', () => {
-  const answer = async (script, path = '/transactional') => {
-    shop.script = script;
-    return [(await shop.send(path)).status, await shop.names()];
-  };
-
-  it('a save that fails half-way leaves nothing, though its error is caught', async () => {
-    const family = () => shop.notes.create({ name: 'parent', children: [{ name: 'taken' }] });
-    const script = async () => {
-      await Promise.allSettled([shop.save('taken'), shop.save('taken'), shop.save('other')]);
-      await shop.notes.save(family()).catch(() => undefined);
-    };
-    expect(await answer(script)).toEqual([201, ['other', 'taken']]);
-  });
-
-  it('a repository may lock rows, and sees what is not committed yet', async () => {
-    const script = async () => {
-      await shop.save('a');
-      await shop.notes.findOneOrFail({ where: { name: 'a' }, lock: { mode: 'pessimistic_write' } });
-      expect([await shop.names(), heard]).toEqual([[], []]);
-    };
-    expect(await answer(script)).toEqual([201, ['a']]);
-  });
-
-  it("an Observable's work and an outer interceptor's work join too", async () => {
-    shop.script = () => defer(() => shop.save('a'));
-    const crowd = await shop.crowd('/transactional/audited', 5);
-    expect([crowd.filter(({ status }) => status === 201).length, await shop.names()]).toEqual([
-      1,
-      ['a', 'audit'],
-    ]);
-  });
-
-  it('work that is not awaited commits whole, and work after the end is ordinary', async () => {
-    const later = gate();
-    const script = () => {
-      void shop.dataSource.transaction(() =>
-        shop
-          .save('a')
-          .then(() => sleep(50))
-          .then(() => shop.save('b')),
-      );
-      void later.opened.then(() => shop.save('later'));
-    };
-    expect(await answer(script)).toEqual([201, ['a', 'b']]);
-    later.open();
-    await eventually(async () => (await shop.names()).includes('later'));
-  });
-
-  it('a statement that would commit is refused, and a raw ROLLBACK is a nested one', async () => {
-    expect(await answer(() => shop.save('a').then(() => shop.dataSource.query('TRUNCATE notes')))).toEqual([
-      500,
-      [],
-    ]);
-    const script = async () => {
-      const runner = shop.dataSource.createQueryRunner();
-      await shop.save('a');
-      for (const text of ['BEGIN', `INSERT INTO notes (name) VALUES ('b')`, 'ROLLBACK'])
-        await runner.query(text);
-      await runner.release();
-    };
-    expect(await answer(script)).toEqual([201, ['a']]);
-  });
-
-  it('an isolation level holds if it comes first, and SERIALIZABLE is never dropped unseen', async () => {
-    const readsLive = () =>
-      shop.dataSource.transaction('READ COMMITTED', async () => {
-        await shop.notes.count();
-        await shop.held.database.query(`INSERT INTO notes (name) VALUES ('outside')`);
-        expect(await shop.notes.count()).toBe(1);
-      });
-    expect(await answer(readsLive)).toEqual([201, ['outside']]);
-    const late = () => shop.save('a').then(() => shop.dataSource.transaction('SERIALIZABLE', async () => {}));
-    expect(await answer(late)).toEqual([500, ['outside']]);
-  });
-
-  it('an interceptor that retries starts from a clean transaction', async () => {
-    const script = () => shop.save(`run ${shop.runs}`).then(() => shop.runs === 1 && fail(500));
-    expect(await answer(script, '/transactional/retried')).toEqual([201, ['run 2']]);
-  });
-
-  it('there are no steps, and the error points to resumable', async () => {
-    shop.script = (execution) => execution.step('pay', () => 1).catch(({ message }) => message);
-    expect((await shop.send('/transactional')).text).toContain('make it resumable');
-    expect(() => Idempotent({ resumable: true, transactional: true })(class {})).toThrow('not both');
-  });
-
-  it('a duplicate takes no connection, and a slow handler keeps its key and its transaction', async () => {
-    const [key, slow] = [newKey(), gate()];
-    shop.script = (_execution, { name }) => shop.save(name).then(() => slow.opened);
-    const first = [
-      shop.send('/transactional', { key, body: { name: 'a' } }),
-      shop.send('/transactional', { body: { name: 'b' } }),
-    ];
-    await sleep(5000);
-    expect((await shop.send('/transactional', { key, body: { name: 'a' } })).json.code).toBe(
-      'request_in_progress',
-    );
-    slow.open();
-    expect((await Promise.all(first)).map(({ status }) => status)).toEqual([201, 201]);
-    expect([shop.runs, await shop.names()]).toEqual([2, ['a', 'b']]);
-  });
-
-  it('the pool gets its connections back as they were', async () => {
-    await answer(() => shop.save('a'));
-    const ask = () =>
-      shop.dataSource.query('SELECT SLEEP(0.1), @@wait_timeout=@@GLOBAL.wait_timeout AND @@autocommit same');
-    expect((await Promise.all([ask(), ask()])).map(([{ same }]) => Number(same))).toEqual([1, 1]);
-  });
-});
-
-it('run takes the mode too', async () => {
-  const options = { scope: 'jobs', key: newKey(), transactional: true };
-  const job = ({ attempt }) =>
-    shop.save(`attempt ${attempt}`).then(({ name }) => (attempt === 1 ? fail(500) : name));
-  await expect(shop.keys.run(options, job)).rejects.toThrow('500');
-  expect([await shop.keys.run(options, job), await shop.keys.run(options, job)]).toEqual([
-    'attempt 2',
-    'attempt 2',
-  ]);
-  expect(await shop.names()).toEqual(['attempt 2']);
-  const nested = shop.keys.run({ ...options, key: newKey() }, () =>
-    shop.keys.run({ ...options, key: newKey() }, job),
-  );
-  await expect(nested).rejects.toThrow('inside a transaction');
 });

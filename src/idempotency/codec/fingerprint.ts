@@ -1,7 +1,7 @@
 import { isAnyArrayBuffer, isDate, isMap, isRegExp, isSet } from 'node:util/types';
 import { sha256 } from '../../shared/encryption/sha256.js';
 import { IdempotencyError } from '../errors.js';
-import { isPlainData } from './plain-data.js';
+import { mayHideState } from './plain-data.js';
 
 const MAX_DEPTH = 200;
 const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
@@ -80,9 +80,9 @@ function canonicalInstance(value: Record<string, unknown>, depth: number): strin
   const tag = Object.prototype.toString.call(value).slice(8, -1);
   if (tag !== 'Object') refuse(`it holds a ${tag}`);
   // Two instances that differ only in what is hidden would look alike.
-  return isPlainData(value)
-    ? undefined
-    : refuse('it holds an instance that has private fields, getters or methods, and no toJSON');
+  return mayHideState(value)
+    ? refuse('it holds an instance with private fields or getters, and no toJSON')
+    : undefined;
 }
 
 /** Equal for payloads that differ only in the order of their members. */

@@ -2,7 +2,7 @@ import { isDate, isMap, isSet } from 'node:util/types';
 import { hasPrivateFields } from '../internals/private-fields.js';
 
 /** The prototypes of an object, up to but without `Object.prototype` of whichever realm. */
-export function classPrototypes(value: object): object[] {
+function classPrototypes(value: object): object[] {
   const chain: object[] = [];
   for (
     let each = Object.getPrototypeOf(value) as object | null;
@@ -17,7 +17,7 @@ export function classPrototypes(value: object): object[] {
  * Whether all that an object holds is in its own members. A method or a getter could reach state that
  * nothing else can see, as TypeScript's older form of private fields does.
  */
-export function isPlainData(value: object): boolean {
+function isPlainData(value: object): boolean {
   if (Object.prototype.toString.call(value) !== '[object Object]') return false;
   const chain = classPrototypes(value);
   if (chain.length === 0) return true;
@@ -25,6 +25,20 @@ export function isPlainData(value: object): boolean {
     chain.every((each) => Reflect.ownKeys(each).every((name) => name === 'constructor')) &&
     !hasPrivateFields(value)
   );
+}
+
+export function gettersOf(value: object): string[] {
+  return classPrototypes(value).flatMap((prototype) =>
+    Object.entries(Object.getOwnPropertyDescriptors(prototype)).flatMap(([name, member]) =>
+      'get' in member ? name : [],
+    ),
+  );
+}
+
+/** Whether two instances with equal members may still differ. Methods alone are common on entities, and pass. */
+export function mayHideState(value: object): boolean {
+  if (isPlainData(value)) return false;
+  return hasPrivateFields(value) || gettersOf(value).length > 0 || Object.keys(value).length === 0;
 }
 
 /** A deep copy of data and of entities. Any other instance, such as a `Decimal`, is shared. */

@@ -77,7 +77,7 @@ export class Attempt {
     if (state && journal?.isBusy) await atMost(STEP_WAIT_MS, journal.whenIdle());
     if (this.cutOffBy) throw this.cutOffBy;
     const ending = this.close({
-      status,
+      status: run?.joined?.wasBroken && status >= 400 ? 500 : status,
       fromHandler: state === 'threw' || (state !== undefined && handlerSends),
       succeeded: state === 'returned' || (state === 'running' && handlerSends),
     });

@@ -153,7 +153,7 @@ export class Run implements Execution {
 
   returned(): void {
     if (!this.end('returned')) return;
-    if (this.discarded) this.joined?.stopJoining();
+    if (this.discarded) void this.discard();
     else this.joined?.windDown();
   }
 

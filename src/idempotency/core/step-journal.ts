@@ -83,8 +83,14 @@ export class StepJournal {
     await (this.flushing = this.store([...this.notes]).finally(() => (this.flushing = undefined)));
   }
 
-  /** Saves an entry together with the transaction that is given the participant. */
-  inTransaction(name: string, entry: StepEntry, step: SavedStep, onRollback: () => void): Participant {
+  /** Saves an entry together with the transaction that is given the participant, or just after one that is elsewhere. */
+  inTransaction(
+    name: string,
+    entry: StepEntry,
+    step: SavedStep,
+    isElsewhere: boolean,
+    onRollback: () => void,
+  ): Participant {
     const { attempts } = this.context;
     const earlier = this.entries.get(name);
     this.entries.set(name, entry);
@@ -93,9 +99,14 @@ export class StepJournal {
     this.uncommitted.add(ended);
     return {
       prepare: async (session) => {
-        if (!(await attempts.saveStepIn(session, step))) throw (this.failure = this.loseLease());
+        if (!isElsewhere && !(await attempts.saveStepIn(session, step)))
+          throw (this.failure = this.loseLease());
       },
-      settle: (fate) => {
+      settle: async (fate) => {
+        if (fate === 'committed' && isElsewhere) {
+          this.note(name, entry, step);
+          await this.flush().catch(() => undefined);
+        }
         if (fate === 'in doubt') this.failure ??= new IdempotencyError('idempotency_commit_failed');
         if (fate === 'rolled back') {
           if (earlier === undefined) this.entries.delete(name);

@@ -26,9 +26,9 @@ export class Steps {
 
   step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
     return this.once(name, async () => {
-      const { result, attach } = await this.context.transactions.watch(fn);
+      const { result, attach, isElsewhere } = await this.context.transactions.watch(fn);
       // A step is never saved while its writes can still roll back.
-      if (attach) return void this.saveWith(attach, name, result);
+      if (attach) return void this.saveWith(attach, name, result, isElsewhere);
       try {
         this.journal.note(name, ...this.encode(name, result, values));
       } catch (error) {
@@ -105,9 +105,9 @@ export class Steps {
     }
   }
 
-  private saveWith(attach: Attach, name: string, result: unknown): SavedStep {
+  private saveWith(attach: Attach, name: string, result: unknown, isElsewhere = false): SavedStep {
     const [entry, step] = this.encode(name, result);
-    attach(this.journal.inTransaction(name, entry, step, () => this.used.delete(name)));
+    attach(this.journal.inTransaction(name, entry, step, isElsewhere, () => this.used.delete(name)));
     return step;
   }
 

@@ -1,5 +1,6 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
+import type { EventEmitter } from 'node:events';
 import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 
 type Class = abstract new (...args: never[]) => object;
@@ -71,5 +72,14 @@ export async function loadClassTransformer(): Promise<Transformer | undefined> {
     throw new Error("Cannot read class-transformer's decorators, so excluded fields would be stored", {
       cause,
     });
+  }
+}
+
+/** Gives the emitter on which typeorm-transactional keeps the hooks of the running code. */
+export async function loadTransactionalHooks(): Promise<(() => EventEmitter) | undefined> {
+  try {
+    return (await import('typeorm-transactional/dist/hooks/index.js')).getTransactionalContextHook;
+  } catch {
+    return undefined;
   }
 }

@@ -1,15 +1,19 @@
 // Every way into TypeORM ends in a query runner, so its methods are where work is sent to our transaction.
 // Outside one, each wrapper calls TypeORM's own method and does nothing else.
+import { Readable } from 'node:stream';
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
 import { currentScope, inScope, outsideScope, withScope } from '../store/transaction/scope.js';
 import { kindOf } from '../store/transaction/statements.js';
 import { joinedBy, type Transaction } from '../store/transaction/transaction.js';
+import { delayCommitHooks } from './commit-hooks.js';
 import { setRunnerState } from './runner-state.js';
 
 type Method<This> = (this: This, ...args: unknown[]) => Promise<unknown>;
 type Runner = QueryRunner & { driver: unknown; transactionDepth: number };
 type Manager = EntityManager & { dataSource?: DataSource; connection: DataSource };
 type Callback = (manager: EntityManager) => Promise<unknown>;
+
+const MAX_CONTROL_LENGTH = 24;
 
 const patched = new WeakSet<object>();
 
@@ -23,8 +27,11 @@ let followers = 0;
 
 export const appHasTransaction = () => hosts.size > 0;
 
-export function hasOwnTransaction(runner: QueryRunner, dataSource: DataSource): boolean {
-  return hosts.has(runner) && (runner as Runner).driver === dataSource.driver;
+export const hasOwnTransaction = (runner: QueryRunner) => hosts.has(runner);
+
+/** TypeORM 0.3 and 1 have different names for it. */
+export function dataSourceOf(manager: EntityManager): DataSource {
+  return (manager as Manager).dataSource ?? (manager as Manager).connection;
 }
 
 /** While any resumable handler runs, the callbacks of the app's transactions know which one they are in. */
@@ -72,19 +79,32 @@ function patchRunners(prototype: Runner): void {
     return transaction ? transaction.work.connect().then(({ raw }) => raw) : native();
   });
 
-  wrap<Runner>(prototype, 'query', (runner, native, [text]) => {
+  wrap<Runner>(prototype, 'query', (runner, native, [text, parameters]) => {
     const transaction = runner.isReleased ? undefined : transactionOf(runner);
+    // TypeORM begins and ends its transactions with these statements, and so may the app.
+    const control = (text as string).length <= MAX_CONTROL_LENGTH ? kindOf(text as string) : undefined;
+    if (control === 'begin' && !transaction) return native().then((result) => (hosts.add(runner), result));
+    if ((control === 'commit' || control === 'rollback') && hosts.has(runner))
+      return endTransaction(runner, native, control === 'commit');
     const writes = currentScope()?.writes;
     if ((writes || (transaction && hosts.has(runner))) && kindOf(text as string) === 'write') {
       writes?.set(runner, transaction);
       if (transaction && transaction !== joinedBy.get(runner)) diverted.set(runner, transaction);
     }
-    return transaction ? transaction.work.query(runner, text as string, native) : native();
+    return transaction ? transaction.work.query(runner, text as string, parameters, native) : native();
+  });
+
+  // An open stream would hold up every later statement on the one connection, so its rows are read first.
+  wrap<Runner>(prototype, 'stream', async (runner, native, [text, parameters, onEnd]) => {
+    if (!transactionOf(runner)) return native();
+    const rows = (await runner.query(text as string, parameters as unknown[])) as unknown[];
+    await (onEnd as (() => unknown) | undefined)?.();
+    return Readable.from(rows);
   });
 
   wrap<Runner>(prototype, 'startTransaction', (runner, native, [isolation]) => {
     const transaction = transactionOf(runner);
-    if (!transaction) return native().then(() => void hosts.add(runner));
+    if (!transaction) return native();
     if (!hosts.has(runner)) joinedBy.set(runner, transaction);
     return transaction.work.begin(runner, isolation as string | undefined);
   });
@@ -150,7 +170,7 @@ function patchManagers(prototype: { transaction: Method<Manager> }): void {
   const original = prototype.transaction;
   prototype.transaction = function (...args) {
     const runner = this.queryRunner as Runner | undefined;
-    const transaction = runner ? transactionOf(runner) : ambient((this.dataSource ?? this.connection).driver);
+    const transaction = runner ? transactionOf(runner) : ambient(dataSourceOf(this).driver);
     if (!transaction && followers === 0) return original.apply(this, args);
 
     const follow =
@@ -161,6 +181,8 @@ function patchManagers(prototype: { transaction: Method<Manager> }): void {
           : withScope({ host: manager.queryRunner }, () => callback(manager));
     const followed = args.map((arg) => (typeof arg === 'function' ? follow(arg as Callback) : arg));
     if (!transaction) return original.apply(this, followed);
+    const hooks = delayCommitHooks();
+    if (hooks) transaction.work.attach(hooks);
     return withScope({}, () =>
       transaction.enter(() => transaction.work.alone(() => original.apply(this, followed))),
     );

@@ -5,10 +5,10 @@ import { classify } from '../../../shared/mysql/errors.js';
 import { identifier, sql, type Sql } from '../../../shared/mysql/sql.js';
 import { setRunnerState } from '../../internals/runner-state.js';
 import { Levels, type Level, type Participant } from './levels.js';
-import type { Link } from './link.js';
+import { ISOLATIONS, type Link } from './link.js';
 import { currentScope, inScope } from './scope.js';
-import { kindOf } from './statements.js';
-import { MAX_TURN_WAIT_MS, Turn } from './turn.js';
+import { isLockingRead, kindOf } from './statements.js';
+import { MAX_TURN_MS, Turn, waitedTooLong } from './turn.js';
 
 interface Statement {
   /** The levels that it writes in, once it has been sent. */
@@ -27,7 +27,7 @@ export class JoinedWork {
   failure?: Error;
   connection?: Connection;
   private opening?: Promise<Connection>;
-  private isolation?: string;
+  private namedIsolation?: string;
   private readonly statements = new Set<Statement>();
   private readonly turn = new Turn();
   private onProgress?: () => void;
@@ -37,7 +37,7 @@ export class JoinedWork {
   /** The connection is taken at the first statement, so work that comes before holds none. */
   async connect(): Promise<Connection> {
     if (this.failure) throw this.failure;
-    this.opening ??= this.link.open(this.isolation).then(
+    this.opening ??= this.link.open(this.namedIsolation).then(
       (connection) => (this.connection = connection),
       (error: Error) => Promise.reject((this.failure ??= error)),
     );
@@ -49,7 +49,12 @@ export class JoinedWork {
     return this.connection ?? this.opening?.catch(() => undefined);
   }
 
-  query(runner: QueryRunner, text: string, send: () => Promise<unknown>): Promise<unknown> {
+  query(
+    runner: QueryRunner,
+    text: string,
+    parameters: unknown,
+    send: () => Promise<unknown>,
+  ): Promise<unknown> {
     const kind = kindOf(text);
     if (kind === 'begin') return this.begin(runner);
     if (kind === 'commit' || kind === 'rollback') return this.end(runner, kind === 'commit');
@@ -62,7 +67,13 @@ export class JoinedWork {
     this.statements.add(statement);
     return (statement.done = new Promise((resolve, reject) => {
       statement.reject = reject;
-      this.send(runner, kind === 'write' ? statement : undefined, send).then(resolve, reject);
+      const sendLocked = () =>
+        this.lock(runner, JSON.stringify([text, parameters].flat().map(String))).then(send);
+      const locks = kind === 'read' && this.levels.size > 0 && isLockingRead(text);
+      this.send(runner, kind === 'write' ? statement : undefined, locks ? sendLocked : send).then(
+        resolve,
+        reject,
+      );
     }).finally(() => {
       this.statements.delete(statement);
       this.onProgress?.();
@@ -79,12 +90,14 @@ export class JoinedWork {
 
   async begin(runner: QueryRunner, isolation?: string): Promise<void> {
     if (this.failure) throw this.failure;
-    if (!this.opening) this.isolation ??= isolation;
-    if (isolation === 'SERIALIZABLE' && this.isolation !== isolation)
-      throw new Error(
-        'A nested transaction cannot be SERIALIZABLE once the one around it has run a statement',
-      );
+    // First, because TypeORM rolls back a transaction that failed to start.
     this.levels.begin(runner, currentScope()?.level);
+    if (!this.opening) this.namedIsolation ??= isolation;
+    const inEffect = this.namedIsolation ?? this.link.isolation ?? 'REPEATABLE READ';
+    if (isolation && ISOLATIONS.indexOf(isolation) > ISOLATIONS.indexOf(inEffect))
+      throw new Error(
+        `A nested transaction cannot be ${isolation}, since the one around it has begun as ${inEffect}`,
+      );
     setRunnerState(runner, { isTransactionActive: true });
     await runner.broadcaster.broadcast('BeforeTransactionStart');
     await runner.broadcaster.broadcast('AfterTransactionStart');
@@ -158,6 +171,16 @@ export class JoinedWork {
     }
   }
 
+  private async lock(runner: QueryRunner, read: string): Promise<void> {
+    const own = this.levels.around(runner, currentScope()?.level);
+    for (let holder: Level | undefined; (holder = this.levels.lock(runner, own, read));) {
+      const { waiters } = holder;
+      if (!(await atMost(MAX_TURN_MS, new Promise((resolve) => waiters.push(() => resolve(true))))))
+        throw waitedTooLong();
+    }
+    if (this.failure) throw this.failure;
+  }
+
   private async undo(level: Level): Promise<void> {
     await this.sent((levels) => levels.includes(level));
     if (this.failure || level.savepoint === undefined) return;
@@ -174,7 +197,7 @@ export class JoinedWork {
   /** Waits for the answers to some of the writes that have been sent. */
   private async sent(chosen: (levels: Level[]) => boolean): Promise<void> {
     const writes = [...this.statements].filter(({ levels }) => levels && chosen(levels));
-    if (writes.length > 0) await atMost(MAX_TURN_WAIT_MS, Promise.allSettled(writes.map(({ done }) => done)));
+    if (writes.length > 0) await atMost(MAX_TURN_MS, Promise.allSettled(writes.map(({ done }) => done)));
   }
 
   private async control(statement: Sql): Promise<void> {
@@ -183,7 +206,7 @@ export class JoinedWork {
 }
 
 /** Tells TypeORM's subscribers how a runner's transaction ended. They may use the runner, though it was released. */
-export function announcement(runner: QueryRunner): Participant {
+export function announcement(runner: QueryRunner, isOurs = false): Participant {
   return {
     async settle(fate) {
       if (fate === 'in doubt') return;
@@ -194,7 +217,8 @@ export function announcement(runner: QueryRunner): Participant {
           fate === 'committed' ? 'AfterTransactionCommit' : 'AfterTransactionRollback',
         );
       } finally {
-        if (isReleased) await runner.release();
+        // It may have taken a connection, and the next subscriber may need one.
+        if (isReleased || isOurs) await runner.release();
       }
     },
   };

@@ -18,6 +18,10 @@ export class Level {
   /** Other work has written since its savepoint. */
   overlapped = false;
   readonly participants: Participant[] = [];
+  /** Its locking reads, with their parameters. */
+  readonly locks = new Set<string>();
+  /** Called when it ends. */
+  readonly waiters: (() => void)[] = [];
 
   constructor(
     readonly runner: QueryRunner,
@@ -60,7 +64,18 @@ export class Levels {
   /** Returns the open level that takes over its work, if that is not the transaction itself. */
   end(level: Level): Level | undefined {
     this.open.splice(this.open.indexOf(level), 1);
+    for (const wake of level.waiters) wake();
     return this.around(undefined, level.parent).at(-1);
+  }
+
+  /**
+   * A connection never waits for its own locks, so a level that repeats another's locking read must be made
+   * to. Returns that other level, or else notes the read.
+   */
+  lock(runner: QueryRunner, own: readonly Level[], read: string): Level | undefined {
+    const holder = this.open.find((level) => level.locks.has(read) && !own.includes(level));
+    if (!holder) (own.find((level) => level.runner === runner) ?? own.at(-1))?.locks.add(read);
+    return holder;
   }
 
   /**

@@ -9,6 +9,8 @@ import { outsideRequests } from '../../../shared/outside-requests.js';
 
 /** How a transaction gets its connection, and gives it back. */
 export interface Link {
+  /** The level of a transaction for which the app names none, if that is not the session's. */
+  readonly isolation?: string;
   /** Resolves once the transaction has begun. It is called at most once. */
   open(isolation: string | undefined): Promise<Connection>;
   /** The transaction has been committed or rolled back, or its connection destroyed. */
@@ -17,7 +19,8 @@ export interface Link {
   windDown?(): void;
 }
 
-const ISOLATIONS = ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'];
+/** From the weakest to the strictest. */
+export const ISOLATIONS = ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'];
 const HEARTBEAT_MS = (SILENCE_LIMIT_S * 1000) / 4;
 
 /** Only a pool whose holders each wait for a second connection stays empty for this long. */
@@ -26,8 +29,8 @@ const POOL_WAIT_MS = 30_000;
 /** From the end of a handler to its response, which the app's interceptors and filters may delay. */
 const WIND_DOWN_MS = 10_000;
 
-/** What puts each connection back as the app had it. */
-const restorers = new WeakMap<PoolConnection, Sql>();
+/** For each connection, what puts it back as the app had it. */
+const sessions = new WeakMap<PoolConnection, { restore: Sql; isMariadb: boolean }>();
 
 export const noAnswer = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
 
@@ -39,9 +42,12 @@ export class PoolLink implements Link {
   private heartbeat?: NodeJS.Timeout;
   private until = Infinity;
 
-  constructor(private readonly dataSource: DataSource) {}
+  constructor(
+    private readonly dataSource: DataSource,
+    readonly isolation?: string,
+  ) {}
 
-  async open(isolation = (this.dataSource.options as { isolationLevel?: string }).isolationLevel) {
+  async open(isolation = this.isolation) {
     const connection = new Connection(await this.borrow());
     try {
       await withDeadline(begin(connection, isolation), DEADLINE_MS, noAnswer);
@@ -67,7 +73,7 @@ export class PoolLink implements Link {
 
   close(connection: Connection): void {
     clearInterval(this.heartbeat);
-    withDeadline(connection.write(restorers.get(connection.raw)!), DEADLINE_MS, noAnswer).then(
+    withDeadline(connection.write(sessions.get(connection.raw)!.restore), DEADLINE_MS, noAnswer).then(
       () => connection.release(),
       () => connection.destroy(),
     );
@@ -90,12 +96,26 @@ export class PoolLink implements Link {
   }
 }
 
+function setSession([wait, read, write, autocommit]: number[]): Sql {
+  return sql`SET SESSION wait_timeout=${wait!}, net_read_timeout=${read!}, net_write_timeout=${write!}, autocommit=${autocommit!}`;
+}
+
+const SET_UP = setSession([SILENCE_LIMIT_S, SILENCE_LIMIT_S, SILENCE_LIMIT_S, 0]);
+
 async function begin(connection: Connection, isolation: string | undefined): Promise<void> {
-  if (!restorers.has(connection.raw)) {
-    const [seconds, autocommit] = await connection.integers(sql`SELECT @@wait_timeout+0, @@autocommit+0`);
-    restorers.set(connection.raw, sql`SET SESSION wait_timeout=${seconds!}, autocommit=${autocommit!}`);
+  let session = sessions.get(connection.raw);
+  if (!session) {
+    const values = await connection.integers(sql`
+      SELECT @@wait_timeout, @@net_read_timeout, @@net_write_timeout, @@autocommit+0, @@version LIKE '%MariaDB%'`);
+    sessions.set(connection.raw, (session = { restore: setSession(values), isMariadb: values[4] === 1 }));
   }
-  await connection.write(sql`SET SESSION wait_timeout=${SILENCE_LIMIT_S}, autocommit=0`);
-  if (isolation && ISOLATIONS.includes(isolation))
+  if (!isolation || !ISOLATIONS.includes(isolation)) {
+    await connection.write(SET_UP);
+  } else if (session.isMariadb) {
+    await connection.write(SET_UP);
     await connection.write(sql`SET TRANSACTION ISOLATION LEVEL ${new Sql(isolation)}`);
+  } else {
+    // Without the word SESSION, the level holds for the next transaction only.
+    await connection.write(sql`${SET_UP}, @@transaction_isolation=${ISOLATIONS.indexOf(isolation)}`);
+  }
 }

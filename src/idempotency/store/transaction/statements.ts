@@ -1,6 +1,7 @@
 export type StatementKind = 'read' | 'write' | 'begin' | 'commit' | 'rollback' | 'implicit commit';
 
-const OPENING = /^[\s(]*(?:\/\*(?!!)[^]*?\*\/[\s(]*)?/;
+/** Spaces, brackets, and comments that MySQL does not run. */
+const OPENING = /^(?:[\s(]+|\/\*(?!M?!)[^]*?\*\/|(?:--\s|#).*)*/;
 
 const KINDS: [StatementKind, RegExp][] = [
   ['read', /^SELECT\b/i],
@@ -19,3 +20,6 @@ export function kindOf(statement: string): StatementKind {
   const text = statement.slice(OPENING.exec(statement)![0].length);
   return KINDS.find(([, pattern]) => pattern.test(text))?.[0] ?? 'write';
 }
+
+export const isLockingRead = (statement: string) =>
+  /\b(FOR\s+(UPDATE|SHARE)|LOCK\s+IN\s+SHARE)\b/i.test(statement);

@@ -58,11 +58,16 @@ export class Transaction {
     if (this.dataSource.subscribers.length === 0) return this.enter(work);
     return this.enter(async () => {
       const runner = this.ownRunner();
-      this.work.attach(announcement(runner));
+      this.work.attach(announcement(runner, true));
       await runner.broadcaster.broadcast('BeforeTransactionStart');
       await runner.broadcaster.broadcast('AfterTransactionStart');
       return work();
     });
+  }
+
+  /** Whether MySQL ended it, as by a deadlock, so that whatever the app made of the error says nothing of the request. */
+  get wasBroken(): boolean {
+    return classify(this.work.failure) !== 'rejected';
   }
 
   windDown(): void {
@@ -103,14 +108,13 @@ export class Transaction {
   }
 
   /**
-   * It never rejects. With `stillRunning`, later statements fail until `stopJoining`, since as ordinary
-   * work they would commit the second half of what a retry will do again.
+   * It never rejects. Statements fail until the rollback is done, which stops the other branches of a
+   * `Promise.all`. With `stillRunning` they fail until this is called again, since as ordinary work they
+   * would commit the second half of what a retry will do again.
    */
   rollBack(stillRunning = false): Promise<void> {
-    this.ending ??= this.sendRollback();
-    const ended = this.ending.catch(() => undefined);
-    if (!stillRunning) this.stopJoining();
-    return ended;
+    this.ending ??= this.sendRollback(stillRunning);
+    return this.ending.catch(() => undefined).then(() => (stillRunning ? undefined : this.stopJoining()));
   }
 
   stopJoining(): void {
@@ -159,10 +163,10 @@ export class Transaction {
     }
   }
 
-  private async sendRollback(): Promise<void> {
+  private async sendRollback(stillRunning: boolean): Promise<void> {
     const { work } = this;
-    work.fail(ROLLED_BACK);
     await this.runner?.broadcaster.broadcast('BeforeTransactionRollback').catch(() => undefined);
+    work.fail(ROLLED_BACK);
     const connection = await work.opened();
     if (connection) {
       await work.finishWork(ROLLBACK_WAIT_MS, false);
@@ -170,12 +174,15 @@ export class Transaction {
         // A connection to a demoted primary still answers, and must not go back to the pool.
         if (work.isBusy(false) || classify(work.failure) === 'connection') throw noAnswer();
         await withDeadline(connection.write(sql`ROLLBACK`), DEADLINE_MS, noAnswer);
+        // Code that was cut off cannot give back what it took on the connection, such as a named lock.
+        if (stillRunning) connection.destroy();
       } catch {
         connection.destroy();
         work.rejectStatements();
       }
       this.link.close?.(connection);
     }
+    if (!stillRunning) this.stopJoining();
     await this.settle('rolled back');
   }
 

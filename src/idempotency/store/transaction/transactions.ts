@@ -3,7 +3,12 @@ import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
 import { Connection } from '../../../shared/mysql/connection.js';
 import type { Log } from '../../../shared/mysql/database.js';
 import { sql } from '../../../shared/mysql/sql.js';
-import { appHasTransaction, hasOwnTransaction, patchTypeorm } from '../../internals/typeorm-joining.js';
+import {
+  appHasTransaction,
+  dataSourceOf,
+  hasOwnTransaction,
+  patchTypeorm,
+} from '../../internals/typeorm-joining.js';
 import type { Participant } from './levels.js';
 import { PoolLink } from './link.js';
 import { currentScope, outsideScope, withScope } from './scope.js';
@@ -11,6 +16,14 @@ import { joinedBy, Transaction } from './transaction.js';
 
 /** Makes a participant wait for the transaction that some work wrote in. */
 export type Attach = (participant: Participant) => void;
+
+export interface Watched<T> {
+  result: T;
+  /** Present if the work wrote in a transaction that is still open. */
+  attach?: Attach;
+  /** That transaction is on another DataSource, so nothing of ours can be written in it. */
+  isElsewhere?: boolean;
+}
 
 /** Begins and finds transactions on the app's DataSource. */
 export class Transactions {
@@ -21,15 +34,23 @@ export class Transactions {
     patchTypeorm(dataSource);
   }
 
-  /** On a connection of the app's pool. */
-  create(): Transaction {
-    return new Transaction(this.dataSource, new PoolLink(this.dataSource), this.log);
+  /**
+   * On a connection of the app's pool. A handler is written as if each statement and transaction saw all
+   * that was committed before it. One snapshot for all of them would let a count that follows a lock be stale.
+   */
+  create(isolation: string | null = 'READ COMMITTED'): Transaction {
+    const { isolationLevel } = this.dataSource.options as { isolationLevel?: string };
+    return new Transaction(
+      this.dataSource,
+      new PoolLink(this.dataSource, isolationLevel ?? isolation ?? undefined),
+      this.log,
+    );
   }
 
   /** On a connection of ours. */
   createOn(connection: Connection): Transaction {
     const open = () => connection.write(sql`START TRANSACTION`).then(() => connection);
-    return new Transaction(this.dataSource, { open }, this.log);
+    return new Transaction(this.dataSource, { open, isolation: 'READ COMMITTED' }, this.log);
   }
 
   /** The transaction of ours that the running code is in. */
@@ -48,7 +69,8 @@ export class Transactions {
       const attach: Attach = (participant) => outer.work.attach(participant);
       return outer.enter(() => this.dataSource.transaction((manager) => work(manager, attach)));
     }
-    const transaction = this.create();
+    // It is written as a transaction, so it has the session's level, as one of the app's own would.
+    const transaction = this.create(null);
     let result: T;
     try {
       result = await transaction.start(() =>
@@ -62,36 +84,36 @@ export class Transactions {
     return result;
   }
 
-  /** Runs `work`, and gives `attach` too if it wrote in a transaction that is still open. */
-  async watch<T>(work: () => T | Promise<T>): Promise<{ result: T; attach?: Attach }> {
+  async watch<T>(work: () => T | Promise<T>): Promise<Watched<T>> {
     if (!appHasTransaction() && !this.current()) return { result: await work() };
     const outerWrites = currentScope()?.writes;
     const writes = new Map<QueryRunner, Transaction | undefined>();
     const result = await withScope({ writes }, work);
-    let attach: Attach | undefined;
+    let watched: Watched<T> = { result };
     for (const [runner, joined] of writes) {
       outerWrites?.set(runner, joined);
       const transaction = joined ?? this.adopt(runner);
-      if (transaction?.dataSource === this.dataSource && transaction.isOpen)
-        attach = (participant) => transaction.work.attach(participant, runner);
+      if (!transaction?.isOpen) continue;
+      const attach: Attach = (participant) => transaction.work.attach(participant, runner);
+      watched = { result, attach, isElsewhere: transaction.dataSource !== this.dataSource };
     }
-    return { result, attach };
+    return watched;
   }
 
   /** typeorm-transactional makes `dataSource.manager` that of the transaction around the running code. */
   private enclosingHost(): Transaction | undefined {
     const host = this.dataSource.manager.queryRunner ?? currentScope()?.host;
-    return host && this.adopt(host);
+    return host && dataSourceOf(host.manager) === this.dataSource ? this.adopt(host) : undefined;
   }
 
   /** Lets work join a transaction that the app has begun, and that the app will end. */
   private adopt(host: QueryRunner): Transaction | undefined {
-    if (!hasOwnTransaction(host, this.dataSource)) return undefined;
+    if (!hasOwnTransaction(host)) return undefined;
     const earlier = joinedBy.get(host);
     if (earlier?.isOpen) return earlier;
     const raw = outsideScope(() => host.connect() as Promise<PoolConnection>);
     const link = { open: async () => new Connection(await raw) };
-    const transaction = new Transaction(this.dataSource, link, this.log);
+    const transaction = new Transaction(dataSourceOf(host.manager), link, this.log);
     joinedBy.set(host, transaction);
     return transaction;
   }

@@ -18,16 +18,20 @@ export class CallExchange implements Exchange {
   /** The caller may have `result` only if this resolves. It gives the record, if there is one to replay. */
   async finish(result: CallResult): Promise<StoredResponse | undefined> {
     const status = this.statusOf(result);
-    const { prepare, codec } = this;
-    const kept = prepare
-      ? { ...result, values: await Promise.all(result.values.map((value) => prepare(value, codec))) }
-      : result;
+    const kept = this.prepare ? await this.prepared(result) : result;
     let stored: StoredResponse | undefined;
     await this.attempt.finish(
       status,
       () => (stored = withinLimit(status, this.encode(status, kept), this.limitBytes)),
     );
     return stored?.omitted ? undefined : stored;
+  }
+
+  /** A getter may query, and must see what a transactional handler has written. */
+  private async prepared(result: CallResult): Promise<CallResult> {
+    const joined = this.attempt.run?.joined;
+    const prepareAll = () => Promise.all(result.values.map((value) => this.prepare!(value, this.codec)));
+    return { ...result, values: await (joined?.isOpen ? joined.enter(prepareAll) : prepareAll()) };
   }
 
   protected statusOf({ failure }: CallResult): number {

@@ -1,5 +1,5 @@
 import { isPromise } from 'node:util/types';
-import { classPrototypes } from '../../codec/plain-data.js';
+import { gettersOf } from '../../codec/plain-data.js';
 import type { SavedClass, StepValues } from '../../codec/step-value.js';
 import { fromStoredError, isError, toStoredError, type StoredError } from '../../codec/stored-error.js';
 import { hasPrivateFields } from '../../internals/private-fields.js';
@@ -59,12 +59,4 @@ function isContainer(value: object, values: StepValues): boolean {
   if (Array.isArray(value) || values.isEntity(value)) return true;
   const isOrdinary = Object.prototype.toString.call(value) === '[object Object]';
   return isOrdinary && !('toJSON' in value) && !(Symbol.asyncIterator in value);
-}
-
-function gettersOf(value: object): string[] {
-  return classPrototypes(value).flatMap((prototype) =>
-    Object.entries(Object.getOwnPropertyDescriptors(prototype)).flatMap(([name, member]) =>
-      'get' in member ? name : [],
-    ),
-  );
 }
