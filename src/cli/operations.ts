@@ -3,6 +3,7 @@ import { NestFactory } from '@nestjs/core';
 import { AccountsService } from '../service/accounts/accounts.service.js';
 import { ApiKeysService } from '../service/accounts/api-keys.service.js';
 import { Auditor } from '../service/admin/audit/auditor.js';
+import { Explainer } from '../service/admin/explain/explainer.js';
 import { BillingService } from '../service/billing/billing.service.js';
 import { LedgerReader } from '../service/billing/ledger-reader.js';
 import { IdempotencyService, ResultCache } from '../index.js';
@@ -20,6 +21,7 @@ function operationsOf(app: INestApplicationContext) {
     auditor: app.get(Auditor),
     billing: app.get(BillingService),
     cache: app.get(ResultCache),
+    explainer: app.get(Explainer),
     idempotency: app.get(IdempotencyService),
     ledger: app.get(LedgerReader),
   };

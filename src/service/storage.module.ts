@@ -6,6 +6,7 @@ import { Database } from '../shared/mysql/database.js';
 import { AccountsModule } from './accounts/accounts.module.js';
 import type { AuthenticatedRequest } from './accounts/api-key.guard.js';
 import { Auditor } from './admin/audit/auditor.js';
+import { Explainer } from './admin/explain/explainer.js';
 import { BillingModule } from './billing/billing.module.js';
 import { dataSourceOptions } from './platform/schema.js';
 import { Settings } from './platform/settings.js';
@@ -41,8 +42,9 @@ import { SettingsModule } from './platform/settings.module.js';
       useFactory: (dataSource: DataSource) => Database.open(dataSource, new Logger('Database')),
     },
     Auditor,
+    Explainer,
   ],
-  exports: [Database, AccountsModule, BillingModule],
+  exports: [Database, Explainer, AccountsModule, BillingModule],
 })
 export class StorageModule implements OnApplicationShutdown {
   constructor(private readonly database: Database) {}

@@ -59,13 +59,13 @@ export class LedgerReader {
     return this.select(sql`once`, sql`${matching} AND kind<>'top_up'`);
   }
 
-  /** The charges and refunds of every use of a key, oldest first. This reads the account's whole ledger. */
-  async ofKey(accountId: number, key: Buffer): Promise<StoredEntry[]> {
+  /** The charges and refunds of every use of a key, oldest first. This reads the account's ledger from its end. */
+  async ofKey(accountId: number, key: Buffer, mustStop = () => false): Promise<StoredEntry[]> {
     const [last] = await this.before(accountId, Number.MAX_SAFE_INTEGER, 1);
     const entries: StoredEntry[] = [];
-    for (let from = 0; from < (last?.number ?? 0); from += SCAN_ROWS) {
-      const range = sql`account_id=${accountId} AND number>${from} AND number<=${from + SCAN_ROWS}`;
-      entries.push(
+    for (let to = last?.number ?? 0; to > 0 && !mustStop(); to -= SCAN_ROWS) {
+      const range = sql`account_id=${accountId} AND number>${to - SCAN_ROWS} AND number<=${to}`;
+      entries.unshift(
         ...(await this.select(sql`PRIMARY`, sql`${range} AND idempotency_key=${key} ORDER BY number`)),
       );
     }

@@ -1,0 +1,65 @@
+import type { KeyDetails } from '../../../index.js';
+import type { Account } from '../../accounts/account.entity.js';
+import type { LedgerEntryDto } from '../../billing/billing.dto.js';
+import { viewOfEntry, type StoredEntry } from '../../billing/ledger-reader.js';
+import { formatMoney, sumMoney } from '../../billing/money.js';
+import { viewOfKey, type KeyView } from '../audit/key-view.js';
+import type { ExplainedState } from './states.js';
+
+export type AccountName = Pick<Account, 'id' | 'name'>;
+
+/** One call under a key. A key that expired and was sent again has several. */
+export interface Use {
+  verification_id: string;
+  /** When it was first sent or, once it has expired, when it was charged. */
+  at: string;
+  state: ExplainedState;
+  net_charged: string;
+}
+
+/** All that is known of one key of one account. */
+export interface Explanation {
+  account: string;
+  account_name: string;
+  key: string;
+  state: ExplainedState;
+  /** Null once the key has expired. */
+  record: KeyView | null;
+  /** Oldest first. */
+  uses: Use[];
+  net_charged: string;
+  entries: LedgerEntryDto[];
+}
+
+function netCharged(entries: readonly StoredEntry[]): string {
+  return formatMoney(-sumMoney(entries.map(({ amount }) => amount)));
+}
+
+export function explanationOf(
+  account: AccountName,
+  key: Buffer,
+  details: KeyDetails | undefined,
+  entries: readonly StoredEntry[],
+): Explanation {
+  const state = details?.response?.omitted === 'erased' ? 'erased' : (details?.state ?? 'expired');
+  const times = new Map<string, Date>();
+  for (const { reference, createdAtMs } of entries) {
+    if (!times.has(reference)) times.set(reference, new Date(createdAtMs));
+  }
+  if (details) times.set(details.executionId, details.createdAt);
+  return {
+    account: String(account.id),
+    account_name: account.name,
+    key: key.toString(),
+    state,
+    record: details ? viewOfKey(details) : null,
+    uses: Array.from(times, ([id, at]) => ({
+      verification_id: id,
+      at: at.toISOString(),
+      state: id === details?.executionId ? state : 'expired',
+      net_charged: netCharged(entries.filter(({ reference }) => reference === id)),
+    })),
+    net_charged: netCharged(entries),
+    entries: entries.map(viewOfEntry),
+  };
+}

@@ -1,0 +1,14 @@
+/** How long a scan may go on. A request gives its scans one, and a command lets them run to their end. */
+export class TimeLimit {
+  private readonly endsAt: number;
+
+  /** Whether a scan has stopped early. */
+  reached = false;
+
+  constructor(ms = Infinity) {
+    this.endsAt = performance.now() + ms;
+  }
+
+  /** A scan asks this only when it has more to read. */
+  readonly mustStop = (): boolean => (this.reached ||= performance.now() >= this.endsAt);
+}
