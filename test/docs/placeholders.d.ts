@@ -25,3 +25,6 @@ declare const app: import('@nestjs/common').INestApplication;
 declare const idempotency: import('onceover').IdempotencyService;
 declare const cache: import('onceover').ResultCache;
 declare const execution: import('onceover').Execution;
+declare function chargeCard(): Promise<Receipt>;
+declare function chargeWallet(): Promise<Receipt>;
+declare function closeInvoices(day: string): Promise<void>;
