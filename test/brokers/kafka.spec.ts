@@ -148,7 +148,7 @@ it('passes a tombstone, on which the key function throws', async () => {
   await emit('compacted', null);
   await emit('compacted', { id: newKey() });
   await probe.entered();
-  expect(letters).toMatchObject([{ data: null }]);
+  expect(letters.map(({ context }) => context.getMessage().value)).toEqual([null]);
 });
 
 it('passes an event only once onDeadLetter has taken it', async () => {
