@@ -10,6 +10,7 @@ import { IdempotencyService, ResultCache } from '../index.js';
 import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
 import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
+import { Database } from '../shared/mysql/database.js';
 import { commandSettings } from './command-settings.js';
 
 export type Operations = ReturnType<typeof operationsOf>;
@@ -22,6 +23,7 @@ function operationsOf(app: INestApplicationContext) {
     billing: app.get(BillingService),
     cache: app.get(ResultCache),
     explainer: app.get(Explainer),
+    database: app.get(Database),
     idempotency: app.get(IdempotencyService),
     ledger: app.get(LedgerReader),
   };

@@ -106,7 +106,7 @@ export class Engine {
 
   static async open(dataSource: DataSource, settings: Settings, log: Log): Promise<Engine> {
     const { tablePrefix } = settings;
-    const sealer = new Sealer(settings.encryptionKeys);
+    const sealer = new Sealer(settings.encryptionKeys, settings);
     await Promise.all([loadTransformer(), prepareCommitHooks(dataSource)]);
     if (settings.migrate)
       await migrate(dataSource, idempotencyMigrations(tablePrefix), `${tablePrefix}migrations`);

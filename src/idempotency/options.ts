@@ -78,6 +78,10 @@ export interface IdempotencyOptions extends KeyOptions {
   tablePrefix?: string;
   /** Encrypts responses, steps and cached results. The first key encrypts, and every key decrypts. */
   encryptionKeys?: readonly EncryptionKey[];
+  /** Refuses records and cached results that were stored without encryption. Default: false. */
+  requireEncryption?: boolean;
+  /** Whether `encryptionKeys` also key the stored hashes. False only while version 0.1 runs too. Default: true. */
+  keyedHashes?: boolean;
   /** The app's own classes that steps and results may hold, such as a `Decimal`. */
   classes?: readonly SavedClass[];
   /** Whether SIGTERM and SIGINT wait for running handlers in an app that does not handle them. Default: true. */
@@ -171,6 +175,8 @@ const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
     (value) => typeof value === 'string' && /^\w{1,48}$/.test(value),
   ),
   encryptionKeys: must('a list of keys', Array.isArray),
+  requireEncryption: FLAG,
+  keyedHashes: FLAG,
   classes: listOf('a list of { type, name, save, restore }', (item) => {
     const { type, name, save, restore } = Object(item) as Record<string, unknown>;
     return typeof name === 'string' && [type, save, restore].every((part) => typeof part === 'function');
@@ -231,6 +237,8 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
       watch: true,
       tablePrefix: DEFAULT_TABLE_PREFIX,
       encryptionKeys: [],
+      requireEncryption: false,
+      keyedHashes: true,
       releaseOn: [],
       classes: [],
     },

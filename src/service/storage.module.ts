@@ -23,13 +23,13 @@ import { SettingsModule } from './platform/settings.module.js';
     }),
     IdempotencyModule.forRootAsync({
       inject: [Settings],
-      useFactory: ({ leaseMs, maxInFlight, retentionMs, encryptionKeys }: Settings) => ({
+      useFactory: ({ leaseMs, maxInFlight, retentionMs, encryption }: Settings) => ({
         scope: (request: AuthenticatedRequest) => request.accountId,
         migrate: false,
         leaseMs,
         maxInFlight,
         retentionMs,
-        encryptionKeys,
+        ...encryption,
       }),
     }),
     AccountsModule,

@@ -31,7 +31,7 @@ export function cachedBodies(products = 1): () => string {
 export async function startBenchService(rig: Rig, accountCount = 1) {
   const database = await rig.database();
   const vendor = await rig.server('test/bench/apps/vendor.ts', {});
-  const fields = { identifier: 'phone', price: '0.001', cache_ttl_s: 86_400 };
+  const fields = { identifier: 'phone', price: '0.001', cache_ttl_s: 86_400, shared_cache: true };
   const builtIn = { id: 'phone.format' };
   const products = [builtIn, ...PRODUCTS.map((id) => httpProduct(id, `${vendor.url}/check`, fields))];
   const env = {

@@ -4,6 +4,7 @@ import { BillingService } from '../../src/service/billing/billing.service.js';
 import { parseMoney } from '../../src/service/billing/money.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
 import { eraseIdentifier } from '../../src/service/verification/erase.js';
+import { Database } from '../../src/shared/mysql/database.js';
 import { benchBulk } from '../bench/bulk.js';
 import { gate } from '../client/service-fixture.js';
 import { run, startBulk } from './command.js';
@@ -234,7 +235,7 @@ test('marks a row whose identifier was erased, and goes on', async () => {
   await run(job);
   const { app } = fixture.service;
   await eraseIdentifier(
-    { idempotency: app.get(IdempotencyService), cache: app.get(ResultCache) },
+    { idempotency: app.get(IdempotencyService), cache: app.get(ResultCache), database: app.get(Database) },
     [erased],
     0,
   );

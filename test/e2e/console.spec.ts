@@ -81,7 +81,7 @@ describe('activity', () => {
     const [one, two] = [await service.createAccount(), await service.createAccount()];
     const imitation = standing('"charged":"999"');
     for (let sent = 0; sent < 3; sent++) await one.verify(imitation, 'a');
-    await two.verify(imitation, 'a');
+    await one.verify(imitation, 'again');
     for (const key of ['b', 'c', 'c']) await two.verify(PHONE, key);
     rig.vendor.respond = () => ({ verdict: 'unknown', details: { charged: '5' } });
     for (const key of ['d', 'd']) await two.verify(standing('inconclusive'), key);

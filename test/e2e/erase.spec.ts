@@ -1,6 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { deriveKey } from '../../src/client/index.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
+import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eraseIdentifier, storedForms } from '../../src/service/verification/erase.js';
+import { Database } from '../../src/shared/mysql/database.js';
 import { eventually } from '../support/library-app.js';
 import { onceover } from '../support/process.js';
 import { httpProduct } from '../support/service.js';
@@ -12,14 +15,18 @@ const world = useService((url) => [httpProduct('a', url, { identifier: 'phone' }
 
 const erase = (identifier: string, waitMs: number) =>
   eraseIdentifier(
-    { idempotency: world.two.app.get(IdempotencyService), cache: world.two.app.get(ResultCache) },
+    {
+      idempotency: world.two.app.get(IdempotencyService),
+      cache: world.two.app.get(ResultCache),
+      database: world.two.app.get(Database),
+    },
     [identifier],
     waitMs,
   );
 
 afterEach(async () => expect(await world.problems()).toEqual([]));
 
-test('erases responses, steps and cache of every account, while keys stay spent and the ledger whole', async () => {
+test('erases responses, steps and cache of every account, while keys stay spent and amounts whole', async () => {
   const [first, second] = [await world.account(), await world.account()];
   const [erased, kept] = [order('+14155552671'), order('+14155552672')];
   await first.verify(erased, 'done');
@@ -30,8 +37,9 @@ test('erases responses, steps and cache of every account, while keys stay spent 
 
   expect(await world.json('erase', '(415) 555-2671', '--country', 'us')).toMatchObject({
     complete: true,
-    cached_results: 1,
+    cached_results: 2,
     keys: 3,
+    ledger_entries: 2,
   });
   for (const answer of [
     await first.verify(erased, 'done'),
@@ -41,7 +49,11 @@ test('erases responses, steps and cache of every account, while keys stay spent 
     expect(answer.json).toMatchObject({ statusCode: 410, code: 'idempotency_response_erased' });
   }
   expect(await world.database.query('SELECT 1 FROM onceover_keys WHERE steps IS NOT NULL')).toEqual([]);
-  expect(await world.database.query('SELECT * FROM ledger')).toEqual(ledger);
+  expect(await world.database.query('SELECT * FROM ledger')).toEqual(
+    ledger.map((entry) =>
+      String(entry.idempotency_key) === 'kept' ? entry : { ...entry, idempotency_key: null },
+    ),
+  );
   expect(await world.json('explain', String(first.id), 'done')).toMatchObject({
     state: 'erased',
     net_charged: '0.01',
@@ -59,9 +71,51 @@ test('waits for a running call, and says so if it does not end', async () => {
 
   const erasing = erase('+14155552673', 30_000);
   setTimeout(resume, 300);
-  expect(await erasing).toEqual({ running: 0, keys: 1, cachedResults: 1, unreadable: 0 });
+  expect(await erasing).toEqual({ running: 0, keys: 1, cachedResults: 1, ledgerEntries: 1, unreadable: 0 });
   expect((await answer).json.charged).toBe('0.01');
   expect((await account.verify(order('+14155552673'), 'k')).status).toBe(410);
+});
+
+const ledgerKeys = async (account) =>
+  (await account.get('/v1/ledger')).json.entries
+    .filter(({ kind }) => kind !== 'top_up')
+    .map((entry) => entry.idempotency_key)
+    .reverse();
+
+test('removes the keys that spell the identifier from the ledger, after their responses have expired', async () => {
+  const account = await world.account();
+  const keys = ['tel:+14155552675', 'signup-14155552675-1', 'order-914155552675', 'order-141555526750'];
+  for (const key of keys) await account.verify(order('+14155552675'), key);
+  await world.database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE account_id=?", [account.id]);
+  await world.database.query('DELETE FROM onceover_keys WHERE scope=?', [String(account.id)]);
+  expect(await erase('+14155552675', 0)).toMatchObject({ keys: 0, ledgerEntries: 2 });
+  expect(await erase('order', 0)).toMatchObject({ ledgerEntries: 0 });
+  expect(await ledgerKeys(account)).toEqual([null, null, ...keys.slice(2)]);
+});
+
+test('finishes an erasure that stopped short of the ledger, refunds included', async () => {
+  const account = await world.account();
+  const { json } = await account.verify(order('+14155552676'), 'k');
+  await world.one.app.get(BillingService).refund(account.id, json.id);
+  await world.one.app.get(IdempotencyService).erase({ scope: account.id, key: 'k' });
+  await erase('+14155552676', 0);
+  expect(await ledgerKeys(account)).toEqual([null, null]);
+});
+
+test('the ledger keeps no key of bulk, whose call is still refunded and audited', async () => {
+  const account = await world.account();
+  const key = `bulk-${deriveKey('row')}`;
+  for (const each of [key, 'bulk-order-7']) await account.verify(order('+14155552677'), each);
+  expect(await world.json('account', 'refund', String(account.id), key)).toMatchObject({ refunded: '0.01' });
+  expect(await ledgerKeys(account)).toEqual([null, 'bulk-order-7', null]);
+
+  const setState = (state) =>
+    world.database.query('UPDATE onceover_keys SET state=? WHERE idempotency_key=?', [state, key]);
+  await setState('suspended');
+  expect(await world.problems()).toMatchObject([
+    { kind: 'charge', message: expect.stringContaining('entries 2 to 2 have no stored response for 1') },
+  ]);
+  await setState('completed');
 });
 
 test('fails where it cannot read what it has to search', async () => {

@@ -97,16 +97,16 @@ describe('a call', () => {
     resume();
   });
 
-  test('shares one vendor call with others for its identifier, and each is billed', async () => {
-    const accounts = [await world.account(), await world.account(), await world.account()];
+  test('shares one vendor call with others of its account and identifier, and each is billed', async () => {
+    const account = await world.account();
     const resume = world.pauseVendor();
-    const answers = Promise.all(accounts.map((account) => account.verify(order('shared', 'uncached'))));
-    for (const account of accounts) await eventually(async () => (await account.balance()).held === '0.01');
+    const answers = Promise.all([1, 2, 3].map(() => account.verify(order('shared', 'uncached'))));
+    await eventually(async () => (await account.balance()).held === '0.03');
     resume();
     for (const { json } of await answers)
       expect(json.results).toMatchObject([{ cached: false, charged: '0.01' }]);
     expect(world.callsFor('shared')).toHaveLength(1);
-    for (const account of accounts) expect(await account.charges()).toHaveLength(1);
+    expect(await account.charges()).toHaveLength(3);
   });
 });
 
@@ -114,19 +114,19 @@ describe('the cache', () => {
   const secondsLeft = async (product: string) =>
     (
       await world.database.query(
-        'SELECT TIMESTAMPDIFF(SECOND,UTC_TIMESTAMP(),expires_at) s FROM onceover_results WHERE product=? ORDER BY s',
-        [product],
+        'SELECT TIMESTAMPDIFF(SECOND,UTC_TIMESTAMP(),expires_at) s FROM onceover_results WHERE product LIKE ? ORDER BY s',
+        [`${product} %`],
       )
     ).map(({ s }) => Math.round(Number(s) / 600) * 600);
 
-  test('serves every account and instance, at the full price', async () => {
-    const [first, second] = [await world.account(), await world.account()];
-    const [asked] = (await first.verify(order('hit'))).json.results;
-    const { json } = await second.other.verify(order(' hit'));
+  test('serves every instance, at the full price', async () => {
+    const account = await world.account();
+    const [asked] = (await account.verify(order('hit'))).json.results;
+    const { json } = await account.other.verify(order(' hit'));
     expect(json).toMatchObject({ replayed: false, charged: '0.01', results: [{ ...asked, cached: true }] });
     expect(world.callsFor('hit')).toHaveLength(1);
-    expect(await second.charges()).toEqual([{ product: 'a', amount: -10_000, cached: 1 }]);
-    expect((await second.verify(order('hit', 'b'))).json.results[0].cached).toBe(false);
+    expect((await account.charges())[1]).toEqual({ product: 'a', amount: -10_000, cached: 1 });
+    expect((await account.verify(order('hit', 'b'))).json.results[0].cached).toBe(false);
   });
 
   test('is bypassed by `fresh`, whose answer replaces the old one', async () => {

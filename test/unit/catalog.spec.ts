@@ -76,6 +76,7 @@ describe('the catalogue', () => {
     [{ price: '0.0000001' }, 'price must be'],
     [{ price: undefined }, 'price must be'],
     [{ cache_ttl_s: null }, 'cache_ttl_s must be'],
+    [{ shared_cache: 'false' }, 'shared_cache must be true or false'],
     [{ cache_ttl: 5 }, 'cache_ttl is not a known field'],
     [{ constructor: 5 }, 'constructor is not a known field'],
     [{ verdict_cache_ttl_s: { unknown: 5 } }, 'verdict_cache_ttl_s.unknown is not a known field'],

@@ -1,8 +1,8 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { LedgerReader } from '../../service/billing/ledger-reader.js';
 import { CURRENCY, formatMoney, parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
 import { ACCOUNT, parsedBy, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
+import type { Operations } from '../operations.js';
 import { print, table, type OutputOptions } from '../output.js';
 
 const MAX_REFERENCE_BYTES = 191;
@@ -35,9 +35,9 @@ export function registerRefund(account: Command): void {
     .argument('<call>', 'its idempotency key, or the "id" of its response')
     .option('--product <id>', 'refund this product only')
     .action(async (name: string, call: string, options: OutputOptions & { product?: string }) => {
-      const result = await operate(async ({ accounts, billing, ledger }) => {
+      const result = await operate(async ({ accounts, billing, idempotency, ledger }) => {
         const { id } = await accounts.find(name);
-        const verification = await findVerification(ledger, id, call);
+        const verification = await findVerification({ ledger, idempotency }, id, call);
         const refunds = await billing.refund(id, verification, options.product);
         if (refunds.length === 0) throw new Error(`That call has no charge for ${options.product}.`);
         return {
@@ -79,12 +79,21 @@ function parseReference(text: string): string {
 }
 
 /** A key that expired and was used again names two calls, and so may a key that looks like an id. */
-async function findVerification(ledger: LedgerReader, accountId: number, call: string): Promise<string> {
+async function findVerification(
+  { ledger, idempotency }: Pick<Operations, 'ledger' | 'idempotency'>,
+  accountId: number,
+  call: string,
+): Promise<string> {
+  const record = await idempotency.inspect({ scope: accountId, key: call });
   const entries = [
     ...(await ledger.ofExecutions([[accountId, call.trim().toLowerCase()]])),
     ...(await ledger.ofKey(accountId, Buffer.from(call))),
+    // The entries of bulk's calls, and of erased ones, do not keep their key.
+    ...(await ledger.ofExecutions(record ? [[accountId, record.executionId]] : [])),
   ];
-  const keys = new Map(entries.map(({ reference, idempotencyKey }) => [reference, String(idempotencyKey)]));
+  const keys = new Map(
+    entries.map(({ reference, idempotencyKey }) => [reference, idempotencyKey?.toString() ?? null]),
+  );
   if (keys.size === 0) throw new Error(`Account ${accountId} has no charge with that key or id.`);
   if (keys.size === 1) return entries[0]!.reference;
   const choices = [...keys].map(([id, key]) => `id ${id} with key ${JSON.stringify(key)}`);

@@ -52,6 +52,17 @@ export class RecordCodec {
     private readonly log: Log,
   ) {}
 
+  /** With encryption on, it is keyed and bound to its record, so equal payloads do not show as equal. */
+  encodeFingerprint({ scope, key }: RecordKey, fingerprint: Buffer): Buffer {
+    return this.sealer.sealHash(fingerprint, ['fingerprint', scope, key]);
+  }
+
+  /** Throws where it cannot tell, because a conflict would send the caller to a new key. */
+  hasFingerprint(record: RecordKey & { fingerprint: Buffer }, fingerprint: Buffer): boolean {
+    const context = ['fingerprint', record.scope, record.key];
+    return this.reading(() => this.sealer.matchesHash(record.fingerprint, fingerprint, context));
+  }
+
   encodeResponse(record: RecordIdentity, { status, headers, body, omitted }: StoredResponse): Buffer {
     const head = JSON.stringify(omitted ? [status, headers, omitted] : [status, headers]);
     return this.sealer.seal([Buffer.from(`${head}\n`), body], contextOf(record, 'response'));

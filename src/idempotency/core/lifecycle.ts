@@ -114,7 +114,8 @@ export class Lifecycle {
 
   private async asRecorded(call: Call, { key, fingerprint }: NonNullable<Call['former']>): Promise<Call> {
     const record = await this.context.claims.find({ scope: call.scope, key });
-    return record && !record.expired && record.fingerprint.equals(fingerprint)
+    const comparable = record && !record.expired && !record.fingerprint.equals(ERASED_FINGERPRINT);
+    return comparable && this.context.codec.hasFingerprint(record, fingerprint)
       ? { ...call, key, fingerprint }
       : call;
   }
@@ -146,7 +147,7 @@ export class Lifecycle {
       if (found) return this.decideOn(call, found);
       this.admit(call);
     }
-    const claim = claimFor(call);
+    const claim = claimFor(call, this.context.codec.encodeFingerprint(call, call.fingerprint));
     if (call.label)
       claim.label = this.context.codec.encodeLabel({ ...claim, executionId: claim.owner }, call.label);
     const renewedAt = performance.now();
@@ -180,20 +181,24 @@ export class Lifecycle {
   }
 
   private async decideOn(call: Call, record: KeyRecord): Promise<Decision> {
-    const { claims, events, leases } = this.context;
+    const { claims, codec, events, leases } = this.context;
     if (record.expired) {
       await claims.deleteExpired(record);
       return 'again';
     }
-    if (!record.fingerprint.equals(call.fingerprint)) {
-      if (record.fingerprint.equals(ERASED_FINGERPRINT))
-        throw new IdempotencyError('idempotency_response_erased');
+    if (record.fingerprint.equals(ERASED_FINGERPRINT))
+      throw new IdempotencyError('idempotency_response_erased');
+    if (!codec.hasFingerprint(record, call.fingerprint)) {
       events.emit('conflict', call, {});
       throw new IdempotencyError('idempotency_conflict');
     }
     if (record.state === 'completed') return this.replay(record);
     if (record.state === 'running' && (!record.lapsed || leases.isHeldHere(record.owner))) return 'busy';
-    if (record.resumable && call.policy.mode !== 'plain') return (await this.takeOver(call)) ?? 'again';
+    if (record.resumable && call.policy.mode !== 'plain') {
+      // A takeover prolongs the record, so its fingerprint moves to the current encryption key.
+      const fingerprint = codec.encodeFingerprint(call, call.fingerprint);
+      return (await this.takeOver({ ...call, fingerprint }, record.fingerprint)) ?? 'again';
+    }
     // Callers stop retrying at an unknown outcome, so it is not declared while the owner may still be alive.
     if (record.state === 'running' && leases.mayLapseWrongly) return 'busy';
     throw new IdempotencyError('idempotency_outcome_unknown');
@@ -208,11 +213,11 @@ export class Lifecycle {
     return response;
   }
 
-  /** Resolves to nothing if another retry, or the old owner, was quicker. */
-  async takeOver(call: Call): Promise<Attempt | undefined> {
+  /** Resolves to nothing if another retry, or the old owner, was quicker. Both fingerprints are in stored form. */
+  async takeOver(call: Call, replaces = call.fingerprint): Promise<Attempt | undefined> {
     const { attempts, claims, codec, events, pending } = this.context;
     this.admit(call);
-    const claim = claimFor(call);
+    const claim = { ...claimFor(call, call.fingerprint), replaces };
     const renewedAt = performance.now();
     let resumption: Resumption | undefined;
     this.claiming++;
@@ -273,7 +278,7 @@ export class Lifecycle {
 }
 
 /** The first attempt's token is also the execution's id. */
-function claimFor({ scope, key, fingerprint, policy }: Call): Claim {
+function claimFor({ scope, key, policy }: Call, fingerprint: Buffer): Claim {
   const { retentionMs, leaseMs } = policy;
   const resumable = policy.mode !== 'plain';
   return {

@@ -1,13 +1,15 @@
-import type { Sealer } from '../../shared/encryption/sealer.js';
+import { KEYED_HASH_MARK, type Sealer } from '../../shared/encryption/sealer.js';
 import { sha256 } from '../../shared/encryption/sha256.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database, Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
-import { fromNow, identifier, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { fromNow, identifier, joined, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { sweep } from '../../shared/mysql/sweep.js';
 
 const MAX_PRODUCT_BYTES = 191;
 const MAX_VALUE_BYTES = 64 * 1024;
+const MAX_COUNTED = 10_000;
+const HASH_CONTEXT = ['cached identifier'];
 const PRIMARY_KEY = [sql`identifier_hash`, sql`product`] as const;
 
 interface Slot {
@@ -16,9 +18,14 @@ interface Slot {
   product: string;
 }
 
-interface Entry extends Slot {
+interface Stored extends Slot {
   value: Buffer;
+}
+
+interface Entry extends Stored {
   ttlMs: number;
+  /** Where the same result may stand under another encryption key, or under none. */
+  replaces: Slot[];
 }
 
 function hashOf(text: string): Buffer {
@@ -26,11 +33,13 @@ function hashOf(text: string): Buffer {
   return sha256(text);
 }
 
-function slotOf(product: string, id: string): Slot {
-  if (!product || !product.isWellFormed() || Buffer.byteLength(product) > MAX_PRODUCT_BYTES) {
-    throw new RangeError(`A product's name must be 1 to ${MAX_PRODUCT_BYTES} bytes of Unicode`);
-  }
-  return { hash: hashOf(id), product };
+function matching(slots: Slot[]): Sql {
+  return matchPairs(PRIMARY_KEY, slots, ({ hash, product }) => [hash, product]);
+}
+
+function startingWith(prefix: Buffer): Sql {
+  const last = Buffer.alloc(32, 0xff).fill(prefix, 0, prefix.length);
+  return sql`(identifier_hash BETWEEN ${prefix} AND ${last})`;
 }
 
 function nameOf({ hash, product }: Slot): string {
@@ -40,7 +49,10 @@ function nameOf({ hash, product }: Slot): string {
 /** Settled results by product and identifier, shared by all instances. Values are JSON. */
 export class ResultCache {
   private readonly table: Sql;
-  private readonly reads = new Batcher({ name: 'cache_read', run: (slots: Slot[]) => this.read(slots) });
+  private readonly reads = new Batcher({
+    name: 'cache_read',
+    run: (lookups: Slot[][]) => this.read(lookups),
+  });
   private readonly writes = new Batcher({
     name: 'cache_write',
     run: (entries: Entry[]) => this.write(entries),
@@ -58,10 +70,10 @@ export class ResultCache {
 
   /** A result that is absent, expired or unreadable is a miss. */
   async get<T = unknown>(product: string, id: string): Promise<T | undefined> {
-    const slot = slotOf(product, id);
+    const slots = this.slotsOf(product, hashOf(id));
     try {
-      const stored = await this.reads.submit(slot);
-      return stored && (JSON.parse(this.sealer.open(stored, [slot.hash, product]).toString()) as T);
+      const stored = await this.reads.submit(slots);
+      return stored && (JSON.parse(this.sealer.open(stored.value, [stored.hash, product]).toString()) as T);
     } catch (error) {
       return this.degrade('read', error);
     }
@@ -69,7 +81,9 @@ export class ResultCache {
 
   /** A result that cannot be written is only not cached. A bad argument throws. */
   async set(product: string, id: string, value: unknown, ttlMs: number): Promise<void> {
-    const slot = slotOf(product, id);
+    const plainHash = hashOf(id);
+    const hash = this.sealer.sealHash(plainHash, HASH_CONTEXT);
+    const replaces = this.slotsOf(product, plainHash).filter((slot) => !slot.hash.equals(hash));
     if (!(ttlMs > 0 && ttlMs <= 1e12)) throw new RangeError('ttlMs must be above 0 and at most 1e12');
     const text = JSON.stringify(value) as string | undefined;
     if (text === undefined) throw new TypeError('A cached result must be a JSON value');
@@ -78,7 +92,13 @@ export class ResultCache {
       throw new RangeError(`A cached result may have ${MAX_VALUE_BYTES} bytes of JSON, not ${json.length}`);
     }
     try {
-      await this.writes.submit({ ...slot, value: this.sealer.seal([json], [slot.hash, product]), ttlMs });
+      await this.writes.submit({
+        hash,
+        product,
+        value: this.sealer.seal([json], [hash, product]),
+        ttlMs,
+        replaces,
+      });
     } catch (error) {
       this.degrade('write', error);
     }
@@ -87,7 +107,18 @@ export class ResultCache {
   /** Removes an identifier's result for one product, or for all. Resolves to the number removed. */
   delete(id: string, product?: string): Promise<number> {
     const only = product === undefined ? sql`` : sql`AND product=${product}`;
-    return this.database.write(sql`DELETE FROM ${this.table} WHERE identifier_hash=${hashOf(id)} ${only}`);
+    const hashes = this.sealer.formsOfHash(hashOf(id), HASH_CONTEXT);
+    return this.database.write(sql`
+      DELETE t FROM ${this.table} t FORCE INDEX (PRIMARY) WHERE identifier_hash IN (${hashes}) ${only}`);
+  }
+
+  /** How many results `delete` cannot find, because their encryption key is not configured. Stops at 10,000. */
+  async countUnreachable(): Promise<number> {
+    const reachable = joined([sql`FALSE`, ...this.sealer.hashPrefixes.map(startingWith)], ' OR ');
+    const rows = await this.database.rows(sql`
+      SELECT 1 FROM ${this.table} FORCE INDEX (PRIMARY)
+      WHERE ${startingWith(KEYED_HASH_MARK)} AND NOT (${reachable}) AND expires_at>${NOW} LIMIT ${MAX_COUNTED}`);
+    return rows.length;
   }
 
   /** Deletes one batch of expired results, and says whether more are waiting. The module calls this. */
@@ -99,23 +130,39 @@ export class ResultCache {
     });
   }
 
-  private async read(slots: Slot[]): Promise<(Buffer | undefined)[]> {
+  private slotsOf(product: string, plainHash: Buffer): Slot[] {
+    if (!product || !product.isWellFormed() || Buffer.byteLength(product) > MAX_PRODUCT_BYTES) {
+      throw new RangeError(`A product's name must be 1 to ${MAX_PRODUCT_BYTES} bytes of Unicode`);
+    }
+    return this.sealer.formsOfHash(plainHash, HASH_CONTEXT).map((hash) => ({ hash, product }));
+  }
+
+  private async read(lookups: Slot[][]): Promise<(Stored | undefined)[]> {
     const rows = await this.database.rows<{ hash: Buffer; product: Buffer; value: Buffer }>(sql`
       SELECT identifier_hash hash, product, value FROM ${this.table} FORCE INDEX (PRIMARY)
-      WHERE ${matchPairs(PRIMARY_KEY, slots, ({ hash, product }) => [hash, product])} AND expires_at>${NOW}`);
-    const found = new Map(
-      rows.map(({ hash, product, value }) => [nameOf({ hash, product: product.toString() }), value]),
-    );
-    return slots.map((slot) => found.get(nameOf(slot)));
+      WHERE ${matching(lookups.flat())} AND expires_at>${NOW}`);
+    const found = new Map<string, Stored>();
+    for (const { hash, product, value } of rows) {
+      const stored = { hash, product: product.toString(), value };
+      found.set(nameOf(stored), stored);
+    }
+    return lookups.map((slots) => slots.map((slot) => found.get(nameOf(slot))).find(Boolean));
   }
 
   private async write(entries: Entry[]): Promise<undefined[]> {
     const rows = entries
       .toSorted((a, b) => a.hash.compare(b.hash))
       .map(({ hash, product, value, ttlMs }) => sql`(${hash},${product},${value},${fromNow(ttlMs)})`);
-    await this.database.write(sql`
-      INSERT INTO ${this.table} (identifier_hash, product, value, expires_at) VALUES ${rows}
-      ON DUPLICATE KEY UPDATE value=VALUES(value), expires_at=VALUES(expires_at)`);
+    const replaced = entries.flatMap((entry) => entry.replaces);
+    await Promise.all([
+      this.database.write(sql`
+        INSERT INTO ${this.table} (identifier_hash, product, value, expires_at) VALUES ${rows}
+        ON DUPLICATE KEY UPDATE value=VALUES(value), expires_at=VALUES(expires_at)`),
+      replaced.length > 0 &&
+        this.database.write(
+          sql`DELETE t FROM ${this.table} t FORCE INDEX (PRIMARY) WHERE ${matching(replaced)}`,
+        ),
+    ]);
     return [];
   }
 

@@ -3,7 +3,14 @@ import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
 import type { KeyTable } from './key-table.js';
-import { nameOf, type Claim, type KeyRecord, type RecordKey, type Resumption } from './records.js';
+import {
+  nameOf,
+  type Claim,
+  type KeyRecord,
+  type RecordKey,
+  type Resumption,
+  type Takeover,
+} from './records.js';
 
 /** A key can vanish between the insert that met it and the read. Each round needs a fresh such race. */
 const MAX_CLAIM_ROUNDS = 20;
@@ -32,7 +39,7 @@ export class ClaimStore {
   private readonly takeovers = new Batcher({
     name: 'takeover',
     maxItems: 32,
-    run: (claims: Claim[]) => this.database.transaction((session) => this.takeOverAll(session, claims)),
+    run: (claims: Takeover[]) => this.database.transaction((session) => this.takeOverAll(session, claims)),
   });
 
   private readonly expiries = new Batcher({
@@ -68,7 +75,7 @@ export class ClaimStore {
   }
 
   /** Resolves to nothing if another retry, or the old owner, was quicker. */
-  takeOver(claim: Claim): Promise<Resumption | undefined> {
+  takeOver(claim: Takeover): Promise<Resumption | undefined> {
     return this.takeovers.submit(claim);
   }
 
@@ -106,14 +113,14 @@ export class ClaimStore {
     return claims.map((claim) => taken.get(claim));
   }
 
-  private async takeOverAll(session: Session, claims: Claim[]): Promise<(Resumption | undefined)[]> {
+  private async takeOverAll(session: Session, claims: Takeover[]): Promise<(Resumption | undefined)[]> {
     const rows = await this.table.lockForTakeover(session, claims);
     const winners: Claim[] = [];
     const results = claims.map((claim) => {
       const row = rows.get(nameOf(claim));
       // An earlier try was committed, though its answer was lost.
       if (row?.owner.equals(claim.owner)) return row;
-      if (!row || Number(row.open) !== 1 || !row.fingerprint.equals(claim.fingerprint)) return undefined;
+      if (!row || Number(row.open) !== 1 || !row.fingerprint.equals(claim.replaces)) return undefined;
       row.open = 0;
       winners.push(claim);
       return { ...row, attempt: row.attempt + 1 };

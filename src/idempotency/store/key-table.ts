@@ -112,6 +112,7 @@ export class KeyTable {
       caseOf(sql`TRUE`, claims, (claim) => matching([claim]), value);
     return session.write(sql`
       UPDATE ${this.keyed} SET owner=${each((claim) => claim.owner)}, state='running', attempt=attempt+1, instance=${INSTANCE},
+        fingerprint=${each((claim) => claim.fingerprint)},
         lease_until=${each((claim) => fromNow(claim.leaseMs))}, expires_at=${each((claim) => fromNow(claim.retentionMs))}
       WHERE ${matching(claims)}`);
   }

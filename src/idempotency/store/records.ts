@@ -24,6 +24,11 @@ export interface Claim extends Owned {
   unansweredWrites: number;
 }
 
+export interface Takeover extends Claim {
+  /** The fingerprint that the record must have. */
+  replaces: Buffer;
+}
+
 export type RecordState = 'running' | 'suspended' | 'completed';
 
 export interface KeyRecord extends Owned {

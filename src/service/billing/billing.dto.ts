@@ -67,7 +67,9 @@ export class LedgerEntryDto {
   @ApiNullableText('Null for a top-up.')
   verification_id!: string | null;
 
-  @ApiNullableText('Null for a top-up.')
+  @ApiNullableText(
+    'Null unless it is a charge or a refund, and for a call that `bulk` made or that was erased.',
+  )
   idempotency_key!: string | null;
 
   @ApiNullableText('Names the payment of a top-up.')

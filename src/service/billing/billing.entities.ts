@@ -20,7 +20,7 @@ export class Hold {
   expiresAt!: Date;
 }
 
-/** Entries are only ever added. Their numbers have no gaps, so a missing one shows. */
+/** Entries are only ever added, though erasing removes a key. Their numbers have no gaps, so a missing one shows. */
 @Entity('ledger')
 @Index('once', ['accountId', 'reference', 'product', 'kind'], { unique: true })
 export class LedgerEntry {

@@ -1,3 +1,4 @@
+import { isBulkKey } from '../../shared/bulk-key.js';
 import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { EntryKind } from './billing.entities.js';
@@ -35,11 +36,12 @@ interface Usage {
 export function appendEntries(posted: readonly PostedEntry[], nowMs: number): Sql[] {
   const at = datetime(nowMs);
   const rows = posted.map(({ entry, number, balanceAfter }) => {
-    const { accountId, kind, amount, reference, product = '', cached = false, idempotencyKey = null } = entry;
+    const { accountId, kind, amount, reference, product = '', cached = false } = entry;
+    const key = keyToKeep(entry);
     const keptUntil = entry.retentionMs
       ? datetime(Math.min(timeOfUuid(reference), nowMs) + entry.retentionMs)
       : null;
-    return sql`(${accountId},${number},${kind},${amount},${balanceAfter},${reference},${product},${cached},${idempotencyKey},${keptUntil},${at})`;
+    return sql`(${accountId},${number},${kind},${amount},${balanceAfter},${reference},${product},${cached},${key},${keptUntil},${at})`;
   });
   const entries = sql`
     INSERT INTO ledger
@@ -56,6 +58,11 @@ export function appendEntries(posted: readonly PostedEntry[], nowMs: number): Sq
     ON DUPLICATE KEY UPDATE calls=calls+VALUES(calls), cache_hits=cache_hits+VALUES(cache_hits),
       charged=charged+VALUES(charged), refunded=refunded+VALUES(refunded)`;
   return [entries, sums];
+}
+
+/** The ledger lasts for good, and the keys of `bulk` are made from identifiers. */
+function keyToKeep({ idempotencyKey }: Entry): Buffer | null {
+  return idempotencyKey && !isBulkKey(idempotencyKey.toString('latin1')) ? idempotencyKey : null;
 }
 
 function sumUsage(posted: readonly PostedEntry[]): Usage[] {

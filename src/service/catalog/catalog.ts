@@ -18,6 +18,8 @@ export interface Product {
   readonly routes: readonly Route[];
   /** False when no verdict is ever cached, so that a look-up would be wasted. */
   readonly cacheable: boolean;
+  /** All accounts have one cache, and so can tell what the others have asked. */
+  readonly sharedCache: boolean;
   readonly cacheTtlMs: Readonly<Record<Verdict, number>>;
   /** Caps the lifetime of an answer that is likely to change soon, such as a full mailbox. */
   readonly shortCacheTtlMs: number;

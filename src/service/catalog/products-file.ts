@@ -40,6 +40,9 @@ class ProductFields {
   @WholeNumber(0, MAX_TTL_S)
   short_cache_ttl_s = HOUR_S;
 
+  @MustBe('true or false', (value) => typeof value === 'boolean')
+  shared_cache = false;
+
   @MustBe(
     `a list of 1 to ${MAX_ROUTES} routes`,
     (value) => Array.isArray(value) && value.length > 0 && value.length <= MAX_ROUTES,
@@ -92,6 +95,7 @@ function readProduct(entry: unknown, path: string, readRoute: RouteReader): Prod
       readRoute(route, `${path}.routes[${index}]`, fields.identifier),
     ),
     cacheable: valid + invalid + risky > 0,
+    sharedCache: fields.shared_cache,
     cacheTtlMs: { valid: valid * 1000, invalid: invalid * 1000, risky: risky * 1000 },
     shortCacheTtlMs: fields.short_cache_ttl_s * 1000,
   };

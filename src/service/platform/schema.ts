@@ -4,6 +4,7 @@ import { CreateAccounts } from '../accounts/accounts.migration.js';
 import { ApiKey } from '../accounts/api-key.entity.js';
 import { DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
 import { CreateBilling } from '../billing/billing.migration.js';
+import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
 import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schema.js';
 // The same exports as the library's entry, without Nest: TypeORM's command line loads this file through
 // ts-node, which cannot resolve Nest 12's subpaths.
@@ -18,6 +19,7 @@ const MIGRATIONS: MigrationClass[] = [
   CreateAccounts,
   CreateBilling,
   CreateDailyReplays,
+  RemoveBulkKeys,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 

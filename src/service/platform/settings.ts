@@ -14,7 +14,11 @@ export abstract class Settings {
   abstract readonly leaseMs: number;
   abstract readonly maxInFlight: number | undefined;
   abstract readonly retentionMs: number;
-  abstract readonly encryptionKeys: Buffer[];
+  abstract readonly encryption: {
+    encryptionKeys: Buffer[];
+    keyedHashes: boolean;
+    requireEncryption: boolean;
+  };
   /** Opens the console and the metrics. Both are off without it. */
   abstract readonly operatorToken: string | undefined;
   abstract readonly logLevel: LogLevel;
@@ -26,6 +30,11 @@ function retentionDays(text: string): number {
   const days = /^\d*\.?\d+$/.test(text) ? Number(text) : NaN;
   if (!(days >= 0.00001 && days <= 36_500)) throw new Error('must be a number from 0.00001 to 36500');
   return days;
+}
+
+function flag(text: string): boolean {
+  if (!/^(true|false)$/i.test(text)) throw new Error('must be true or false');
+  return text.toLowerCase() === 'true';
 }
 
 function token(text: string): string {
@@ -54,6 +63,12 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
   const database = read('DATABASE_URL', connectionOptions);
   if (!database)
     throw new Error('DATABASE_URL is not set. Set it, or run "onceover dev" for a private local MySQL.');
+  const encryptionKeys =
+    read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [];
+  const keyedHashes = read('ENCRYPTION_KEYED_HASHES', flag) ?? true;
+  const requireEncryption = read('ENCRYPTION_REQUIRED', flag) ?? false;
+  if (requireEncryption && !(keyedHashes && encryptionKeys.length > 0))
+    throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS, and ENCRYPTION_KEYED_HASHES left on');
   return {
     database,
     host: read('HOST', String) ?? '127.0.0.1',
@@ -62,7 +77,7 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     leaseMs: read('IDEMPOTENCY_LEASE_MS', wholeNumberParser(100, DAY_MS)) ?? 15_000,
     maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000)),
     retentionMs: Math.round((read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS),
-    encryptionKeys: read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [],
+    encryption: { encryptionKeys, keyedHashes, requireEncryption },
     operatorToken: read('OPERATOR_TOKEN', token),
     logLevel: read('LOG_LEVEL', logLevel) ?? 'info',
     env,

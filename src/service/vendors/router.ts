@@ -5,7 +5,7 @@ import type { Env } from './vendor.js';
 
 interface Routing {
   routes: OpenRoute[];
-  /** By identifier. */
+  /** By group and identifier. */
   running: Map<string, Promise<Outcome>>;
 }
 
@@ -24,9 +24,9 @@ export class VendorRouter {
   }
 
   /** Whether some route would take the check now. It reserves nothing, so `check` can still end `unsent`. */
-  isAvailable(product: Product, identifier: string): boolean {
+  isAvailable(product: Product, identifier: string, group = ''): boolean {
     const { routes, running } = this.routingOf(product);
-    if (running.has(identifier)) return true;
+    if (running.has(`${group} ${identifier}`)) return true;
     return routes.some((route, index) => {
       const isLast = index === routes.length - 1;
       if (isLast && !route.isRemote) return true;
@@ -45,16 +45,17 @@ export class VendorRouter {
     return this.routingOf(product).routes.reduce((sum, route) => sum + route.deadlineMs, 0);
   }
 
-  /** Never rejects. A check that joins one already running shares its call, made with the first one's key. */
-  check(product: Product, identifier: string, idempotencyKey: string): Promise<Outcome> {
+  /** Never rejects. A check joins one of its `group` that is running, and shares its promise and its key. */
+  check(product: Product, identifier: string, idempotencyKey: string, group = ''): Promise<Outcome> {
     const { routes, running } = this.routingOf(product);
-    let outcome = running.get(identifier);
+    const name = `${group} ${identifier}`;
+    let outcome = running.get(name);
     if (!outcome) {
       outcome = tryInOrder(routes, identifier, idempotencyKey).then((answer) => {
-        running.delete(identifier);
+        running.delete(name);
         return toOutcome(answer, product);
       });
-      running.set(identifier, outcome);
+      running.set(name, outcome);
     }
     return outcome;
   }

@@ -1,7 +1,8 @@
 import { Injectable } from '@nestjs/common';
 import type { Product } from '../catalog/index.js';
-import { ResultCache, type Execution } from '../../index.js';
+import type { Execution } from '../../index.js';
 import { VendorRouter, type Outcome } from '../vendors/index.js';
+import { FindingCache, withoutReceipt } from './finding-cache.js';
 import type { Finding, ResolvedRequest } from './verification.js';
 
 export interface Check {
@@ -25,38 +26,59 @@ export function failedCheck(details: Finding['details']): Check {
   };
 }
 
+/** Checks of one group share a running vendor call. Accounts share one only where they would share its answer. */
+function groupOf(accountId: number, product: Product, { fresh }: ResolvedRequest): string {
+  return product.sharedCache && !fresh ? '' : String(accountId);
+}
+
 /** Gets one product's finding from a saved step, the cache or a vendor. */
 @Injectable()
 export class CheckService {
+  /** The account that started each running vendor call. */
+  private readonly askers = new WeakMap<Promise<Outcome>, number>();
+
   constructor(
     private readonly router: VendorRouter,
-    private readonly cache: ResultCache,
+    private readonly cache: FindingCache,
   ) {}
 
-  lookUp({ identifier, products, fresh }: ResolvedRequest): Promise<(Finding | undefined)[]> {
+  lookUp(
+    accountId: number,
+    { identifier, products, fresh }: ResolvedRequest,
+  ): Promise<(Finding | undefined)[]> {
     return Promise.all(
       products.map(async (product) =>
-        fresh || !product.cacheable ? undefined : this.cache.get<Finding>(product.id, identifier),
+        fresh || !product.cacheable ? undefined : this.cache.get(accountId, product, identifier),
       ),
     );
   }
 
+  hasRoute(accountId: number, product: Product, request: ResolvedRequest): boolean {
+    return this.router.isAvailable(product, request.identifier, groupOf(accountId, product, request));
+  }
+
   async check(
     execution: Execution,
+    accountId: number,
     product: Product,
-    identifier: string,
+    request: ResolvedRequest,
     hit: Finding | undefined,
   ): Promise<Check> {
+    const { identifier } = request;
     let caching: Promise<void> | undefined;
     const find = async (): Promise<Check> => {
       if (hit) return { finding: hit, cached: true };
-      const outcome = await this.router.check(product, identifier, `${execution.id}:${product.id}`);
+      const group = groupOf(accountId, product, request);
+      const asking = this.router.check(product, identifier, `${execution.id}:${product.id}`, group);
+      const asker = this.askers.get(asking) ?? accountId;
+      this.askers.set(asking, asker);
+      const outcome = await asking;
       if (outcome.status === 'unsent') throw new Unsent({ ...failedCheck(outcome.details), unsent: true });
       const finding = findingOf(outcome);
       if (outcome.status === 'settled' && outcome.cacheTtlMs > 0) {
-        caching = this.cache.set(product.id, identifier, finding, outcome.cacheTtlMs);
+        caching = this.cache.set(asker, product, identifier, finding, outcome.cacheTtlMs);
       }
-      return { finding, cached: false };
+      return { finding: asker === accountId ? finding : withoutReceipt(finding), cached: false };
     };
 
     // Only an answer that a vendor may charge for is worth a commit of its own. A later attempt asks

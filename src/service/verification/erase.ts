@@ -6,6 +6,9 @@ import {
   type IdentifierKind,
 } from '../catalog/index.js';
 import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js';
+import { isBulkKey } from '../../shared/bulk-key.js';
+import type { Database } from '../../shared/mysql/database.js';
+import { removeLedgerKeys } from '../billing/ledger-keys.js';
 import { allKeys, storedVerification } from './stored-verification.js';
 
 const POLL_MS = 100;
@@ -13,12 +16,17 @@ const POLL_MS = 100;
 /** A number with no country. It could only be read as free text, so its stored phone form would be missed. */
 const BARE_NUMBER = /^(?!\(?00)[\p{Nd}\p{Pd}\s()./]+$/u;
 
+/** A shorter identifier could stand in an unrelated key by chance. */
+const MIN_SPELLED_LENGTH = 8;
+
 export interface Erasure {
   cachedResults: number;
   keys: number;
+  /** Entries that lost their idempotency key. */
+  ledgerEntries: number;
   /** Calls that had not ended in time. Any of them may be about the identifier. */
   running: number;
-  /** Records that could not be read, and so not searched. */
+  /** Records and cached results that could not be read, and so not searched. */
   unreadable: number;
 }
 
@@ -47,16 +55,33 @@ function mentions(key: KeyDetails, forms: readonly string[]): boolean {
   return holders.some((holder) => holder?.identifier !== undefined && forms.includes(holder.identifier));
 }
 
+/** Tests whether a key has the identifier written out in it, in any case and with or without its `+`. */
+function spellingTest(forms: readonly string[]): (key: string) => boolean {
+  const words = forms
+    .map((form) => form.replace(/^\+/, ''))
+    .filter((word) => word.length >= MIN_SPELLED_LENGTH)
+    .map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'));
+  const pattern = new RegExp(`(?<![\\p{L}\\p{N}])(?:${words.join('|')})(?![\\p{L}\\p{N}])`, 'iu');
+  return (key) => words.length > 0 && pattern.test(key);
+}
+
 /**
- * Removes an identifier from the cache, saved steps and stored responses of every account. Nothing indexes
- * identifiers, so this reads every key. A running call cannot be erased, so it gets `waitMs` to end.
+ * Removes an identifier from the cache, saved steps and stored responses of every account, and the keys of its
+ * calls from the ledger. Nothing indexes identifiers, so this reads every key and the whole ledger.
+ * A running call cannot be erased, so it gets `waitMs` to end.
  */
 export async function eraseIdentifier(
-  { idempotency, cache }: { idempotency: IdempotencyService; cache: ResultCache },
+  {
+    idempotency,
+    cache,
+    database,
+  }: { idempotency: IdempotencyService; cache: ResultCache; database: Database },
   forms: readonly string[],
   waitMs: number,
 ): Promise<Erasure> {
-  const erasure: Erasure = { cachedResults: 0, keys: 0, running: 0, unreadable: 0 };
+  const erasure: Erasure = { cachedResults: 0, keys: 0, ledgerEntries: 0, running: 0, unreadable: 0 };
+  /** With those of earlier runs, which may have been cut off before they came to the ledger. */
+  const erased = new Set<string>();
 
   /** Resolves to the keys that need another look. */
   const search = async (keys: (KeyDetails | undefined)[]): Promise<KeyDetails[]> => {
@@ -65,9 +90,12 @@ export async function eraseIdentifier(
       if (!key) continue;
       if (key.state === 'running') running.push(key);
       else if (key.unreadable) erasure.unreadable++;
+      else if (key.response?.omitted === 'erased') erased.add(`${key.scope} ${key.key.toString()}`);
       else if (!mentions(key, forms)) continue;
-      else if (await idempotency.erase(key)) erasure.keys++;
-      else running.push(key);
+      else if (await idempotency.erase(key)) {
+        erasure.keys++;
+        erased.add(`${key.scope} ${key.key.toString()}`);
+      } else running.push(key);
     }
     return running;
   };
@@ -89,5 +117,13 @@ export async function eraseIdentifier(
   erasure.running = waiting.flat().length;
   // Last, because the calls that were waited for may have cached their answers.
   for (const form of forms) erasure.cachedResults += await cache.delete(form);
+  erasure.unreadable += await cache.countUnreachable();
+
+  // A call whose response has expired is known only by its key. Keys of bulk come from instances of version 0.1.
+  const spellsIdentifier = spellingTest(forms);
+  erasure.ledgerEntries = await removeLedgerKeys(database, (accountId, bytes) => {
+    const key = bytes.toString();
+    return erased.has(`${accountId} ${key}`) || isBulkKey(key) || spellsIdentifier(key);
+  });
   return erasure;
 }

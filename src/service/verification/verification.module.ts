@@ -3,6 +3,7 @@ import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
 import { CheckService } from './check.service.js';
+import { FindingCache } from './finding-cache.js';
 import { ResultTally } from './result-tally.js';
 import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';
@@ -21,6 +22,7 @@ import { VerificationService } from './verification.service.js';
       useFactory: (catalog: Catalog, { env }: Settings) => new VendorRouter(catalog, env),
     },
     CheckService,
+    FindingCache,
     ResultTally,
     VerificationService,
   ],

@@ -50,11 +50,12 @@ export class VerificationService implements OnModuleDestroy {
   }
 
   async verify(execution: Execution, accountId: number, request: ResolvedRequest): Promise<Verification> {
-    const { identifier, products } = request;
+    const { products } = request;
     const first = execution.attempt === 1;
-    const hits = await this.checkService.lookUp(request);
+    const hits = await this.checkService.lookUp(accountId, request);
     const missed = products.filter((_, index) => !hits[index]);
-    const unroutable = first && missed.find((product) => !this.router.isAvailable(product, identifier));
+    const unroutable =
+      first && missed.find((product) => !this.checkService.hasRoute(accountId, product, request));
     if (unroutable) refuse(execution, noRoute(unroutable));
 
     if (!(await this.hold(execution, accountId, products, missed))) {
@@ -68,7 +69,7 @@ export class VerificationService implements OnModuleDestroy {
 
     // Every check gets to save its answer before another's failure ends the attempt.
     const checking = products.map((product, index) =>
-      this.checkService.check(execution, product, identifier, hits[index]),
+      this.checkService.check(execution, accountId, product, request, hits[index]),
     );
     if (checking.length > 1) await Promise.allSettled(checking);
     const checks = await Promise.all(checking);

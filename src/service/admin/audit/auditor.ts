@@ -5,6 +5,7 @@ import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import { allKeys } from '../../verification/stored-verification.js';
 import { BooksCheck } from './books-check.js';
+import { KeylessCharges } from './keyless-charges.js';
 import { AuditReport, quoteKey } from './report.js';
 import { chargeProblem, responseProblem } from './response-check.js';
 import { takeSnapshot } from './snapshot.js';
@@ -38,17 +39,20 @@ export class Auditor {
 
   async audit(): Promise<AuditReport> {
     const report = new AuditReport();
-    await Promise.all([this.checkAccounts(report), this.checkResponses(report)]);
+    const keyless = new KeylessCharges();
+    await this.checkAccounts(report, keyless);
+    await this.checkResponses(report, keyless);
+    keyless.finish(report, await this.horizonMs());
     return report;
   }
 
-  private async checkAccounts(report: AuditReport): Promise<void> {
+  private async checkAccounts(report: AuditReport, keyless: KeylessCharges): Promise<void> {
     for (let last = 0; ;) {
       const rows = await this.database.rows<{ id: number }>(
         sql`SELECT id FROM accounts WHERE id>${last} ORDER BY id LIMIT ${CHUNK}`,
       );
       if (rows.length === 0) break;
-      for (const { id } of rows) await this.checkAccount((last = id), report);
+      for (const { id } of rows) await this.checkAccount((last = id), report, keyless);
     }
     const orphans = await this.database.rows<{ id: number }>(sql`
       SELECT id FROM (
@@ -58,14 +62,14 @@ export class Auditor {
     for (const { id } of orphans) report.add(id, 'balance', 'the account is gone, but its books are not');
   }
 
-  private async checkAccount(id: number, report: AuditReport): Promise<void> {
+  private async checkAccount(id: number, report: AuditReport, keyless: KeylessCharges): Promise<void> {
     const snapshot = await takeSnapshot(this.database, id);
     const books = new BooksCheck(snapshot, report);
     for (let from = 0; from < snapshot.lastEntry;) {
       const chunk = await this.ledger.after(id, from, CHUNK);
       const entries = chunk.filter(({ number }) => number <= snapshot.lastEntry);
       for (const entry of entries) books.add(entry);
-      await Promise.all([this.checkCharges(entries, report), this.checkRefunds(entries, report)]);
+      await Promise.all([this.checkCharges(entries, report, keyless), this.checkRefunds(entries, report)]);
       report.checked.entries += entries.length;
       from = chunk.at(-1)?.number ?? Infinity;
     }
@@ -74,8 +78,14 @@ export class Auditor {
     report.checked.holds += snapshot.holds;
   }
 
-  private async checkCharges(entries: StoredEntry[], report: AuditReport): Promise<void> {
-    const charges = await this.stillKept(entries.filter(({ kind }) => kind === 'charge'));
+  private async checkCharges(
+    entries: StoredEntry[],
+    report: AuditReport,
+    keyless: KeylessCharges,
+  ): Promise<void> {
+    const kept = await this.stillKept(entries.filter(({ kind }) => kind === 'charge'));
+    for (const charge of kept) if (!charge.idempotencyKey) keyless.expect(charge);
+    const charges = kept.filter(({ idempotencyKey }) => idempotencyKey);
     const keys = await this.idempotency.inspectMany(
       charges.map(({ accountId, idempotencyKey }) => ({
         scope: accountId,
@@ -96,9 +106,14 @@ export class Auditor {
 
   private async stillKept(charges: StoredEntry[]): Promise<StoredEntry[]> {
     if (charges.length === 0) return [];
-    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
-    const horizonMs = Number(now!.ms) + CLOCK_MARGIN_MS;
+    const horizonMs = await this.horizonMs();
     return charges.filter(({ keptUntilMs }) => keptUntilMs > horizonMs);
+  }
+
+  /** A key that is kept beyond this time has not expired. */
+  private async horizonMs(): Promise<number> {
+    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
+    return Number(now!.ms) + CLOCK_MARGIN_MS;
   }
 
   private async checkRefunds(entries: StoredEntry[], report: AuditReport): Promise<void> {
@@ -117,7 +132,7 @@ export class Auditor {
     }
   }
 
-  private async checkResponses(report: AuditReport): Promise<void> {
+  private async checkResponses(report: AuditReport, keyless: KeylessCharges): Promise<void> {
     for await (const page of allKeys(this.idempotency)) {
       // Another app may keep its keys in the same table, under scopes that are no account's.
       const keys = page.filter(({ state, scope }) => state === 'completed' && /^\d{1,10}$/.test(scope));
@@ -125,7 +140,9 @@ export class Auditor {
         await this.ledger.ofExecutions(keys.map(({ scope, executionId }) => [Number(scope), executionId])),
       );
       for (const key of keys) {
-        const problem = responseProblem(key, chargesOf(Number(key.scope), key.executionId));
+        const charges = chargesOf(Number(key.scope), key.executionId);
+        for (const charge of charges) keyless.match(charge);
+        const problem = responseProblem(key, charges);
         if (problem)
           report.add(key.scope, 'response', `the response of the key ${quoteKey(key.key)} ${problem}`);
       }

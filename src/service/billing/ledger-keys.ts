@@ -1,0 +1,46 @@
+import type { Database } from '../../shared/mysql/database.js';
+import { matchPairs, sql } from '../../shared/mysql/sql.js';
+import { Books } from './books.js';
+
+const SCAN_ROWS = 10_000;
+
+/** Charges wait for their account's lock, so it is held for this many calls at most. */
+const UPDATE_CALLS = 200;
+
+interface Row {
+  accountId: number;
+  number: string;
+  reference: Buffer;
+  key: Buffer | null;
+}
+
+/**
+ * Removes the idempotency keys that `picks` chooses from the whole ledger, in short statements, and changes
+ * nothing else. Resolves to the number of entries that lost their key.
+ */
+export async function removeLedgerKeys(
+  database: Database,
+  picks: (accountId: number, key: Buffer) => boolean,
+): Promise<number> {
+  let removed = 0;
+  for (let after = sql`TRUE`; ;) {
+    const rows = await database.rows<Row>(sql`
+      SELECT account_id accountId, number, reference, idempotency_key \`key\`
+      FROM ledger FORCE INDEX (PRIMARY) WHERE ${after} ORDER BY account_id, number LIMIT ${SCAN_ROWS}`);
+    const picked = rows.filter(({ accountId, key }) => key && picks(accountId, key));
+    while (picked.length > 0) removed += await removeKeysOfCalls(database, picked.splice(0, UPDATE_CALLS));
+    if (rows.length < SCAN_ROWS) return removed;
+    const { accountId, number } = rows.at(-1)!;
+    after = sql`(account_id>${accountId} OR account_id=${accountId} AND number>${BigInt(number)})`;
+  }
+}
+
+/** Under the accounts' locks, because a refund copies its charge's key. */
+function removeKeysOfCalls(database: Database, rows: Row[]): Promise<number> {
+  const calls = matchPairs([sql`account_id`, sql`reference`], rows, (row) => [row.accountId, row.reference]);
+  return database.transaction(async (session) => {
+    await Books.lock(session, [...new Set(rows.map(({ accountId }) => accountId))]);
+    return session.write(sql`
+      UPDATE ledger FORCE INDEX (once) SET idempotency_key=NULL WHERE ${calls} AND idempotency_key IS NOT NULL`);
+  });
+}
