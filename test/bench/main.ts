@@ -1,6 +1,6 @@
-import 'reflect-metadata';
 import { cpus, totalmem } from 'node:os';
 import { Argument, program } from 'commander';
+import 'reflect-metadata';
 import { startRig, type Rig, type RigOptions } from './rig.js';
 import { bulk } from './suites/bulk.js';
 import { keys, undecorated } from './suites/keys.js';
@@ -10,8 +10,10 @@ import { scale } from './suites/scale.js';
 import { sizes } from './suites/sizes.js';
 import { soak } from './suites/soak.js';
 import { transports } from './suites/transports.js';
+import { writes } from './suites/writes.js';
 
 const SUITES: Record<string, (rig: Rig) => Promise<void>> = {
+  writes,
   express: (rig) => keys(rig, 'express'),
   fastify: (rig) => keys(rig, 'fastify'),
   paid,
@@ -30,7 +32,7 @@ await program
   .addArgument(
     new Argument('[suites...]')
       .choices([...Object.keys(SUITES), 'all'])
-      .default(['express', 'fastify', 'paid']),
+      .default(['writes', 'express', 'fastify', 'paid']),
   )
   .option('--rounds <count>', 'interleaved rounds', Number, 5)
   .option('--seconds <length>', 'of each contender in each round', Number, 3)

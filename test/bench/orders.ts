@@ -11,10 +11,10 @@ export const ORDER = JSON.stringify({
   note: 'Leave it at the door',
 });
 
-export async function startOrders(rig: Rig, protection: string, platform: string, env = {}) {
+export async function startOrders(rig: Rig, protection: string, platform: string, env = {}, app = 'orders') {
   const database = await rig.database();
   const settings = { PROTECTION: protection, PLATFORM: platform, DATABASE_URL: database.url, ...env };
-  return { ...(await rig.server('test/bench/apps/orders.ts', settings)), database };
+  return { ...(await rig.server(`test/bench/apps/${app}.ts`, settings)), database };
 }
 
 export function orders(

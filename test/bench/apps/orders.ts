@@ -1,26 +1,11 @@
 // One trivial route, protected as PROTECTION says, and one that is never protected.
+import { Body, Controller, Get, Module, Post } from '@nestjs/common';
 import 'reflect-metadata';
-import { createRequire } from 'node:module';
-import { applyDecorators, Body, Controller, Get, Module, Post, UseInterceptors } from '@nestjs/common';
-import { IdempotencyModule, Idempotent } from '../../../src/index.js';
 import { createApp, listen, typeOrm } from './listen.js';
-import { TextbookInterceptor, TextbookKey } from './textbook.js';
+import { protection } from './protection.js';
+import { TextbookKey } from './textbook.js';
 
-const { PROTECTION, PEER_PATH, REDIS_URL } = process.env;
-
-const { decorator, imports } = {
-  none: () => ({ decorator: applyDecorators(), imports: [typeOrm()] }),
-  textbook: () => ({ decorator: UseInterceptors(TextbookInterceptor), imports: [typeOrm([TextbookKey])] }),
-  onceover: () => ({
-    decorator: Idempotent(),
-    imports: [typeOrm(), IdempotencyModule.forRoot({ scope: (request) => request.headers['x-account'] })],
-  }),
-  redis: () => {
-    const peer = createRequire(import.meta.url)(PEER_PATH!);
-    const storage = { adapter: 'redis', options: { url: REDIS_URL } };
-    return { decorator: peer.Idempotent(), imports: [peer.NodeIdempotencyModule.forRootAsync({ storage })] };
-  },
-}[PROTECTION!]!();
+const { decorator, imports } = protection();
 
 @Controller()
 class OrdersController {
@@ -43,7 +28,7 @@ class OrdersController {
   }
 }
 
-@Module({ imports, controllers: [OrdersController] })
+@Module({ imports: [typeOrm([TextbookKey]), ...imports], controllers: [OrdersController] })
 class AppModule {}
 
 await listen(await createApp(AppModule));
