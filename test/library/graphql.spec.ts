@@ -20,6 +20,7 @@ import {
 } from '@nestjs/graphql';
 import { Exclude } from 'class-transformer';
 import { GraphQLError } from 'graphql';
+import { catchError, of } from 'rxjs';
 import { CurrentExecution, Idempotent, type Execution } from '../../src/index.js';
 import { newKey, useApps, useProbe, type RunningApp } from '../support/library-app.js';
 import { schemaPipe } from './schema-pipe.js';
@@ -77,6 +78,11 @@ class Payments {
   @UsePipes({ transform: (amount) => schemaPipe.transform({ amount }).amount })
   schema(@Args('amount') _amount: number, @CurrentExecution() execution: Execution) {
     return execution.step('pay', () => probe.pass());
+  }
+  @Mutation(() => Int)
+  @UseInterceptors({ intercept: (_context, next) => next.handle().pipe(catchError(() => of(0))) })
+  forgiving(@Args('amount') _amount: number) {
+    return probe.pass();
   }
   @Mutation(() => [Invoice]) async invoices() {
     await probe.pass();
@@ -210,5 +216,22 @@ describe('a result with getters and promises', () => {
       expect(json.errors).toMatchObject([{ message: 'no note', path: ['invoices', 0, 'note'] }]);
     }
     expect(probe.runs).toBe(1);
+  });
+});
+
+describe('an interceptor that catches every error', () => {
+  const imports = [GraphQLModule.forRoot({ driver: ApolloDriver, autoSchemaFile: true })];
+  const apps = useApps({ imports, providers: [Payments] });
+
+  it('hides neither a replay nor a refusal', async () => {
+    const key = newKey();
+    const ask = async (amount) =>
+      (await apps.a.send('/graphql', { key, body: { query: `mutation { forgiving(amount: ${amount}) }` } }))
+        .json;
+    expect([await ask(1), await ask(1), await ask(2)]).toMatchObject([
+      { data: { forgiving: 1 } },
+      { data: { forgiving: 1 } },
+      { errors: [{ extensions: { code: 'idempotency_conflict' } }] },
+    ]);
   });
 });

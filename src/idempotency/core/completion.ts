@@ -56,8 +56,8 @@ async function completeInTransaction(
   const { attempts, pending, codec } = context;
   const transaction = joined ?? (await pending.persist(() => begin(context), onOutage));
   try {
-    const write = () => applyWrites(transaction, [completion], codec.values);
-    await (joined ? transaction.enter(write) : transaction.start(write));
+    if (!joined) await transaction.announceStart();
+    await applyWrites(transaction, [completion], codec.values);
     transaction.work.participants.push({
       async prepare(session) {
         if (!(await attempts.completeIn(session, completion))) throw new KeyLost();

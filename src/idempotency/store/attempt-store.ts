@@ -129,7 +129,8 @@ export class AttemptStore {
           // Only the writes of those completed just now may run. Failing makes the batcher tell them apart.
           if (completed < completions.length) throw new Error('Some of the batch had lost its key');
           inWrites = true;
-          await current.start(() => applyWrites(current, completions, this.values));
+          await current.announceStart();
+          await applyWrites(current, completions, this.values);
           inWrites = false;
           await current.commit();
           return completions.map(() => true);

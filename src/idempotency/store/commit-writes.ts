@@ -3,6 +3,17 @@ import type { StepValues } from '../codec/step-value.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
 import type { Transaction } from './transaction/transaction.js';
 
+const managerOnlyWriters = new WeakSet<object>();
+
+/**
+ * Says that an `onCommit` function writes only through the manager that it is given, so that nothing else
+ * need join. That keeps `AsyncLocalStorage` off, which before Node 24 slows every promise in the process.
+ */
+export function managerOnly<Item>(write: CommitWriter<Item>): CommitWriter<Item> {
+  managerOnlyWriters.add(write);
+  return write;
+}
+
 /**
  * Makes the `onCommit` writes of some requests. A shared function gets copies of the items, since a batch
  * that fails is tried again and TypeORM's listeners change what they are given.
@@ -15,7 +26,8 @@ export async function applyWrites(
   for (const [writer, writes] of groupWrites(completions)) {
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));
-    const call = () => transaction.enter(() => writer(transaction.manager, items as never[]));
+    const write = () => writer(transaction.manager, items as never[]);
+    const call = managerOnlyWriters.has(writer) ? write : () => transaction.enter(write);
     await (context ? context.runInAsyncScope(call) : outsideRequests(call));
   }
 }

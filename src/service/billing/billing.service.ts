@@ -2,7 +2,7 @@ import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { Raw, type EntityManager } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
 import { AccountsService } from '../accounts/accounts.service.js';
-import type { Execution } from '../../index.js';
+import { managerOnly, type Execution } from '../../index.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
@@ -137,15 +137,17 @@ export class BillingService implements OnModuleDestroy {
     return this.holdSweep.stop();
   }
 
-  private readonly settle = (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
-    for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
-    return this.applyToBooks(
-      new ManagerSession(manager),
-      settlements,
-      settle,
-      ({ skippedHold }) => !skippedHold,
-    );
-  };
+  private readonly settle = managerOnly(
+    (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
+      for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
+      return this.applyToBooks(
+        new ManagerSession(manager),
+        settlements,
+        settle,
+        ({ skippedHold }) => !skippedHold,
+      );
+    },
+  );
 
   private async applyToBooks<Item extends HoldKey, Result>(
     session: Session,

@@ -55,14 +55,22 @@ export class Transaction {
 
   /** Tells subscribers of the start, then runs `work`. */
   start<T>(work: () => T): T | Promise<T> {
-    if (this.dataSource.subscribers.length === 0) return this.enter(work);
+    const announcing = this.announceStart();
+    return announcing ? announcing.then(() => this.enter(work)) : this.enter(work);
+  }
+
+  announceStart(): Promise<void> | undefined {
+    if (!this.hasSubscribers) return undefined;
     return this.enter(async () => {
       const runner = this.ownRunner();
       this.work.attach(announcement(runner, true));
       await runner.broadcaster.broadcast('BeforeTransactionStart');
       await runner.broadcaster.broadcast('AfterTransactionStart');
-      return work();
     });
+  }
+
+  private get hasSubscribers(): boolean {
+    return this.dataSource.subscribers.length > 0;
   }
 
   /** Whether MySQL ended it, as by a deadlock, so that whatever the app made of the error says nothing of the request. */
@@ -81,7 +89,8 @@ export class Transaction {
   async commit(wasCommitted?: () => Promise<boolean>): Promise<void> {
     let connection: Connection;
     try {
-      if (this.runner) await this.enter(() => this.runner!.broadcaster.broadcast('BeforeTransactionCommit'));
+      if (this.runner && this.hasSubscribers)
+        await this.enter(() => this.runner!.broadcaster.broadcast('BeforeTransactionCommit'));
       connection = await this.prepare();
     } catch (error) {
       await this.rollBack();

@@ -42,6 +42,7 @@ const toFieldError = (error: unknown) => (error instanceof IdempotencyError ? ne
 let typeStorage: GraphqlTypes;
 const codecs = new WeakMap<StepValues, StepValues>();
 const fieldsSeen = new WeakMap<object, number>();
+const refusals = new WeakMap<HeldCall, IdempotencyError>();
 const positions = new WeakMap<FieldInfo, number>();
 
 /** Field resolvers and unions go on to use the result, so it keeps the classes of the schema's types. */
@@ -107,7 +108,10 @@ const graphqlTransport: Transport = {
     subscriber.error(REPLAY);
   },
 
-  toError: (_context, error) => toFieldError(error),
+  toError(context, error) {
+    if (error instanceof IdempotencyError) refusals.set(heldCallOf(context), error);
+    return toFieldError(error);
+  },
 };
 
 export async function enableGraphql(): Promise<void> {
@@ -132,6 +136,14 @@ function hold(invoke: Invoke): Invoke {
         value instanceof Error ? { values: [], failure: { error: value } } : { values: [value] },
       (error: unknown): CallResult => ({ values: [], failure: { error } }),
     );
+    const refusal = call.exchange || call.replay ? undefined : refusals.get(call);
+    if (refusal) throw withRefusal(result, refusal);
     return unwrap(await call.settle(result).catch((error: unknown) => Promise.reject(toFieldError(error))));
   };
+}
+
+/** An interceptor or a filter may reword a refusal, but the caller always gets an error with our code. */
+function withRefusal({ failure }: CallResult, refusal: IdempotencyError): unknown {
+  const { extensions } = Object(failure?.error) as { extensions?: { code?: unknown } };
+  return extensions?.code === refusal.code ? failure!.error : new FieldError(refusal);
 }
