@@ -1,0 +1,65 @@
+import type { Database } from '../../shared/mysql/database.js';
+import { NOW, sql } from '../../shared/mysql/sql.js';
+import type { Micros } from '../billing/money.js';
+
+/** Recent spend is that of this many UTC days, today included. */
+const RECENT_DAYS = 7;
+export const LOW_FUNDS_DAYS = 7;
+
+const DAY_S = 86_400;
+
+/** Keeps a statement far inside its deadline, however many accounts there are. */
+const PAGE_ACCOUNTS = 500;
+
+export interface AccountFunds {
+  id: number;
+  name: string;
+  suspended: boolean;
+  available: Micros;
+  held: Micros;
+  /** At the account's recent spend. It is 0 without funds, and null with funds but no spend. */
+  daysLeft: number | null;
+  /** The account is not suspended, and has under `LOW_FUNDS_DAYS` left. */
+  low: boolean;
+}
+
+type AccountRow = Pick<AccountFunds, 'id' | 'name'> & { suspended: number; balance: string; held: string };
+
+/** `seconds` count from the first recent day with usage, so that a new account's rate is not understated. */
+interface SpendRow {
+  id: number;
+  spend: string;
+  seconds: string;
+}
+
+function daysLeftOf(available: Micros, recent: SpendRow | undefined): number | null {
+  if (available <= 0n) return 0;
+  if (!recent || Number(recent.spend) <= 0) return null;
+  const days = Math.max(1, Number(recent.seconds) / DAY_S);
+  return (Number(available) * days) / Number(recent.spend);
+}
+
+/** Every account in order of id, with how long its funds will last. This is the one definition of "low". */
+export async function fundsOfAccounts(database: Database): Promise<AccountFunds[]> {
+  const all: AccountFunds[] = [];
+  for (;;) {
+    const accounts = await database.rows<AccountRow>(sql`
+      SELECT id, name, suspended, balance, held FROM accounts
+      WHERE id>${all.at(-1)?.id ?? 0} ORDER BY id LIMIT ${PAGE_ACCOUNTS}`);
+    if (accounts.length === 0) return all;
+    const spends = await database.rows<SpendRow>(sql`
+      SELECT account_id id, SUM(charged-refunded) spend, TIMESTAMPDIFF(SECOND,MIN(day),${NOW}) seconds
+      FROM daily_usage FORCE INDEX (PRIMARY)
+      WHERE account_id IN (${accounts.map(({ id }) => id)}) AND day>UTC_DATE()-INTERVAL ${RECENT_DAYS} DAY
+      GROUP BY account_id`);
+    const recent = new Map(spends.map((row) => [row.id, row]));
+    for (const { id, name, ...row } of accounts) {
+      const held = BigInt(row.held);
+      const available = BigInt(row.balance) - held;
+      const daysLeft = daysLeftOf(available, recent.get(id));
+      const suspended = row.suspended === 1;
+      const low = !suspended && daysLeft !== null && daysLeft < LOW_FUNDS_DAYS;
+      all.push({ id, name, suspended, available, held, daysLeft, low });
+    }
+  }
+}
