@@ -109,6 +109,10 @@ describe('the breaker', () => {
       { product: 'test.product', vendor: 'http', route: 0, breaker: 'open', counts: { failed: 5 } },
       { route: 1, breaker: 'closed', inFlight: 0, counts: { settled: 2, failed: 0 } },
     ]);
+    expect(router.health()).toMatchObject([
+      { failing: true, lastError: { reason: 'http_error', httpStatus: 500 } },
+      { failing: false },
+    ]);
   });
 
   it.each([

@@ -33,6 +33,10 @@ export interface RouteHealth {
   queued: number;
   /** Calls since the process started, by how they ended. */
   counts: Record<Outcome['status'], number>;
+  /** Whether the latest call to the vendor ended in a fault. */
+  failing: boolean;
+  /** The latest fault, which stays after the vendor has recovered. */
+  lastError?: { reason: string; httpStatus?: unknown; at: Date };
 }
 
 /** One route of one product, with its connections, lanes and counts. */
@@ -45,6 +49,7 @@ export class OpenRoute {
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
   private readonly logger = new Logger('Vendors');
   private nextLogAt = 0;
+  private readonly trouble: Pick<RouteHealth, 'failing' | 'lastError'> = { failing: false };
 
   constructor(
     private readonly product: string,
@@ -112,6 +117,7 @@ export class OpenRoute {
       inFlight: lanes.reduce((sum, lane) => sum + lane.inFlight, 0),
       queued: lanes.reduce((sum, lane) => sum + lane.queued, 0),
       counts: { ...this.counts },
+      ...this.trouble,
     };
   }
 
@@ -123,7 +129,18 @@ export class OpenRoute {
     const start = performance.now();
     const answer = await remote.ask(identifier, this.product, key).catch(() => failed('internal_error'));
     if (answer.status === 'unsent' && answer.details.reason === 'vendor_account') this.logRefusal(answer);
+    this.noteTrouble(answer);
     return this.record(answer, start);
+  }
+
+  private noteTrouble({ harm, details }: Answer): void {
+    this.trouble.failing = harm !== 'none';
+    if (harm === 'none') return;
+    this.trouble.lastError = {
+      reason: String(details.reason),
+      httpStatus: details.http_status,
+      at: new Date(),
+    };
   }
 
   /** With a second route, callers see nothing wrong, so the operator hears of it only here. */

@@ -26,7 +26,7 @@ import { VerificationService } from './verification.service.js';
     ResultTally,
     VerificationService,
   ],
-  exports: [Catalog, ResultTally, VendorRouter],
+  exports: [Catalog, ResultTally, VendorRouter, VerificationService],
 })
 export class VerificationModule implements OnApplicationShutdown {
   constructor(private readonly router: VendorRouter) {}

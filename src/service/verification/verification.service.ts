@@ -36,6 +36,8 @@ function noRoute(product: Product): ApiError {
  */
 @Injectable()
 export class VerificationService implements OnModuleDestroy {
+  /** Calls refused for want of a route since the process started, by the product that the refusal named. */
+  readonly unrouted = new Map<string, number>();
   private closing = false;
   private readonly maxCallCost: Micros;
 
@@ -56,7 +58,7 @@ export class VerificationService implements OnModuleDestroy {
     const missed = products.filter((_, index) => !hits[index]);
     const unroutable =
       first && missed.find((product) => !this.checkService.hasRoute(accountId, product, request));
-    if (unroutable) refuse(execution, noRoute(unroutable));
+    if (unroutable) this.refuseUnrouted(execution, unroutable);
 
     if (!(await this.hold(execution, accountId, products, missed))) {
       return this.chargeAndRespond(
@@ -78,13 +80,18 @@ export class VerificationService implements OnModuleDestroy {
     if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
       const releasing = this.releaseHold(execution, accountId, this.holdTtlMs(missed));
       await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
-      refuse(execution, noRoute(unsent));
+      this.refuseUnrouted(execution, unsent);
     }
     return this.chargeAndRespond(execution, accountId, request, checks);
   }
 
   onModuleDestroy(): void {
     this.closing = true;
+  }
+
+  private refuseUnrouted(execution: Execution, product: Product): never {
+    this.unrouted.set(product.id, (this.unrouted.get(product.id) ?? 0) + 1);
+    refuse(execution, noRoute(product));
   }
 
   /** Resolves to false if a later attempt finds its hold expired and the funds spent. */
