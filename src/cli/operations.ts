@@ -1,31 +1,35 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AccountsService } from '../service/accounts/accounts.service.js';
-import { ApiKeysService } from '../service/accounts/api-keys.service.js';
+import { AccountActions } from '../service/admin/actions/account-actions.js';
+import { FundsActions } from '../service/admin/actions/funds-actions.js';
+import { KeyActions } from '../service/admin/actions/key-actions.js';
 import { Auditor } from '../service/admin/audit/auditor.js';
 import { Explainer } from '../service/admin/explain/explainer.js';
-import { BillingService } from '../service/billing/billing.service.js';
-import { LedgerReader } from '../service/billing/ledger-reader.js';
+import { Currency } from '../service/billing/currency.js';
 import { IdempotencyService, ResultCache } from '../index.js';
 import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
 import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
 import { Database } from '../shared/mysql/database.js';
+import { commandActor } from './actor.js';
 import { commandSettings } from './command-settings.js';
 
 export type Operations = ReturnType<typeof operationsOf>;
 
-function operationsOf(app: INestApplicationContext) {
+export function operationsOf(app: INestApplicationContext) {
   return {
+    actor: commandActor(),
+    accountActions: app.get(AccountActions),
     accounts: app.get(AccountsService),
-    apiKeys: app.get(ApiKeysService),
     auditor: app.get(Auditor),
-    billing: app.get(BillingService),
+    currency: app.get(Currency),
+    funds: app.get(FundsActions),
     cache: app.get(ResultCache),
     explainer: app.get(Explainer),
     database: app.get(Database),
     idempotency: app.get(IdempotencyService),
-    ledger: app.get(LedgerReader),
+    keyActions: app.get(KeyActions),
   };
 }
 

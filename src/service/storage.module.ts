@@ -5,8 +5,7 @@ import { IdempotencyModule } from '../index.js';
 import { Database } from '../shared/mysql/database.js';
 import { AccountsModule } from './accounts/accounts.module.js';
 import type { AuthenticatedRequest } from './accounts/api-key.guard.js';
-import { Auditor } from './admin/audit/auditor.js';
-import { Explainer } from './admin/explain/explainer.js';
+import { AdminModule } from './admin/admin.module.js';
 import { BillingModule } from './billing/billing.module.js';
 import { dataSourceOptions } from './platform/schema.js';
 import { Settings } from './platform/settings.js';
@@ -34,6 +33,7 @@ import { SettingsModule } from './platform/settings.module.js';
     }),
     AccountsModule,
     BillingModule,
+    AdminModule,
   ],
   providers: [
     {
@@ -41,10 +41,8 @@ import { SettingsModule } from './platform/settings.module.js';
       inject: [DataSource],
       useFactory: (dataSource: DataSource) => Database.open(dataSource, new Logger('Database')),
     },
-    Auditor,
-    Explainer,
   ],
-  exports: [Database, Explainer, AccountsModule, BillingModule],
+  exports: [Database, AccountsModule, BillingModule, AdminModule],
 })
 export class StorageModule implements OnApplicationShutdown {
   constructor(private readonly database: Database) {}

@@ -1,5 +1,4 @@
 import type { Browser, BrowserContextOptions } from 'playwright-core';
-import { BillingService } from '../../src/service/billing/billing.service.js';
 import { IdempotencyService } from '../../src/index.js';
 import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
 import { launchChromium, openTab, type Tab } from './chromium.js';
@@ -156,7 +155,7 @@ test('tells of an attempt that was cut off, the retry, a refund and an erasure',
 
   await rig.database.query('DROP TRIGGER refuse');
   const { json } = await account.verify(standing('x'), 'k');
-  await service.app.get(BillingService).refund(account.id, json.id);
+  await service.refund(account.id, json.id);
   await service.app.get(IdempotencyService).erase({ scope: account.id, key: 'k' });
   await press('Refresh');
   expect((await texts('.timeline span')).slice(1, -1)).toEqual([

@@ -1,7 +1,5 @@
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { BillingService } from '../../src/service/billing/billing.service.js';
-import { parseMoney } from '../../src/service/billing/money.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
 import { eraseIdentifier } from '../../src/service/verification/erase.js';
 import { Database } from '../../src/shared/mysql/database.js';
@@ -145,7 +143,7 @@ test('stops cleanly when funds run out, and resumes after a top-up', async () =>
   expect(stopped.stderr).toContain('ran out of funds');
   expect(column(job, 'phone')).toEqual(phones(100));
 
-  await fixture.service.app.get(BillingService).topUp(job.account.id, parseMoney('0.695'), 'more');
+  await fixture.service.topUp(job.account.id, '0.695');
   expect(await run(job)).toMatchObject({ code: 0, replays: 30, spent: '0.7' });
   expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([100, 100]);
 });

@@ -1,5 +1,4 @@
 import { AccountsService } from '../../src/service/accounts/accounts.service.js';
-import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eventually } from '../support/library-app.js';
 import { apiCaller } from '../support/service.js';
 import { order, useService } from './harness.js';
@@ -46,6 +45,36 @@ describe('account', () => {
     expect(await world.database.query("SELECT 1 FROM accounts WHERE name='Half'")).toEqual([]);
   });
 
+  test('create refuses a name in use, in any letter case, and of two at once', async () => {
+    const racing = await Promise.allSettled(
+      [world.one, world.two, world.one].map((service) => service.createAccount({ name: 'Données' })),
+    );
+    expect(racing.filter(({ status }) => status === 'fulfilled')).toHaveLength(1);
+    await expectFailure(
+      ['account', 'create', ' DONNE\u0301ES', '--credit', '50'],
+      /is named "Données" already/,
+    );
+    expect(await world.database.query("SELECT 1 FROM accounts WHERE LOWER(name)='données'")).toHaveLength(1);
+  });
+
+  test('adjust takes a mistyped top-up back, and never more than is there', async () => {
+    const account = await world.account({ credit: '10000' });
+    const adjust = ['account', 'adjust', String(account.id), '-9900', '--reason', 'It was 100'];
+    expect((await world.run(...adjust)).stdout).toMatch(/Took back 9900 USD.\nAccount \d+ has 100 USD/);
+    await expectFailure(adjust, /Only 100 is available/);
+    expect((await account.get('/v1/ledger')).json.entries).toMatchObject([
+      {
+        kind: 'adjustment',
+        amount: '-9900',
+        balance_after: '100',
+        reason: 'It was 100',
+        verification_id: null,
+      },
+      { kind: 'top_up', reason: null },
+    ]);
+    expect((await account.get('/v1/usage')).json.usage).toEqual([]);
+  });
+
   test('list keeps a hostile name as text', async () => {
     const name = 'Zoë\u001b[2J\u009b\n\u202e';
     await world.account({ name, credit: '3' });
@@ -63,7 +92,11 @@ describe('account', () => {
   test('is named by its id, or by a name that is not ambiguous', async () => {
     const accounts = world.one.app.get(AccountsService);
     const ids: number[] = [];
-    for (const name of ['Café', 'twin', 'twin', 'Twin']) ids.push((await world.account({ name })).id);
+    for (const name of ['Café', 'twin', 'twin', 'Twin']) {
+      ids.push((await world.account()).id);
+      // As version 0.1 allowed.
+      await world.database.query('UPDATE accounts SET name=? WHERE id=?', [name, ids.at(-1)]);
+    }
     for (const typed of [String(ids[0]), 'Café', ' CAFE\u0301 '])
       expect((await accounts.find(typed)).id).toBe(ids[0]);
     expect((await accounts.find('Twin')).id).toBe(ids[3]);
@@ -110,9 +143,9 @@ describe('account', () => {
       available: '0.99',
     });
     const racing = await Promise.all(
-      [world.one, world.two, world.one].map(({ app }) => app.get(BillingService).refund(account.id, id)),
+      [world.one, world.two, world.one].map((service) => service.refund(account.id, id)),
     );
-    expect(racing.flat().filter(({ made }) => made)).toEqual([{ product: 'a', amount: 10_000n, made: true }]);
+    expect(racing.map(({ refunded }) => refunded).sort()).toEqual(['0', '0', '0.01']);
     expect((await world.run(...refund)).stdout).toMatch(/Refunded 0 USD. Account \d+ has 1 USD/);
     await expectFailure(['account', 'refund', String(stranger.id), id], /has no charge/);
     expect(await account.charges()).toHaveLength(2);

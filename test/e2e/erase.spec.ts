@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { deriveKey } from '../../src/client/index.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
-import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eraseIdentifier, storedForms } from '../../src/service/verification/erase.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { eventually } from '../support/library-app.js';
@@ -96,7 +95,7 @@ test('removes the keys that spell the identifier from the ledger, after their re
 test('finishes an erasure that stopped short of the ledger, refunds included', async () => {
   const account = await world.account();
   const { json } = await account.verify(order('+14155552676'), 'k');
-  await world.one.app.get(BillingService).refund(account.id, json.id);
+  await world.one.refund(account.id, json.id);
   await world.one.app.get(IdempotencyService).erase({ scope: account.id, key: 'k' });
   await erase('+14155552676', 0);
   expect(await ledgerKeys(account)).toEqual([null, null]);

@@ -1,5 +1,4 @@
 import { parse } from 'csv-parse/sync';
-import { BillingService } from '../../src/service/billing/billing.service.js';
 import { createConnection } from 'mysql2/promise';
 import { order, useService } from './harness.js';
 
@@ -12,7 +11,7 @@ beforeAll(async () => {
   first = (await account.verify(order('x', 'a', 'b'), 'clé 1')).json;
   await account.verify(order('x', 'a', 'b'), 'clé 1');
   await account.other.verify(order('x'), 'k2');
-  await world.one.app.get(BillingService).refund(account.id, first.id, 'b');
+  await world.one.refund(account.id, first.id, 'b');
 });
 
 describe('GET /v1/ledger', () => {

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BillingService } from '../../src/service/billing/billing.service.js';
 import { eventually } from '../support/library-app.js';
 import { freePort } from '../support/ports.js';
 import { httpProduct } from '../support/service.js';
@@ -198,7 +197,7 @@ describe('a refusal', () => {
     expect(refused.headers['x-should-retry']).toBe('false');
     expect(world.callsFor('poor')).toEqual([]);
 
-    await world.one.app.get(BillingService).topUp(account.id, 1n, 'more');
+    await world.one.topUp(account.id, '0.000001');
     expect((await account.verify(order('poor', 'a', 'b'), 'k')).json.replayed).toBe(false);
     expect((await account.balance()).available).toBe('0');
     expect((await account.other.verify(order('poor', 'a', 'b'), 'k')).json.replayed).toBe(true);

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { AppModule } from '../../src/app.module.js';
-import { BillingService } from '../../src/service/billing/billing.service.js';
+import { AccountActions } from '../../src/service/admin/actions/account-actions.js';
+import { FundsActions } from '../../src/service/admin/actions/funds-actions.js';
 import { parseMoney } from '../../src/service/billing/money.js';
 import { serve } from '../../src/service/platform/serve.js';
 import { readSettings } from '../../src/service/platform/settings.js';
@@ -45,9 +46,15 @@ export async function startService(database: { url: string }, env: Record<string
     app,
     url,
     close: () => app.close(),
-    async createAccount({ name = 'test', credit = '100', rateLimit = 1_000_000 } = {}) {
-      const { id, apiKey } = await app.get(BillingService).openAccount(name, parseMoney(credit), rateLimit);
-      return { id, apiKey, ...apiCaller(url, apiKey) };
+    async createAccount({ name = `test ${randomUUID()}`, credit = '100', rateLimit = 1_000_000 } = {}) {
+      const made = await app
+        .get(AccountActions)
+        .create('test', { name, credit: parseMoney(credit), rateLimit });
+      return { id: Number(made.id), apiKey: made.api_key, ...apiCaller(url, made.api_key) };
     },
+    topUp: (accountId: number, amount: string) =>
+      app.get(FundsActions).topUp('test', String(accountId), parseMoney(amount), randomUUID()),
+    refund: (accountId: number, call: string, product?: string) =>
+      app.get(FundsActions).refund('test', String(accountId), { call, product }),
   };
 }

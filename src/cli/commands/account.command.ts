@@ -1,37 +1,43 @@
 import type { Command } from 'commander';
 import { parseName } from '../../service/accounts/account-name.js';
-import type { Account } from '../../service/accounts/account.entity.js';
 import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../service/accounts/rate-limit.js';
-import { CURRENCY, formatMoney, parseMoney, type Micros } from '../../service/billing/money.js';
+import type { AccountChangesDto, AccountDto } from '../../service/admin/dto/account.dto.js';
+import { formatMoney, parseMoney, type Micros } from '../../service/billing/money.js';
 import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
-import { registerRefund, registerTopUp } from './credit.command.js';
+import { registerAdjust, registerRefund, registerTopUp } from './credit.command.js';
 
 const parseRateLimit = wholeNumber(1, MAX_RATE_LIMIT);
 
 export function registerAccount(program: Command): void {
-  const account = program.command('account').description('Create, list, suspend, top up and refund accounts');
+  const account = program
+    .command('account')
+    .description('Create, list and suspend accounts, and change their funds');
 
   subcommand(account, 'create', 'Create an account, and print its first API key')
-    .argument('<name>', 'what to call it', parsedBy(parseName))
-    .option('--credit <amount>', `the opening balance in ${CURRENCY}`, parsedBy(parseMoney))
+    .argument('<name>', 'a name that no other account has', parsedBy(parseName))
+    .option('--credit <amount>', 'the opening balance', parsedBy(parseMoney))
     .option('--rate-limit <per-second>', 'the most paid calls per second', parseRateLimit, DEFAULT_RATE_LIMIT)
-    .action(async (name: string, options: OutputOptions & { credit?: Micros; rateLimit: number }) => {
-      const { credit = 0n, rateLimit } = options;
-      const { id, apiKey } = await operate(({ billing }) => billing.openAccount(name, credit, rateLimit), {
-        createSchema: true,
-      });
-      print(options, { id: String(id), api_key: apiKey }, () => [
-        `Created account ${id}, ${name}, with ${formatMoney(credit)} ${CURRENCY}.`,
-        `Its API key is shown only this once: ${apiKey}`,
-      ]);
-    });
+    .action((name: string, options: OutputOptions & { credit?: Micros; rateLimit: number }) =>
+      operate(
+        async ({ actor, accountActions, currency }) => {
+          const { credit = 0n, rateLimit } = options;
+          print(options, await accountActions.create(actor, { name, credit, rateLimit }), (created) => [
+            `Created account ${created.id}, ${name}, with ${formatMoney(credit)} ${currency.code}.`,
+            `Its API key is shown only this once: ${created.api_key}`,
+          ]);
+        },
+        { createSchema: true },
+      ),
+    );
 
   subcommand(account, 'list', 'List the accounts').action(async (options: OutputOptions) => {
-    const views = (await operate(({ accounts }) => accounts.list())).map(viewOf);
-    print(options, { accounts: views }, () =>
-      views.length > 0 ? describe(views) : ['There are no accounts. See "onceover account create --help".'],
+    const accounts = await operate(({ accountActions }) => accountActions.list());
+    print(options, { accounts }, () =>
+      accounts.length > 0
+        ? describe(accounts)
+        : ['There are no accounts. See "onceover account create --help".'],
     );
   });
 
@@ -46,39 +52,31 @@ export function registerAccount(program: Command): void {
   subcommand(account, 'limit', "Change an account's rate limit")
     .argument(...ACCOUNT)
     .argument('<per-second>', 'the most paid calls per second', parseRateLimit)
-    .action((name: string, rateLimit: number, options: OutputOptions) =>
-      update(name, { rateLimit }, options),
+    .action((name: string, limit: number, options: OutputOptions) =>
+      update(name, { rate_limit: limit }, options),
     );
 
   registerTopUp(account);
+  registerAdjust(account);
   registerRefund(account);
 }
 
-async function update(name: string, changes: Partial<Account>, options: OutputOptions): Promise<void> {
-  const changed = await operate(async ({ accounts }) => {
-    const account = await accounts.find(name);
-    await accounts.update(account.id, changes);
-    return Object.assign(account, changes);
-  });
-  print(options, viewOf(changed), (view) => describe([view]));
+async function update(name: string, changes: AccountChangesDto, options: OutputOptions): Promise<void> {
+  const changed = await operate(({ actor, accountActions }) => accountActions.update(actor, name, changes));
+  print(options, changed, () => describe([changed]));
 }
 
-function viewOf({ id, name, suspended, balance, held, rateLimit, createdAt }: Account) {
-  return {
-    id: String(id),
-    name,
-    status: suspended ? 'suspended' : 'active',
-    available: formatMoney(balance - held),
-    held: formatMoney(held),
-    rate_limit: rateLimit,
-    created_at: createdAt.toISOString(),
-  };
-}
-
-function describe(views: ReturnType<typeof viewOf>[]): string[] {
-  const head = ['Id', 'Name', 'Status', `Available (${CURRENCY})`, 'Held', 'Calls/s', 'Created'];
+function describe(accounts: AccountDto[]): string[] {
   return table(
-    head,
-    views.map((view) => Object.values({ ...view, created_at: view.created_at.slice(0, 10) })),
+    ['Id', 'Name', 'Status', `Available (${accounts[0]!.currency})`, 'Held', 'Calls/s', 'Created'],
+    accounts.map(({ id, name, status, available, held, rate_limit, created_at }) => [
+      id,
+      name,
+      status,
+      available,
+      held,
+      rate_limit,
+      created_at.slice(0, 10),
+    ]),
   );
 }

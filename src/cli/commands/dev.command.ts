@@ -78,7 +78,14 @@ async function readOrCreateSecret(path: string, make: () => string | Promise<str
   return (await readFile(path, 'utf8')).trim();
 }
 
+/** If the file of its key is lost, the account is still there, and gets a new key. */
 async function createDemoAccount(app: INestApplicationContext): Promise<string> {
-  const { BillingService } = await import('../../service/billing/billing.service.js');
-  return (await app.get(BillingService).openAccount('demo', parseMoney(DEMO_CREDIT))).apiKey;
+  const { actor, accounts, accountActions, keyActions } = (await import('../operations.js')).operationsOf(
+    app,
+  );
+  const demo = (await accounts.list()).find(({ name }) => name.toLowerCase() === 'demo');
+  const made = demo
+    ? await keyActions.issue(actor, String(demo.id))
+    : await accountActions.create(actor, { name: 'demo', credit: parseMoney(DEMO_CREDIT) });
+  return made.api_key;
 }

@@ -3,7 +3,6 @@ import type { KeyView } from '../../service/admin/audit/key-view.js';
 import type { Explanation } from '../../service/admin/explain/explanation.js';
 import { STATE_MEANINGS } from '../../service/admin/explain/states.js';
 import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';
-import { CURRENCY } from '../../service/billing/money.js';
 import { ACCOUNT, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
@@ -25,13 +24,13 @@ export function registerExplain(program: Command): void {
     });
 }
 
-function describe({ account, key, state, record, uses, net_charged, entries }: Explanation) {
+function describe({ account, key, state, record, uses, net_charged, currency, entries }: Explanation) {
   return [
-    `Key           ${key} of account ${account}`,
+    `Key           ${key ?? '(not kept)'} of account ${account}`,
     `State         ${state}: ${STATE_MEANINGS[state]}`,
     ...(record ? describeRecord(record) : []),
     uses.length > 1 && `Uses          ${uses.length}: it expired, and was sent again`,
-    `Net charged   ${net_charged} ${CURRENCY}`,
+    `Net charged   ${net_charged} ${currency}`,
     ...describeEntries(entries),
   ];
 }

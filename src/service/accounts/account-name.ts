@@ -10,7 +10,7 @@ export function isId(text: string): boolean {
 
 export function parseName(typed: string): string {
   const name = cleanName(typed);
-  if (name === '' || name.length > MAX_NAME_LENGTH) {
+  if (name === '' || !name.isWellFormed() || name.length > MAX_NAME_LENGTH) {
     throw new RangeError(`A name must have 1 to ${MAX_NAME_LENGTH} characters.`);
   }
   if (isId(name)) throw new RangeError('A name of digits alone would be read as an id.');

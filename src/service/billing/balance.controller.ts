@@ -5,7 +5,8 @@ import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Settings } from '../platform/settings.js';
 import { BalanceDto } from './billing.dto.js';
 import { BillingService } from './billing.service.js';
-import { CURRENCY, formatMoney } from './money.js';
+import { Currency } from './currency.js';
+import { formatMoney } from './money.js';
 
 @Controller('v1/balance')
 @RequiresApiKey()
@@ -13,6 +14,7 @@ import { CURRENCY, formatMoney } from './money.js';
 export class BalanceController {
   constructor(
     private readonly billing: BillingService,
+    private readonly currency: Currency,
     private readonly settings: Settings,
   ) {}
 
@@ -24,7 +26,7 @@ export class BalanceController {
     return {
       available: formatMoney(available),
       held: formatMoney(held),
-      currency: CURRENCY,
+      currency: this.currency.code,
       rate_limit: rateLimit,
       retention_days: this.settings.retentionMs / DAY_MS,
     };

@@ -58,13 +58,13 @@ export class LedgerEntryDto {
   @ApiMoney('Includes what is held.')
   balance_after!: string;
 
-  @ApiNullableText('Null for a top-up.')
+  @ApiNullableText('Null unless it is a charge or a refund.')
   product!: string | null;
 
   @ApiProperty({ type: Boolean, nullable: true, description: 'Null unless it is a charge.' })
   cached!: boolean | null;
 
-  @ApiNullableText('Null for a top-up.')
+  @ApiNullableText('Null unless it is a charge or a refund.')
   verification_id!: string | null;
 
   @ApiNullableText(
@@ -72,8 +72,11 @@ export class LedgerEntryDto {
   )
   idempotency_key!: string | null;
 
-  @ApiNullableText('Names the payment of a top-up.')
+  @ApiNullableText('Names the payment of a top-up, or an adjustment.')
   reference!: string | null;
+
+  @ApiNullableText('Why an adjustment was made.')
+  reason!: string | null;
 
   @ApiProperty({ format: 'date-time' })
   created_at!: string;

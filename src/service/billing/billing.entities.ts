@@ -1,7 +1,7 @@
 import { Column, Entity, Index, PrimaryColumn } from 'typeorm';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 
-export const ENTRY_KINDS = ['top_up', 'charge', 'refund'] as const;
+export const ENTRY_KINDS = ['top_up', 'charge', 'refund', 'adjustment'] as const;
 export type EntryKind = (typeof ENTRY_KINDS)[number];
 
 /** Funds set aside for one execution, until it is charged or its time is up. */
@@ -40,7 +40,7 @@ export class LedgerEntry {
   @Column(bigintColumn('balance_after'))
   balanceAfter!: bigint;
 
-  /** The execution's id for a charge or a refund, and the operator's reference for a top-up. */
+  /** The execution's id for a charge or a refund, and the operator's reference for any other entry. */
   @Column({ type: 'varbinary', length: 191 })
   reference!: Buffer;
 
@@ -59,6 +59,10 @@ export class LedgerEntry {
 
   @Column({ name: 'created_at', type: 'datetime', precision: 3 })
   createdAt!: Date;
+
+  /** Why an adjustment was made. */
+  @Column({ type: 'varchar', length: 191, nullable: true })
+  reason!: string | null;
 }
 
 /** The ledger's charges and refunds, summed by UTC day in the transactions that make them. */

@@ -1,14 +1,25 @@
 import { Module } from '@nestjs/common';
+import { Database } from '../../shared/mysql/database.js';
 import { AccountsModule } from '../accounts/accounts.module.js';
+import { Settings } from '../platform/settings.js';
 import { BalanceController } from './balance.controller.js';
 import { BillingService } from './billing.service.js';
+import { Currency } from './currency.js';
 import { LedgerReader } from './ledger-reader.js';
 import { StatementController } from './statement.controller.js';
 
 @Module({
   imports: [AccountsModule],
   controllers: [BalanceController, StatementController],
-  providers: [BillingService, LedgerReader],
-  exports: [BillingService, LedgerReader],
+  providers: [
+    BillingService,
+    LedgerReader,
+    {
+      provide: Currency,
+      inject: [Database, Settings],
+      useFactory: (database: Database, { currency }: Settings) => Currency.open(database, currency),
+    },
+  ],
+  exports: [BillingService, Currency, LedgerReader],
 })
 export class BillingModule {}

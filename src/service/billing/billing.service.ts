@@ -1,7 +1,6 @@
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { Raw, type EntityManager } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
-import { AccountsService } from '../accounts/accounts.service.js';
 import { managerOnly, type Execution } from '../../index.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
@@ -13,7 +12,6 @@ import { Settings } from '../platform/settings.js';
 import { Hold } from './billing.entities.js';
 import { Books, type HoldKey } from './books.js';
 import { Headroom } from './headroom.js';
-import { refund, topUp, type Refund } from './credits.js';
 import type { Micros } from './money.js';
 
 const HOLD_SWEEP_MS = 1000;
@@ -79,7 +77,6 @@ export class BillingService implements OnModuleDestroy {
 
   constructor(
     private readonly database: Database,
-    private readonly accounts: AccountsService,
     private readonly settings: Settings,
   ) {}
 
@@ -108,21 +105,6 @@ export class BillingService implements OnModuleDestroy {
       charges,
       skippedHold: this.headroom.skippedHold(accountId, execution.id),
     });
-  }
-
-  /** Makes the account with its key and its credit, or nothing. */
-  openAccount(name: string, credit: Micros, rateLimit?: number): Promise<{ id: number; apiKey: string }> {
-    return this.accounts.create(name, rateLimit, async (session, id) => {
-      if (credit > 0n) await topUp(session, id, credit, 'opening credit');
-    });
-  }
-
-  topUp(accountId: number, amount: Micros, reference: string): Promise<boolean> {
-    return this.database.transaction((session) => topUp(session, accountId, amount, reference));
-  }
-
-  refund(accountId: number, executionId: string, product?: string): Promise<Refund[]> {
-    return this.database.transaction((session) => refund(session, accountId, executionId, product));
   }
 
   async balance(accountId: number): Promise<Balance> {

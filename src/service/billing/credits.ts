@@ -1,10 +1,19 @@
 import type { Session } from '../../shared/mysql/session.js';
 import { sql } from '../../shared/mysql/sql.js';
+import { ApiError, invalidRequest } from '../platform/api/api-error.js';
 import { Books } from './books.js';
 import { formatMoney, type Micros } from './money.js';
 
 /** Half of what the column holds, which leaves room for every refund. */
 const MAX_BALANCE = 2n ** 62n;
+
+export interface Credit {
+  kind: 'top_up' | 'adjustment';
+  /** An adjustment may be negative. */
+  amount: Micros;
+  reference: string;
+  reason?: string;
+}
 
 export interface Refund {
   product: string;
@@ -14,21 +23,27 @@ export interface Refund {
 }
 
 /** Resolves to false if this reference has been credited before. */
-export async function topUp(
-  session: Session,
-  accountId: number,
-  amount: Micros,
-  reference: string,
-): Promise<boolean> {
+export async function postCredit(session: Session, accountId: number, credit: Credit): Promise<boolean> {
+  const { kind, amount, reference } = credit;
   const books = await Books.lock(session, [accountId]);
   const [earlier] = await session.rows<{ amount: string }>(sql`
-    SELECT amount FROM ledger WHERE account_id=${accountId} AND reference=${reference} AND product='' AND kind='top_up'`);
+    SELECT amount FROM ledger WHERE account_id=${accountId} AND reference=${reference} AND product='' AND kind=${kind}`);
   if (earlier) {
     if (BigInt(earlier.amount) === amount) return false;
-    throw new Error(`This reference was used for a top-up of ${formatMoney(BigInt(earlier.amount))}`);
+    throw new ApiError(
+      'reference_in_use',
+      `This reference was used for ${kind === 'top_up' ? 'a top-up' : 'an adjustment'} of ${formatMoney(BigInt(earlier.amount))}.`,
+    );
   }
-  if (books.available(accountId) + amount > MAX_BALANCE) throw new Error('The balance would be too large');
-  books.post({ accountId, kind: 'top_up', amount, reference });
+  const available = books.available(accountId);
+  if (available + amount > MAX_BALANCE) throw invalidRequest('The balance would be too large.');
+  if (available + amount < 0n) {
+    throw new ApiError(
+      'insufficient_funds',
+      `Only ${formatMoney(available)} is available to take back, and a balance cannot go below zero.`,
+    );
+  }
+  books.post({ accountId, ...credit });
   await books.save();
   return true;
 }

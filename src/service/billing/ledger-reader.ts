@@ -18,13 +18,14 @@ export interface StoredEntry {
   product: string;
   cached: boolean;
   idempotencyKey: Buffer | null;
+  reason: string | null;
   createdAtMs: number;
   /** For a charge: its response can be replayed until then at least. */
   keptUntilMs: number;
 }
 
 type Row = Record<'number' | 'amount' | 'balanceAfter' | 'createdAtMs' | 'keptUntilMs', string> &
-  Pick<StoredEntry, 'accountId' | 'kind' | 'product' | 'idempotencyKey'> & {
+  Pick<StoredEntry, 'accountId' | 'kind' | 'product' | 'idempotencyKey' | 'reason'> & {
     reference: Buffer;
     cached: number;
   };
@@ -56,7 +57,7 @@ export class LedgerReader {
   ): Promise<StoredEntry[]> {
     if (executions.length === 0) return [];
     const matching = matchPairs([sql`account_id`, sql`reference`], executions, (pair) => pair);
-    return this.select(sql`once`, sql`${matching} AND kind<>'top_up'`);
+    return this.select(sql`once`, sql`${matching} AND kind IN ('charge','refund')`);
   }
 
   /** The charges and refunds of every use of a key, oldest first. This reads the account's ledger from its end. */
@@ -74,7 +75,7 @@ export class LedgerReader {
 
   private async select(index: Sql, where: Sql): Promise<StoredEntry[]> {
     const rows = await this.database.rows<Row>(sql`
-      SELECT account_id accountId, number, kind, amount, balance_after balanceAfter, reference, product, cached,
+      SELECT account_id accountId, number, kind, amount, balance_after balanceAfter, reference, product, cached, reason,
         idempotency_key idempotencyKey, ${epochMs(sql`created_at`)} createdAtMs, ${epochMs(sql`kept_until`)} keptUntilMs
       FROM ledger FORCE INDEX (${index}) WHERE ${where}`);
     return rows.map((row) => ({
@@ -87,25 +88,31 @@ export class LedgerReader {
       product: row.product,
       cached: row.cached === 1,
       idempotencyKey: row.idempotencyKey,
+      reason: row.reason,
       createdAtMs: Number(row.createdAtMs),
       keptUntilMs: Number(row.keptUntilMs),
     }));
   }
 }
 
+export function isOfCall({ kind }: StoredEntry): boolean {
+  return kind === 'charge' || kind === 'refund';
+}
+
 /** An entry as the API and the commands show it. */
 export function viewOfEntry(entry: StoredEntry): LedgerEntryDto {
-  const isTopUp = entry.kind === 'top_up';
+  const ofCall = isOfCall(entry);
   return {
     number: entry.number,
     kind: entry.kind,
     amount: formatMoney(entry.amount),
     balance_after: formatMoney(entry.balanceAfter),
-    product: isTopUp ? null : entry.product,
+    product: ofCall ? entry.product : null,
     cached: entry.kind === 'charge' ? entry.cached : null,
-    verification_id: isTopUp ? null : entry.reference,
+    verification_id: ofCall ? entry.reference : null,
     idempotency_key: entry.idempotencyKey?.toString() ?? null,
-    reference: isTopUp ? entry.reference : null,
+    reference: ofCall ? null : entry.reference,
+    reason: entry.reason,
     created_at: new Date(entry.createdAtMs).toISOString(),
   };
 }

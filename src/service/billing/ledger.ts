@@ -15,6 +15,8 @@ export interface Entry {
   idempotencyKey?: Buffer;
   /** For a charge: how long its key lasts from its first use. */
   retentionMs?: number;
+  /** For an adjustment. */
+  reason?: string;
 }
 
 export interface PostedEntry {
@@ -36,16 +38,16 @@ interface Usage {
 export function appendEntries(posted: readonly PostedEntry[], nowMs: number): Sql[] {
   const at = datetime(nowMs);
   const rows = posted.map(({ entry, number, balanceAfter }) => {
-    const { accountId, kind, amount, reference, product = '', cached = false } = entry;
+    const { accountId, kind, amount, reference, product = '', cached = false, reason = null } = entry;
     const key = keyToKeep(entry);
     const keptUntil = entry.retentionMs
       ? datetime(Math.min(timeOfUuid(reference), nowMs) + entry.retentionMs)
       : null;
-    return sql`(${accountId},${number},${kind},${amount},${balanceAfter},${reference},${product},${cached},${key},${keptUntil},${at})`;
+    return sql`(${accountId},${number},${kind},${amount},${balanceAfter},${reference},${product},${cached},${key},${keptUntil},${at},${reason})`;
   });
   const entries = sql`
     INSERT INTO ledger
-      (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at)
+      (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason)
     VALUES ${rows}`;
 
   const usage = sumUsage(posted).map(

@@ -1,8 +1,6 @@
 /** An exact amount in millionths of the currency unit. */
 export type Micros = bigint;
 
-export const CURRENCY = 'USD';
-
 const PLACES = 6;
 const MICROS_PER_UNIT = 10n ** BigInt(PLACES);
 
@@ -17,6 +15,12 @@ export function parseMoney(text: string): Micros {
     );
   }
   return BigInt(whole) * MICROS_PER_UNIT + BigInt(fraction.padEnd(PLACES, '0'));
+}
+
+/** Takes a sign too, as a keyboard or a word processor writes it. */
+export function parseSignedMoney(text: string): Micros {
+  const signed = text.trim();
+  return /^[-\u2212]/.test(signed) ? -parseMoney(signed.slice(1)) : parseMoney(signed.replace(/^\+/, ''));
 }
 
 /** The shortest exact decimal: `25`, `0.008`, `-1.5`. */

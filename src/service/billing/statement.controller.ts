@@ -14,7 +14,7 @@ import {
   UsageQueryDto,
 } from './billing.dto.js';
 import { LedgerReader, viewOfEntry } from './ledger-reader.js';
-import { CURRENCY } from './money.js';
+import { Currency } from './currency.js';
 import { MAX_PERIOD_DAYS, periodOf } from './period.js';
 import { readUsage, USAGE_COLUMNS } from './usage.js';
 
@@ -25,11 +25,12 @@ import { readUsage, USAGE_COLUMNS } from './usage.js';
 export class StatementController {
   constructor(
     private readonly reader: LedgerReader,
+    private readonly currency: Currency,
     private readonly database: Database,
   ) {}
 
   @Get('ledger')
-  @ApiOperation({ summary: 'List top-ups, charges and refunds, newest first' })
+  @ApiOperation({ summary: 'List top-ups, charges, refunds and adjustments, newest first' })
   @ApiOkResponse({ description: 'A page of entries.', type: LedgerPageDto })
   async listLedger(
     @AccountId() accountId: number,
@@ -41,7 +42,7 @@ export class StatementController {
     return {
       entries: entries.slice(0, limit).map(viewOfEntry),
       next_cursor: entries.length > limit ? String(entries[limit - 1]!.number) : null,
-      currency: CURRENCY,
+      currency: this.currency.code,
     };
   }
 
@@ -65,7 +66,7 @@ export class StatementController {
   ): Promise<UsageDto | string> {
     const { format = /^text\/csv\b/i.test(reply.request.headers.accept ?? '') ? 'csv' : 'json' } = query;
     const report = await readUsage(this.database, accountId, periodOf(query));
-    if (format === 'json') return report;
+    if (format === 'json') return { ...report, currency: this.currency.code };
 
     reply
       .type('text/csv; charset=utf-8')

@@ -3,7 +3,7 @@ import type { Database } from '../../shared/mysql/database.js';
 import { withRepository } from '../platform/repository.js';
 import type { UsageDto, UsageRowDto } from './billing.dto.js';
 import { DailyUsage } from './billing.entities.js';
-import { CURRENCY, formatMoney, sumMoney } from './money.js';
+import { formatMoney, sumMoney } from './money.js';
 import type { Period } from './period.js';
 
 export const USAGE_COLUMNS: (keyof UsageRowDto)[] = [
@@ -34,7 +34,7 @@ export async function readUsage(
   database: Database,
   accountId: number,
   { from, to }: Period,
-): Promise<UsageDto> {
+): Promise<Omit<UsageDto, 'currency'>> {
   const rows = await withRepository(database, DailyUsage, (usage) =>
     usage.find({ where: { accountId, day: Between(from, to) }, order: { day: 'ASC', product: 'ASC' } }),
   );
@@ -43,6 +43,5 @@ export async function readUsage(
     to,
     usage: rows.map((row) => ({ day: row.day, product: row.product, ...total([row]) })),
     total: total(rows),
-    currency: CURRENCY,
   };
 }

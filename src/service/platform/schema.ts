@@ -2,9 +2,12 @@ import { DataSource, type QueryRunner } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
 import { CreateAccounts } from '../accounts/accounts.migration.js';
 import { ApiKey } from '../accounts/api-key.entity.js';
+import { AddAdjustments } from '../billing/adjustments.migration.js';
 import { DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
 import { CreateBilling } from '../billing/billing.migration.js';
 import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
+import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
+import { CreateOperatorLog, OperatorLogRow } from '../admin/log/operator-log.schema.js';
 import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schema.js';
 // The same exports as the library's entry, without Nest: TypeORM's command line loads this file through
 // ts-node, which cannot resolve Nest 12's subpaths.
@@ -20,6 +23,9 @@ const MIGRATIONS: MigrationClass[] = [
   CreateBilling,
   CreateDailyReplays,
   RemoveBulkKeys,
+  AddAdjustments,
+  CreateLedgerCurrency,
+  CreateOperatorLog,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
@@ -28,7 +34,17 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
     ...database,
     // Billing sends several statements in a round trip. Their values are always hexadecimal or numbers.
     multipleStatements: true,
-    entities: [...idempotencyEntities(), Account, ApiKey, Hold, LedgerEntry, DailyUsage, DailyReplays],
+    entities: [
+      ...idempotencyEntities(),
+      Account,
+      ApiKey,
+      Hold,
+      LedgerEntry,
+      DailyUsage,
+      LedgerCurrency,
+      OperatorLogRow,
+      DailyReplays,
+    ],
     migrations: MIGRATIONS,
     migrationsTableName: MIGRATIONS_TABLE,
   };

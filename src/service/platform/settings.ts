@@ -21,6 +21,10 @@ export abstract class Settings {
   };
   /** Opens the console and the metrics. Both are off without it. */
   abstract readonly operatorToken: string | undefined;
+  /** Opens the admin API. */
+  abstract readonly adminToken: string | undefined;
+  /** Without it, the currency stays as it is stored. */
+  abstract readonly currency: string | undefined;
   abstract readonly logLevel: LogLevel;
   /** Where vendors find their secrets. */
   abstract readonly env: NodeJS.ProcessEnv;
@@ -41,6 +45,13 @@ function token(text: string): string {
   if (!/^[!-~]{16,}$/.test(text))
     throw new Error('must be at least 16 printable ASCII characters, without spaces');
   return text;
+}
+
+function currencyCode(text: string): string {
+  const code = text.toUpperCase();
+  if (!Intl.supportedValuesOf('currency').includes(code))
+    throw new Error('must be an ISO 4217 code, such as EUR');
+  return code;
 }
 
 function logLevel(text: string): LogLevel {
@@ -69,6 +80,9 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
   const requireEncryption = read('ENCRYPTION_REQUIRED', flag) ?? false;
   if (requireEncryption && !(keyedHashes && encryptionKeys.length > 0))
     throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS, and ENCRYPTION_KEYED_HASHES left on');
+  const [operatorToken, adminToken] = [read('OPERATOR_TOKEN', token), read('ADMIN_TOKEN', token)];
+  if (adminToken && adminToken === operatorToken)
+    throw new Error('ADMIN_TOKEN: must differ from OPERATOR_TOKEN, which is for reading only');
   return {
     database,
     host: read('HOST', String) ?? '127.0.0.1',
@@ -78,7 +92,9 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000)),
     retentionMs: Math.round((read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS),
     encryption: { encryptionKeys, keyedHashes, requireEncryption },
-    operatorToken: read('OPERATOR_TOKEN', token),
+    operatorToken,
+    adminToken,
+    currency: read('CURRENCY', currencyCode),
     logLevel: read('LOG_LEVEL', logLevel) ?? 'info',
     env,
   };

@@ -9,7 +9,7 @@ import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js
 import { isBulkKey } from '../../shared/bulk-key.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { removeLedgerKeys } from '../billing/ledger-keys.js';
-import { allKeys, storedVerification } from './stored-verification.js';
+import { allKeys, mentions } from './stored-verification.js';
 
 const POLL_MS = 100;
 
@@ -48,11 +48,6 @@ export function storedForms(typed: string, country?: string, kind?: IdentifierKi
     }
   });
   return [...new Set(forms)];
-}
-
-function mentions(key: KeyDetails, forms: readonly string[]): boolean {
-  const holders = [storedVerification(key), ...key.steps.values()] as ({ identifier?: string } | undefined)[];
-  return holders.some((holder) => holder?.identifier !== undefined && forms.includes(holder.identifier));
 }
 
 /** Tests whether a key has the identifier written out in it, in any case and with or without its `+`. */

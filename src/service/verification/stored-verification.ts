@@ -15,6 +15,12 @@ export function storedVerification({ response }: KeyDetails): Verification | und
   }
 }
 
+/** Whether a key's response or saved steps hold one of these identifiers. */
+export function mentions(key: KeyDetails, forms: readonly string[]): boolean {
+  const holders = [storedVerification(key), ...key.steps.values()] as ({ identifier?: string } | undefined)[];
+  return holders.some((holder) => holder?.identifier !== undefined && forms.includes(holder.identifier));
+}
+
 /** Every key that has not expired, a page at a time. */
 export async function* allKeys(idempotency: IdempotencyService): AsyncGenerator<KeyDetails[]> {
   let cursor: string | undefined;

@@ -9,7 +9,8 @@ import {
   getSchemaPath,
 } from '@nestjs/swagger';
 import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
-import { CURRENCY, formatMoney } from '../billing/money.js';
+import { Currency } from '../billing/currency.js';
+import { formatMoney } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
 import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
@@ -50,6 +51,7 @@ export class VerificationController {
   constructor(
     private readonly verifications: VerificationService,
     private readonly catalog: Catalog,
+    private readonly currency: Currency,
     private readonly tally: ResultTally,
   ) {}
 
@@ -95,6 +97,6 @@ export class VerificationController {
       description,
       cache_ttl_s: Math.max(...Object.values(cacheTtlMs)) / 1000,
     }));
-    return { products, currency: CURRENCY };
+    return { products, currency: this.currency.code };
   }
 }

@@ -3,7 +3,8 @@ import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { BillingService, type Charge, type HoldResult } from '../billing/billing.service.js';
-import { CURRENCY, formatMoney, sumMoney, type Micros } from '../billing/money.js';
+import { Currency } from '../billing/currency.js';
+import { formatMoney, sumMoney, type Micros } from '../billing/money.js';
 import { Catalog, type Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
@@ -46,6 +47,7 @@ export class VerificationService implements OnModuleDestroy {
     private readonly checkService: CheckService,
     private readonly router: VendorRouter,
     private readonly billing: BillingService,
+    private readonly currency: Currency,
     private readonly settings: Settings,
   ) {
     this.maxCallCost = costOf(catalog.products);
@@ -130,7 +132,7 @@ export class VerificationService implements OnModuleDestroy {
       result.status === 'insufficient_funds'
         ? new ApiError(
             'insufficient_funds',
-            `This call can cost ${formatMoney(amount)} ${CURRENCY}, and ${formatMoney(result.available)} is available.`,
+            `This call can cost ${formatMoney(amount)} ${this.currency.code}, and ${formatMoney(result.available)} is available.`,
           )
         : new ApiError(
             'realtime_rate_limited',
@@ -178,6 +180,12 @@ export class VerificationService implements OnModuleDestroy {
     });
     this.billing.charge(execution, accountId, charges);
     const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
-    return { id: execution.id, identifier: request.identifier, charged, currency: CURRENCY, results };
+    return {
+      id: execution.id,
+      identifier: request.identifier,
+      charged,
+      currency: this.currency.code,
+      results,
+    };
   }
 }

@@ -1,5 +1,5 @@
 import { DAY_MS } from '../../../shared/time.js';
-import type { StoredEntry } from '../../billing/ledger-reader.js';
+import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
 import type { AuditReport, Problem } from './report.js';
 import { usageName, type Snapshot, type UsageSums } from './snapshot.js';
@@ -33,7 +33,7 @@ export class BooksCheck {
         `entry ${number} leaves a balance of ${formatMoney(balanceAfter)}, but its amount leads to ${formatMoney(expected)}`,
       );
     }
-    if (kind === 'charge' ? amount > 0n : amount < 0n) {
+    if (kind === 'charge' ? amount > 0n : kind !== 'adjustment' && amount < 0n) {
       this.problem(
         'ledger',
         `entry ${number} is a ${kind} of ${formatMoney(amount)}, which has the wrong sign`,
@@ -43,7 +43,7 @@ export class BooksCheck {
     this.number = number;
     this.balanceAfter = balanceAfter;
     this.sum += amount;
-    if (kind !== 'top_up') this.addUsage(entry);
+    if (isOfCall(entry)) this.addUsage(entry);
   }
 
   finish(): void {

@@ -1,20 +1,18 @@
 import { Injectable } from '@nestjs/common';
 import { isUUID } from 'class-validator';
 import { IdempotencyService } from '../../../index.js';
-import { Database } from '../../../shared/mysql/database.js';
-import { Account } from '../../accounts/account.entity.js';
+import { AccountsService } from '../../accounts/accounts.service.js';
+import { Currency } from '../../billing/currency.js';
 import { LedgerReader } from '../../billing/ledger-reader.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
-import { withRepository } from '../../platform/repository.js';
+import { mentions } from '../../verification/stored-verification.js';
+import { inGroups } from '../in-groups.js';
 import { TimeLimit } from '../time-limit.js';
 import { explanationOf, type AccountName, type Explanation } from './explanation.js';
 
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
 const PAGE_KEYS = 500;
-
-/** Keeps a statement about many accounts far inside its deadline, however many there are. */
-const GROUP_SIZE = 200;
 
 export interface Search {
   matches: Explanation[];
@@ -40,17 +38,12 @@ function spellingsOf(typed: string): Buffer[] {
   return keys.map((key) => Buffer.from(key));
 }
 
-function inGroups<T>(items: readonly T[]): T[][] {
-  return Array.from({ length: Math.ceil(items.length / GROUP_SIZE) }, (_, index) =>
-    items.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE),
-  );
-}
-
 /** Says what became of a call, for the command, the admin API and the console alike. */
 @Injectable()
 export class Explainer {
   constructor(
-    private readonly database: Database,
+    private readonly accounts: AccountsService,
+    private readonly currency: Currency,
     private readonly idempotency: IdempotencyService,
     private readonly ledger: LedgerReader,
   ) {}
@@ -59,30 +52,50 @@ export class Explainer {
   async search(typed: string, only?: AccountName, limit = new TimeLimit()): Promise<Search> {
     const keys = spellingsOf(typed);
     const id = keys.map((key) => key.toString().toLowerCase()).find((text) => isUUID(text));
-    const accounts = only ? [only] : await this.allAccounts();
+    const accounts = await this.accountsOf(only);
     const spelled = accounts.flatMap((account) => keys.map((key) => ({ account, key })));
-    const charged = id ? await this.chargedAs(id, accounts) : [];
-    const candidates = [...charged, ...(await this.stored(spelled)), ...(charged.length > 0 ? [] : spelled)];
-
+    const stored = await this.stored(spelled);
     const matches: Explanation[] = [];
-    const seen = new Set<string>();
-    for (const [index, { account, key }] of candidates.entries()) {
-      const isScan = charged.length === 0 && index >= candidates.length - spelled.length;
-      if (matches.length > MAX_MATCHES || (isScan && limit.mustStop())) break;
-      const name = `${account.id} ${key.toString('hex')}`;
-      if (seen.has(name)) continue;
-      seen.add(name);
-      const known = index < charged.length ? id : undefined;
-      const match = await this.explain({ account, key }, limit, known);
-      if (match) matches.push(match);
+    const add = (match: Explanation | undefined) => match && matches.push(match);
+
+    const charged = id ? await this.chargedAs(id, accounts, limit) : undefined;
+    add(charged);
+    for (const address of [...stored, ...(charged ? [] : spelled.filter((each) => !stored.has(each)))]) {
+      if (matches.length > MAX_MATCHES || (!stored.has(address) && limit.mustStop())) break;
+      add(await this.explain(address, limit));
     }
-    const uncharged = id && matches.length === 0 && (await this.storedAs(id, accounts, limit));
-    if (uncharged) matches.push(uncharged);
+    if (id && matches.length === 0) add(await this.storedAs(id, accounts, limit));
     return {
       matches: matches.slice(0, MAX_MATCHES),
       more: matches.length > MAX_MATCHES,
       complete: !limit.reached,
     };
+  }
+
+  /**
+   * A person's stored calls, each without its key's earlier uses. Nothing indexes identifiers, so this reads
+   * every key. If time runs out, `cursor` says where to go on.
+   */
+  async searchIdentifier(
+    forms: readonly string[],
+    { only, cursor }: { only?: AccountName; cursor?: string },
+    limit = new TimeLimit(),
+  ): Promise<{ matches: Explanation[]; unreadable: number; cursor?: string }> {
+    const accounts = new Map((await this.accountsOf(only)).map((account) => [String(account.id), account]));
+    const matches: Explanation[] = [];
+    let unreadable = 0;
+    do {
+      const page = await this.idempotency.list({ scope: only?.id, cursor, limit: PAGE_KEYS });
+      unreadable += page.keys.filter((key) => key.unreadable).length;
+      for (const details of page.keys) {
+        const account = accounts.get(details.scope);
+        if (!account || !mentions(details, forms)) continue;
+        const entries = await this.ledger.ofExecutions([[account.id, details.executionId]]);
+        matches.push(explanationOf(account, Buffer.from(details.key), details, entries, this.currency));
+      }
+      cursor = page.cursor;
+    } while (cursor && !limit.mustStop());
+    return { matches, unreadable, cursor };
   }
 
   /** The entries of the key's present use and of `knownId` come from an index, so no time limit hides them. */
@@ -93,22 +106,20 @@ export class Explainer {
   ): Promise<Explanation | undefined> {
     const details = await this.idempotency.inspect({ scope: account.id, key });
     const ids = [details?.executionId, knownId].filter((id) => id !== undefined);
-    const found = [
+    const entries = [
       ...(await this.ledger.ofExecutions(ids.map((id) => [account.id, id]))),
       ...(await this.ledger.ofKey(account.id, key, limit.mustStop)),
     ];
-    const entries = [...new Map(found.map((entry) => [entry.number, entry])).values()];
-    entries.sort((a, b) => a.number - b.number);
-    return details || entries.length > 0 ? explanationOf(account, key, details, entries) : undefined;
+    return details || entries.length > 0
+      ? explanationOf(account, key, details, entries, this.currency)
+      : undefined;
   }
 
-  private allAccounts(): Promise<AccountName[]> {
-    return withRepository(this.database, Account, (accounts) =>
-      accounts.find({ select: { id: true, name: true }, order: { id: 'ASC' } }),
-    );
+  private async accountsOf(only: AccountName | undefined): Promise<AccountName[]> {
+    return only ? [only] : this.accounts.list({ select: { id: true, name: true } });
   }
 
-  private async stored(addresses: Address[]): Promise<Address[]> {
+  private async stored(addresses: Address[]): Promise<Set<Address>> {
     const found: Address[] = [];
     for (const group of inGroups(addresses)) {
       const details = await this.idempotency.inspectMany(
@@ -116,19 +127,28 @@ export class Explainer {
       );
       found.push(...group.filter((_, index) => details[index]));
     }
-    return found;
+    return new Set(found);
   }
 
-  private async chargedAs(id: string, accounts: AccountName[]): Promise<Address[]> {
+  private async chargedAs(
+    id: string,
+    accounts: AccountName[],
+    limit: TimeLimit,
+  ): Promise<Explanation | undefined> {
     for (const group of inGroups(accounts)) {
-      const [entry] = await this.ledger.ofExecutions(group.map((account) => [account.id, id]));
-      const account = group.find((each) => each.id === entry?.accountId);
-      if (account && entry?.idempotencyKey) return [{ account, key: entry.idempotencyKey }];
+      const entries = await this.ledger.ofExecutions(group.map((account) => [account.id, id]));
+      const account = group.find((each) => each.id === entries[0]?.accountId);
+      if (!account) continue;
+      const key = entries[0]!.idempotencyKey;
+      if (key) return this.explain({ account, key }, limit, id);
+      // The ledger keeps no key of a call that `bulk` made, or that was erased.
+      const stored = await this.storedAs(id, [account], limit);
+      return stored ?? explanationOf(account, null, undefined, entries, this.currency);
     }
-    return [];
+    return undefined;
   }
 
-  /** A call that was not charged is in no index, so this reads the accounts' keys. */
+  /** No index finds a record by its id, so this reads the accounts' keys. */
   private async storedAs(
     id: string,
     accounts: AccountName[],

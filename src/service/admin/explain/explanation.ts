@@ -1,6 +1,7 @@
 import type { KeyDetails } from '../../../index.js';
 import type { Account } from '../../accounts/account.entity.js';
 import type { LedgerEntryDto } from '../../billing/billing.dto.js';
+import type { Currency } from '../../billing/currency.js';
 import { viewOfEntry, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney, sumMoney } from '../../billing/money.js';
 import { viewOfKey, type KeyView } from '../audit/key-view.js';
@@ -21,13 +22,15 @@ export interface Use {
 export interface Explanation {
   account: string;
   account_name: string;
-  key: string;
+  /** Null if only the ledger knows the call, and it has not kept the key. */
+  key: string | null;
   state: ExplainedState;
   /** Null once the key has expired. */
   record: KeyView | null;
   /** Oldest first. */
   uses: Use[];
   net_charged: string;
+  currency: string;
   entries: LedgerEntryDto[];
 }
 
@@ -37,10 +40,13 @@ function netCharged(entries: readonly StoredEntry[]): string {
 
 export function explanationOf(
   account: AccountName,
-  key: Buffer,
+  key: Buffer | null,
   details: KeyDetails | undefined,
-  entries: readonly StoredEntry[],
+  found: readonly StoredEntry[],
+  currency: Currency,
 ): Explanation {
+  const entries = [...new Map(found.map((entry) => [entry.number, entry])).values()];
+  entries.sort((a, b) => a.number - b.number);
   const state = details?.response?.omitted === 'erased' ? 'erased' : (details?.state ?? 'expired');
   const times = new Map<string, Date>();
   for (const { reference, createdAtMs } of entries) {
@@ -50,7 +56,7 @@ export function explanationOf(
   return {
     account: String(account.id),
     account_name: account.name,
-    key: key.toString(),
+    key: key?.toString() ?? null,
     state,
     record: details ? viewOfKey(details) : null,
     uses: Array.from(times, ([id, at]) => ({
@@ -60,6 +66,7 @@ export function explanationOf(
       net_charged: netCharged(entries.filter(({ reference }) => reference === id)),
     })),
     net_charged: netCharged(entries),
+    currency: currency.code,
     entries: entries.map(viewOfEntry),
   };
 }

@@ -2,7 +2,6 @@ import { STATUS_CODES } from 'node:http';
 import { applyDecorators } from '@nestjs/common';
 import { ApiProperty, ApiResponse } from '@nestjs/swagger';
 import { IdempotencyError, type IdempotencyErrorCode } from '../../../index.js';
-import { CURRENCY } from '../../billing/money.js';
 import { API_ERRORS } from '../api/api-error.js';
 import { MAX_BODY_BYTES } from '../api/error.filter.js';
 
@@ -12,10 +11,14 @@ export type ErrorCode = ApiErrorCode | IdempotencyErrorCode;
 /** `@Idempotent()` describes the library's codes itself. */
 const MEANINGS: Record<ApiErrorCode, string> = {
   invalid_request: 'The message names what to correct.',
-  unauthorized: 'The API key is missing, unknown or revoked.',
-  insufficient_funds: 'The balance cannot cover the most that the call can cost. Nothing was sent.',
+  unauthorized: 'The API key or the token is missing, unknown or revoked.',
+  insufficient_funds: 'The balance cannot cover the most that the request can take. Nothing was sent.',
   account_suspended: 'The account is suspended.',
-  not_found: 'There is no such route.',
+  not_found: 'There is no such route, account, API key or call.',
+  name_in_use: 'Another account has this name.',
+  reference_in_use: 'The reference was used with another amount.',
+  api_key_revoked: 'The API key is revoked, so it cannot be rotated.',
+  currency_changed: 'Another instance has set another `CURRENCY`. Restart this one.',
   request_too_large: `The body has more than ${MAX_BODY_BYTES} bytes.`,
   unsupported_media_type: 'The body is not `application/json`.',
   realtime_rate_limited: 'Nothing was sent. Wait `Retry-After`, then resend with the same key.',
@@ -64,7 +67,12 @@ export function ApiMoney(description: string): PropertyDecorator {
 }
 
 export function ApiCurrency(): PropertyDecorator {
-  return ApiProperty({ type: String, enum: [CURRENCY] });
+  return ApiProperty({
+    type: String,
+    description: 'An ISO 4217 code.',
+    pattern: '^[A-Z]{3}$',
+    example: 'USD',
+  });
 }
 
 export function ApiCount(description: string): PropertyDecorator {

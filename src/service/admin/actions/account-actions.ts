@@ -1,0 +1,79 @@
+import { Injectable } from '@nestjs/common';
+import { insertAccount } from '../../accounts/account-writes.js';
+import { Account } from '../../accounts/account.entity.js';
+import { AccountsService, namedInAnyCase } from '../../accounts/accounts.service.js';
+import { DEFAULT_RATE_LIMIT } from '../../accounts/rate-limit.js';
+import { Currency } from '../../billing/currency.js';
+import { formatMoney, type Micros } from '../../billing/money.js';
+import { ApiError } from '../../platform/api/api-error.js';
+import type { AccountDto, CreatedAccountDto } from '../dto/account.dto.js';
+import type { Details } from '../log/changes.js';
+import { OperatorLog, type Actor } from '../log/operator-log.js';
+import { issueKey } from './key-actions.js';
+
+export interface NewAccount {
+  name: string;
+  credit?: Micros;
+  rateLimit?: number;
+}
+
+@Injectable()
+export class AccountActions {
+  constructor(
+    private readonly accounts: AccountsService,
+    private readonly currency: Currency,
+    private readonly log: OperatorLog,
+  ) {}
+
+  /** Makes the account with its key and its credit, or nothing. */
+  create(
+    actor: Actor,
+    { name, credit = 0n, rateLimit = DEFAULT_RATE_LIMIT }: NewAccount,
+  ): Promise<CreatedAccountDto> {
+    return this.log.transaction(actor, async (session) => {
+      // Accounts of version 0.1 may share a name, so no index can refuse one. Creations take turns instead.
+      await this.currency.lock(session, { alone: true });
+      const holder = await session.entities.findOneBy(Account, namedInAnyCase(name));
+      if (holder) {
+        throw new ApiError(
+          'name_in_use',
+          `Account ${holder.id} is named ${JSON.stringify(holder.name)} already.`,
+        );
+      }
+      const id = await insertAccount(session, name, rateLimit);
+      await session.log('create_account', id, { name, rate_limit: rateLimit });
+      const apiKey = await issueKey(session, id);
+      if (credit > 0n) {
+        await session.change('top_up', id, { amount: formatMoney(credit), reference: 'opening credit' });
+      }
+      return { id: String(id), api_key: apiKey };
+    });
+  }
+
+  async list(): Promise<AccountDto[]> {
+    return (await this.accounts.list()).map((account) => this.viewOf(account));
+  }
+
+  async show(account: string | number): Promise<AccountDto> {
+    return this.viewOf(await this.accounts.find(account));
+  }
+
+  async update(actor: Actor, account: string, changes: Details['update_account']): Promise<AccountDto> {
+    const { id } = await this.accounts.find(account);
+    await this.log.transaction(actor, (session) => session.change('update_account', id, changes));
+    return this.show(id);
+  }
+
+  private viewOf({ id, name, suspended, balance, held, rateLimit, createdAt }: Account): AccountDto {
+    return {
+      id: String(id),
+      name,
+      status: suspended ? 'suspended' : 'active',
+      available: formatMoney(balance - held),
+      held: formatMoney(held),
+      currency: this.currency.code,
+      rate_limit: rateLimit,
+      created_at: createdAt.toISOString(),
+    };
+  }
+}

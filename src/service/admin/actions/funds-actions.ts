@@ -1,0 +1,107 @@
+import { randomUUID } from 'node:crypto';
+import { Injectable } from '@nestjs/common';
+import { IdempotencyService } from '../../../index.js';
+import { AccountsService } from '../../accounts/accounts.service.js';
+import { Currency } from '../../billing/currency.js';
+import { LedgerReader } from '../../billing/ledger-reader.js';
+import { formatMoney, sumMoney, type Micros } from '../../billing/money.js';
+import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
+import type { CreditDto, RefundDto } from '../dto/funds.dto.js';
+import type { Details } from '../log/changes.js';
+import { OperatorLog, type Actor } from '../log/operator-log.js';
+import { TimeLimit } from '../time-limit.js';
+
+export interface Adjustment {
+  amount: Micros;
+  reason: string;
+  /** With one, the adjustment is made only once. */
+  reference?: string;
+}
+
+@Injectable()
+export class FundsActions {
+  constructor(
+    private readonly accounts: AccountsService,
+    private readonly currency: Currency,
+    private readonly idempotency: IdempotencyService,
+    private readonly ledger: LedgerReader,
+    private readonly log: OperatorLog,
+  ) {}
+
+  topUp(actor: Actor, account: string, amount: Micros, reference: string): Promise<CreditDto> {
+    return this.credit(actor, account, 'top_up', { amount: formatMoney(amount), reference });
+  }
+
+  adjust(
+    actor: Actor,
+    account: string,
+    { amount, reason, reference = randomUUID() }: Adjustment,
+  ): Promise<CreditDto> {
+    return this.credit(actor, account, 'adjust', { amount: formatMoney(amount), reference, reason });
+  }
+
+  /** `call` is an idempotency key or a verification id. */
+  async refund(
+    actor: Actor,
+    account: string,
+    { call, product }: { call: string; product?: string },
+    limit = new TimeLimit(),
+  ): Promise<RefundDto> {
+    const { id } = await this.accounts.find(account);
+    const verification = await this.findVerification(id, call, limit);
+    const refunds = await this.log.transaction(actor, (session) =>
+      session.change('refund', id, { verification_id: verification, product }),
+    );
+    if (refunds.length === 0) throw new ApiError('not_found', `That call has no charge for ${product}.`);
+    return {
+      ...(await this.fundsOf(id)),
+      verification_id: verification,
+      refunded: formatMoney(sumMoney(refunds.map(({ amount, made }) => (made ? amount : 0n)))),
+      charges: refunds.map((charge) => ({
+        product: charge.product,
+        amount: formatMoney(charge.amount),
+        refunded_before: !charge.made,
+      })),
+    };
+  }
+
+  private async credit<Name extends 'top_up' | 'adjust'>(
+    actor: Actor,
+    account: string,
+    action: Name,
+    details: Details[Name],
+  ): Promise<CreditDto> {
+    const { id } = await this.accounts.find(account);
+    const credited: boolean = await this.log.transaction(actor, async (session) => {
+      await this.currency.lock(session);
+      return session.change(action, id, details);
+    });
+    return { ...(await this.fundsOf(id)), reference: details.reference, amount: details.amount, credited };
+  }
+
+  private async fundsOf(id: number) {
+    const { balance, held } = await this.accounts.find(id);
+    return { account: String(id), available: formatMoney(balance - held), currency: this.currency.code };
+  }
+
+  /** A key that expired and was used again names two calls, and so may a key that looks like an id. */
+  private async findVerification(accountId: number, call: string, limit: TimeLimit): Promise<string> {
+    const key = Buffer.from(call);
+    const byId = await this.ledger.ofExecutions([[accountId, call.trim().toLowerCase()]]);
+    const record = await this.idempotency.inspect({ scope: accountId, key });
+    const entries = [
+      ...byId,
+      ...(await this.ledger.ofExecutions(record ? [[accountId, record.executionId]] : [])),
+      ...(await this.ledger.ofKey(accountId, key, limit.mustStop)),
+    ];
+    if (limit.reached && byId.length === 0) {
+      throw invalidRequest("This ledger is too long to search by key in a request. Give the call's id.");
+    }
+    const ids = [...new Set(entries.map(({ reference }) => reference))];
+    if (ids.length === 0) {
+      throw new ApiError('not_found', `Account ${accountId} has no charge with that key or id.`);
+    }
+    if (ids.length > 1) throw invalidRequest(`That names more than one call. Give one id: ${ids.join(', ')}`);
+    return ids[0]!;
+  }
+}

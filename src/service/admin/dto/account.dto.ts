@@ -1,0 +1,79 @@
+import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
+import { MustBe, Optional, WholeNumber } from '../../catalog/index.js';
+import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
+import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
+
+class RateLimitDto {
+  @ApiPropertyOptional({
+    type: 'integer',
+    minimum: 1,
+    maximum: MAX_RATE_LIMIT,
+    description: 'The most paid calls per second.',
+  })
+  @Optional()
+  @WholeNumber(1, MAX_RATE_LIMIT)
+  rate_limit?: number;
+}
+
+@ApiSchema({ name: 'NewAccount', additionalProperties: false })
+export class NewAccountDto extends RateLimitDto {
+  @ApiProperty({ description: 'No other account may have it, in any letter case.', example: 'Acme' })
+  @IsString('Acme')
+  name!: string;
+
+  @ApiPropertyOptional({ description: 'The opening balance.', example: '25' })
+  @Optional()
+  @IsString('25')
+  credit?: string;
+}
+
+@ApiSchema({ name: 'AccountChanges', additionalProperties: false })
+export class AccountChangesDto extends RateLimitDto {
+  @ApiPropertyOptional({ description: 'Takes effect on every instance within 5 seconds.' })
+  @Optional()
+  @MustBe('true or false', (value) => typeof value === 'boolean')
+  suspended?: boolean;
+}
+
+@ApiSchema({ name: 'CreatedAccount' })
+export class CreatedAccountDto {
+  @ApiAccountId()
+  id!: string;
+
+  @ApiNewKey()
+  api_key!: string;
+}
+
+@ApiSchema({ name: 'Account' })
+export class AccountDto {
+  @ApiAccountId()
+  id!: string;
+
+  @ApiProperty()
+  name!: string;
+
+  @ApiProperty({ type: String, enum: ['active', 'suspended'] })
+  status!: 'active' | 'suspended';
+
+  @ApiMoney('What new calls can spend.')
+  available!: string;
+
+  @ApiMoney('Set aside for calls that are running.')
+  held!: string;
+
+  @ApiCurrency()
+  currency!: string;
+
+  @ApiCount('The most paid calls per second.')
+  rate_limit!: number;
+
+  @ApiProperty({ format: 'date-time' })
+  created_at!: string;
+}
+
+@ApiSchema({ name: 'Accounts' })
+export class AccountsDto {
+  @ApiProperty({ type: [AccountDto] })
+  accounts!: AccountDto[];
+}

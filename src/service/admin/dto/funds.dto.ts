@@ -1,0 +1,90 @@
+import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { Optional } from '../../catalog/index.js';
+import { ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
+import { ApiAccountId, IsString } from './fields.js';
+
+@ApiSchema({ name: 'TopUp', additionalProperties: false })
+export class TopUpDto {
+  @ApiMoney('Above zero.')
+  @IsString('25')
+  amount!: string;
+
+  @ApiProperty({ description: 'Names the payment. Each is credited once.', example: 'INV-1042' })
+  @IsString('INV-1042')
+  reference!: string;
+}
+
+@ApiSchema({ name: 'Adjustment', additionalProperties: false })
+export class AdjustmentDto {
+  @ApiMoney('Negative to take funds back.')
+  @IsString('-25')
+  amount!: string;
+
+  @ApiProperty({ description: "It is shown in the account's ledger." })
+  @IsString('INV-1042 was for 100')
+  reason!: string;
+
+  @ApiPropertyOptional({ description: 'With one, the adjustment is made once, under any idempotency key.' })
+  @Optional()
+  @IsString('INV-1042')
+  reference?: string;
+}
+
+@ApiSchema({ name: 'RefundRequest', additionalProperties: false })
+export class RefundRequestDto {
+  @ApiProperty({ description: "The call's idempotency key, or the `id` of its response." })
+  @IsString('order-1042')
+  call!: string;
+
+  @ApiPropertyOptional({ description: 'Refunds this product only.' })
+  @Optional()
+  @IsString('phone.format')
+  product?: string;
+}
+
+export class FundsDto {
+  @ApiAccountId()
+  account!: string;
+
+  @ApiMoney('What the account can spend afterwards.')
+  available!: string;
+
+  @ApiCurrency()
+  currency!: string;
+}
+
+@ApiSchema({ name: 'Credit' })
+export class CreditDto extends FundsDto {
+  @ApiProperty()
+  reference!: string;
+
+  @ApiMoney('As asked.')
+  amount!: string;
+
+  @ApiProperty({ description: 'False if this reference was used before, so that nothing changed.' })
+  credited!: boolean;
+}
+
+@ApiSchema({ name: 'RefundedCharge' })
+export class RefundedChargeDto {
+  @ApiProperty()
+  product!: string;
+
+  @ApiMoney('What it cost.')
+  amount!: string;
+
+  @ApiProperty()
+  refunded_before!: boolean;
+}
+
+@ApiSchema({ name: 'Refund' })
+export class RefundDto extends FundsDto {
+  @ApiProperty({ format: 'uuid' })
+  verification_id!: string;
+
+  @ApiMoney('What this request gave back.')
+  refunded!: string;
+
+  @ApiProperty({ type: [RefundedChargeDto] })
+  charges!: RefundedChargeDto[];
+}

@@ -1,0 +1,64 @@
+import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { Optional, WholeNumber } from '../../catalog/index.js';
+import { ApiNullableText } from '../../platform/openapi/decorators.js';
+import { MAX_GRACE_S } from '../actions/inputs.js';
+import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
+
+@ApiSchema({ name: 'Revocation', additionalProperties: false })
+export class RevocationDto {
+  @ApiProperty({ description: "The API key's id, or the key itself." })
+  @IsString('oo_...')
+  key!: string;
+}
+
+@ApiSchema({ name: 'Rotation', additionalProperties: false })
+export class RotationDto extends RevocationDto {
+  @ApiPropertyOptional({
+    type: 'integer',
+    minimum: 0,
+    maximum: MAX_GRACE_S,
+    description: 'How many seconds the old key goes on working. Default: 0.',
+  })
+  @Optional()
+  @WholeNumber(0, MAX_GRACE_S)
+  grace_s?: number;
+}
+
+@ApiSchema({ name: 'ApiKey' })
+export class ApiKeyDto {
+  @ApiProperty()
+  id!: string;
+
+  @ApiAccountId()
+  account!: string;
+
+  @ApiProperty()
+  ends_with!: string;
+
+  @ApiProperty({ type: String, enum: ['active', 'expiring', 'revoked'] })
+  status!: 'active' | 'expiring' | 'revoked';
+
+  @ApiProperty({ format: 'date-time' })
+  created_at!: string;
+
+  @ApiNullableText('When it stopped working, or will.')
+  revoked_at!: string | null;
+}
+
+@ApiSchema({ name: 'ApiKeys' })
+export class ApiKeysDto {
+  @ApiProperty({ type: [ApiKeyDto] })
+  keys!: ApiKeyDto[];
+}
+
+@ApiSchema({ name: 'IssuedKey' })
+export class IssuedKeyDto extends ApiKeyDto {
+  @ApiNewKey()
+  api_key!: string;
+}
+
+@ApiSchema({ name: 'RotatedKey' })
+export class RotatedKeyDto extends IssuedKeyDto {
+  @ApiProperty()
+  replaces!: ApiKeyDto;
+}

@@ -1,0 +1,88 @@
+import { randomUUID } from 'node:crypto';
+import { Injectable } from '@nestjs/common';
+import { DataSource, type EntityManager } from 'typeorm';
+import { Database } from '../../../shared/mysql/database.js';
+import { ManagerSession } from '../../../shared/mysql/session.js';
+import { datetime, epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import type { LogEntryDto } from '../dto/log.dto.js';
+import { applyChange, type Action, type Change, type Details } from './changes.js';
+
+const MAX_ACTOR_LENGTH = 255;
+
+/** Who acts, and how: `command by ana@host`, or `api from 10.0.0.7, request ...`. */
+export type Actor = string;
+
+/** An operator's transaction. Its log entries commit with its changes. */
+export class OperatorSession extends ManagerSession {
+  constructor(
+    readonly entities: EntityManager,
+    private readonly actor: Actor,
+  ) {
+    super(entities);
+  }
+
+  /** Makes a change, and logs it unless it turns out to have been made before. */
+  async change<Name extends Change>(action: Name, accountId: number, details: Details[Name]) {
+    const result = await applyChange(this, action, accountId, details);
+    const repeated = Array.isArray(result) ? !result.some(({ made }) => made) : result === false;
+    if (!repeated) await this.log(action, accountId, details);
+    return result;
+  }
+
+  /** An entry that is applied again keeps its `original` id and time. */
+  async log<Name extends Action>(
+    action: Name,
+    accountId: number | null,
+    details: Details[Name],
+    original?: Pick<LogEntryDto, 'id' | 'created_at'>,
+  ): Promise<void> {
+    const at = original ? datetime(Date.parse(original.created_at)) : NOW;
+    const actor = this.actor.slice(0, MAX_ACTOR_LENGTH).toWellFormed();
+    await this.write(sql`
+      INSERT INTO operator_log (id, created_at, actor, action, account_id, details)
+      VALUES (${original?.id ?? randomUUID()},${at},${actor},${action},${accountId},${JSON.stringify(details)})`);
+  }
+}
+
+interface Row extends Pick<LogEntryDto, 'number' | 'id' | 'actor' | 'action'> {
+  ms: string;
+  accountId: number | null;
+  name: string | null;
+  details: string;
+}
+
+@Injectable()
+export class OperatorLog {
+  constructor(
+    private readonly dataSource: DataSource,
+    private readonly database: Database,
+  ) {}
+
+  /** On the DataSource, so that under a transactional route it commits with the response. */
+  transaction<T>(actor: Actor, work: (session: OperatorSession) => Promise<T>): Promise<T> {
+    return this.dataSource.transaction('READ COMMITTED', (manager) =>
+      work(new OperatorSession(manager, actor)),
+    );
+  }
+
+  /** Oldest first. */
+  async after(number: number, limit: number): Promise<LogEntryDto[]> {
+    const rows = await this.database.rows<Row>(sql`
+      SELECT number, l.id, ${epochMs(sql`l.created_at`)} ms, actor, action, account_id accountId, name, details
+      FROM operator_log l LEFT JOIN accounts a ON a.id=account_id WHERE number>${number} ORDER BY number LIMIT ${limit}`);
+    return rows.map((row) => ({
+      number: row.number,
+      id: row.id,
+      created_at: new Date(Number(row.ms)).toISOString(),
+      actor: row.actor,
+      action: row.action,
+      account: row.accountId === null ? null : String(row.accountId),
+      account_name: row.name,
+      details: JSON.parse(row.details) as LogEntryDto['details'],
+    }));
+  }
+
+  async has(id: string): Promise<boolean> {
+    return (await this.database.rows(sql`SELECT 1 FROM operator_log WHERE id=${id}`)).length > 0;
+  }
+}

@@ -1,0 +1,41 @@
+import type { Database } from '../../shared/mysql/database.js';
+import type { Session } from '../../shared/mysql/session.js';
+import { sql, type Sql } from '../../shared/mysql/sql.js';
+import { ApiError } from '../platform/api/api-error.js';
+
+async function storedCode(session: Pick<Session, 'rows'>, lock: Sql): Promise<string> {
+  const [row] = await session.rows<{ code: string }>(
+    sql`SELECT code FROM ledger_currency WHERE id=1 ${lock}`,
+  );
+  if (!row) throw new Error('The table ledger_currency has lost its row');
+  return row.code;
+}
+
+/** What all amounts are in. It is stored with the ledger, so that no setting can relabel money. */
+export class Currency {
+  constructor(readonly code: string) {}
+
+  /** `wanted` replaces the stored currency only while the ledger is empty. */
+  static async open(database: Database, wanted: string | undefined): Promise<Currency> {
+    const found = await storedCode(database, sql``);
+    if (wanted === undefined || wanted === found) return new Currency(found);
+    return database.transaction(async (session) => {
+      const stored = await storedCode(session, sql`FOR UPDATE`);
+      if (stored !== wanted && (await session.rows(sql`SELECT 1 FROM ledger LIMIT 1`)).length > 0) {
+        throw new Error(`CURRENCY: the ledger is in ${stored}, and cannot change to ${wanted}`);
+      }
+      await session.write(sql`UPDATE ledger_currency SET code=${wanted} WHERE id=1`);
+      return new Currency(wanted);
+    });
+  }
+
+  /** Keeps the currency as it is until the transaction ends. Transactions that ask for `alone` take turns. */
+  async lock(session: Session, { alone = false } = {}): Promise<void> {
+    const stored = await storedCode(session, alone ? sql`FOR UPDATE` : sql`LOCK IN SHARE MODE`);
+    if (stored === this.code) return;
+    throw new ApiError(
+      'currency_changed',
+      `The currency has been changed from ${this.code} to ${stored} since this instance started. Restart it.`,
+    );
+  }
+}
