@@ -3,8 +3,7 @@ import { readSettings, type Settings } from '../service/platform/settings.js';
 import { DEV_DATABASE, DEV_FOLDER, socketPathFor, socketUrl } from './local-mysql/address.js';
 
 /** Without DATABASE_URL, an operator's command works on the `onceover dev` that runs in this folder, and says so. */
-export function commandSettings(): Settings {
-  const { env } = process;
+export function commandSettings(env = process.env): Settings {
   if (env.DATABASE_URL?.trim() || !existsSync(DEV_FOLDER)) return readSettings(env);
   const socketPath = socketPathFor(realpathSync(DEV_FOLDER));
   if (!existsSync(socketPath)) return readSettings(env);

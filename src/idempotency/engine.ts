@@ -45,7 +45,7 @@ export class Engine {
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
   private readonly recoverer: Recoverer;
-  private readonly tasks: Periodic[];
+  private readonly tasks: Periodic[] = [];
 
   private constructor(
     readonly settings: Settings,
@@ -78,11 +78,12 @@ export class Engine {
     this.lifecycle = new Lifecycle(context, settings.maxInFlight);
     this.recoverer = new Recoverer(context, this.lifecycle, settings);
     this.watcher = new Watcher(context, new WatchStore(database, this.tables));
-    if (settings.watch) this.watcher.follow(settings.retentionMs);
-    this.tasks = [
+    if (!settings.watch) return;
+    this.watcher.follow(settings.retentionMs);
+    this.tasks.push(
       new Periodic(SWEEP_INTERVAL_MS, () => sweep(database, table.sweep), log),
       new Periodic(SWEEP_INTERVAL_MS, () => this.cache.sweep(), log),
-    ];
+    );
   }
 
   /** For an app without TypeORM. */

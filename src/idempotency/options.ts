@@ -86,7 +86,7 @@ export interface IdempotencyOptions extends KeyOptions {
   classes?: readonly SavedClass[];
   /** Whether SIGTERM and SIGINT wait for running handlers in an app that does not handle them. Default: true. */
   handleSignals?: boolean;
-  /** Whether this process reports and recovers unfinished keys. Turn it off in scripts. Default: true. */
+  /** Whether this process reports and recovers unfinished keys, and sweeps expired ones. Turn it off in scripts. Default: true. */
   watch?: boolean;
 }
 

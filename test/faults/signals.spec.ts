@@ -2,10 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Call, Callers } from './storm/callers.js';
 import type { Instance } from './storm/instance.js';
 import { createWorld, type World } from './storm/world.js';
-import { gate } from './wait.js';
 
 const LIMIT_MS = 120_000;
-const held = new Map<string, { arrived: () => void; released: Promise<void> }>();
 let world: World;
 let callers: Callers;
 
@@ -14,24 +12,16 @@ beforeAll(async () => {
   await world.openAccounts([{ credit: '1000' }]);
   const [service, plainApp] = await Promise.all([world.service(), world.plainApp()]);
   callers = new Callers([service], [plainApp]);
-  world.outside.delay = (call) => {
-    const name = 'point' in call ? `${call.key} ${call.point}` : `${call.identifier} vendor`;
-    const hold = held.get(name);
-    held.delete(name);
-    hold?.arrived();
-    return hold?.released;
-  };
 }, LIMIT_MS);
 
 afterAll(() => world.close());
 
 /** Sends the call to `instance`, and keeps its handler waiting at `point` until `release`. */
 async function midHandler(instance: Instance, call: Call, point: string) {
-  const [arrival, release] = [gate(), gate()];
-  held.set(`${call.key} ${point}`, { arrived: arrival.open, released: release.opened });
+  const { arrived, release } = world.outside.hold(call.key, point);
   const exchange = callers.once(call, undefined, instance);
-  await arrival.opened;
-  return { exchange, release: release.open };
+  await arrived;
+  return { exchange, release };
 }
 
 const payment = (key: string) => new Call(key, [{}]);
@@ -125,12 +115,12 @@ test.concurrent(
   async () => {
     const call = payment('hung-up');
     const instance = callers.plainApps[0]!;
-    const release = gate();
+    const { arrived, release } = world.outside.hold(call.key, 'paid');
     const impatient = new Callers([], [instance]);
-    held.set(`${call.key} paid`, { arrived: () => impatient.close(), released: release.opened });
+    void arrived.then(() => impatient.close());
     expect((await impatient.once(call)).outcome).toBe('no_answer');
     expect((await callers.once(call)).outcome).toBe('request_in_progress');
-    release.open();
+    release();
     expect([await callers.persist(call), runsOf(call)]).toEqual(['replay', 'paid']);
   },
   LIMIT_MS,

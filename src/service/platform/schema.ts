@@ -89,7 +89,7 @@ async function refuseOldSchema(runner: QueryRunner): Promise<void> {
   await refuseForeignTables(runner);
 }
 
-async function namingTheSetting<T>(work: () => Promise<T>): Promise<T> {
+export async function namingTheSetting<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (cause) {

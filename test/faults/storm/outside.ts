@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { httpProduct, productsFile } from '../../support/service.js';
 import { startJsonServer, startVendor, type LoopbackVendor, type VendorCall } from '../../support/vendor.js';
+import { gate } from '../wait.js';
 import type { Random } from './random.js';
 
 export const PRICES: Record<string, string> = { routed: '0.008', single: '0.0013' };
@@ -22,6 +23,7 @@ export class Outside {
   /** Each answer waits for this. */
   delay?: (call: VendorCall | Report) => Promise<unknown> | undefined;
   recorder!: LoopbackVendor<Report>;
+  private readonly holds = new Map<string, () => Promise<void>>();
   private vendors!: LoopbackVendor[];
 
   static async start(): Promise<Outside> {
@@ -47,12 +49,25 @@ export class Outside {
     ]);
   }
 
+  /** Keeps back the answer to a key's next report of `point`, or to the next `vendor` call for an identifier. */
+  hold(subject: string, point: string) {
+    const [arrival, release] = [gate(), gate()];
+    const name = `${subject} ${point}`;
+    this.holds.set(name, () => {
+      this.holds.delete(name);
+      arrival.open();
+      return release.opened;
+    });
+    return { arrived: arrival.opened, release: release.open };
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.vendors, this.recorder].map((server) => server.close()));
   }
 
   private async receipt(report: Report) {
     const receipt = this.recorder.calls.length - 1;
+    await this.holds.get(`${report.key} ${report.point}`)?.();
     await (this.delay?.(report) ?? (this.mischief && sleep(this.mischief.below(200))));
     return { receipt };
   }
@@ -60,6 +75,7 @@ export class Outside {
   private async answer(route: number, call: VendorCall, res: ServerResponse) {
     if (this.refusing.includes(route)) return res.writeHead(503).end();
     const serial = this.accepted.push({ ...call, route }) - 1;
+    await this.holds.get(`${call.identifier} vendor`)?.();
     await this.delay?.(call);
     const roll = this.mischief?.below(200) ?? 199;
     if (roll === 0) return undefined;
