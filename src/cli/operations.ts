@@ -42,7 +42,7 @@ export async function withOperations<T>(
   work: (operations: Operations) => Promise<T>,
   { createSchema }: OperateOptions,
 ): Promise<T> {
-  const settings = commandSettings();
+  const settings = Object.assign(commandSettings(), { watch: false });
   await (createSchema ? createSchemaIfEmpty : requireCurrentSchema)(settings.database);
   const app = await NestFactory.createApplicationContext(withSettings(StorageModule, settings), {
     logger: false,

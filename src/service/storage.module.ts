@@ -22,12 +22,13 @@ import { SettingsModule } from './platform/settings.module.js';
     }),
     IdempotencyModule.forRootAsync({
       inject: [Settings],
-      useFactory: ({ leaseMs, maxInFlight, retentionMs, encryption }: Settings) => ({
+      useFactory: ({ leaseMs, maxInFlight, retentionMs, encryption, watch }: Settings) => ({
         scope: (request: AuthenticatedRequest) => request.accountId,
         migrate: false,
         leaseMs,
         maxInFlight,
         retentionMs,
+        watch,
         ...encryption,
       }),
     }),

@@ -62,7 +62,10 @@ describe('onceover dev', () => {
     expect(stderr).toContain('Using the private MySQL');
 
     const other = await createDatabase();
-    expect(JSON.parse((await list({ DATABASE_URL: other.url })).stdout).accounts).toEqual([]);
+    expect(await list({ DATABASE_URL: other.url })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('its schema is behind'),
+    });
     await other.drop();
   });
 

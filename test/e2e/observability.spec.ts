@@ -1,3 +1,4 @@
+import { MysqlProxy } from '../faults/proxy.js';
 import { send } from '../support/http.js';
 import { eventually } from '../support/library-app.js';
 import { startServer } from '../support/process.js';
@@ -51,6 +52,34 @@ describe('metrics', () => {
     expect(text).not.toContain('secret');
   });
 
+  test('count the keys that need a person, and leave them out while MySQL is away', async () => {
+    const proxy = await MysqlProxy.start({ path: world.database.options.socketPath! });
+    const service = await startService({ url: proxy.url(world.database.name) }, { OPERATOR_TOKEN: TOKEN });
+    const scrape = async () => {
+      const { status, text } = await apiCaller(service.url, TOKEN).get('/metrics');
+      expect([status, text]).toEqual([200, expect.stringContaining('onceover_key_events_total{')]);
+      return text;
+    };
+    const account = await world.account();
+    await world.whileLedgerRefuses(() => account.verify(order('left')));
+    await world.database.query(
+      'UPDATE onceover_keys SET created_at=created_at - INTERVAL 1 HOUR, lease_until=created_at WHERE scope=?',
+      [String(account.id)],
+    );
+    const counted = () =>
+      eventually(async () => (await scrape()).includes('onceover_keys{state="abandoned"} 1'));
+    await counted();
+    expect(await scrape()).toMatch(/^onceover_oldest_key_age_seconds\{state="abandoned"\} 36\d\d/m);
+    for (const fault of ['stall', 'refuse'] as const) {
+      proxy[fault]();
+      expect(await scrape()).not.toContain('onceover_keys{');
+      proxy.heal();
+      await counted();
+    }
+    await service.close();
+    await proxy.close();
+  });
+
   test('are closed to callers, and off without a token', async () => {
     const account = await world.account();
     expect((await account.get('/metrics')).status).toBe(401);
@@ -60,6 +89,20 @@ describe('metrics', () => {
     expect((await apiCaller(closed.url, TOKEN).get('/metrics')).status).toBe(404);
     await closed.close();
   });
+});
+
+test('an instance is not ready from the start of its shutdown, while it finishes its calls', async () => {
+  const service = await startService(world.database, world.env);
+  const statusOf = async (check: string) => (await apiCaller(service.url, '').get(`/health/${check}`)).status;
+  const resume = world.pauseVendor();
+  const answer = (await service.createAccount()).verify(order('draining'));
+  await eventually(() => world.callsFor('draining').length > 0);
+  expect(await statusOf('ready')).toBe(200);
+  const closing = service.close();
+  expect([await statusOf('ready'), await statusOf('live')]).toEqual([503, 200]);
+  resume();
+  expect((await answer).status).toBe(200);
+  await closing;
 });
 
 describe('request ids', () => {

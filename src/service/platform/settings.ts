@@ -26,6 +26,8 @@ export abstract class Settings {
   /** Without it, the currency stays as it is stored. */
   abstract readonly currency: string | undefined;
   abstract readonly logLevel: LogLevel;
+  /** False in a command, which must not take the one report of a key from the instances that serve. */
+  abstract readonly watch?: boolean;
   /** Where vendors find their secrets. */
   abstract readonly env: NodeJS.ProcessEnv;
 }

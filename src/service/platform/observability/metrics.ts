@@ -1,7 +1,8 @@
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
-import { IdempotencyService } from '../../../index.js';
+import { IdempotencyService, type KeyStats } from '../../../index.js';
 import { batchChannel, type BatchMessage } from '../../../shared/mysql/batcher.js';
+import { atMost } from '../../../shared/mysql/deadline.js';
 import { VendorRouter, type RouteHealth } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 
@@ -16,7 +17,12 @@ const KEY_EVENTS = {
   inProgress: 'in_progress',
   resumed: 'resumed',
   leaseLost: 'lease_lost',
+  unknown: 'unknown',
+  abandoned: 'abandoned',
 } as const;
+
+/** The other metrics matter most in an outage, so a scrape waits no longer for MySQL. */
+const STATS_WAIT_MS = 2000;
 
 type Sample = [labels: Record<string, string | number>, value: number];
 
@@ -49,6 +55,7 @@ export class Metrics implements OnApplicationShutdown {
       () => [...this.responses.values()].flatMap((samples) => [...samples.values()]),
     );
     this.watchKeys(idempotency);
+    this.watchKeyStates(idempotency);
     this.watchResults(results);
     this.watchVendors(router);
   }
@@ -78,6 +85,33 @@ export class Metrics implements OnApplicationShutdown {
       return sample;
     });
     this.atScrape(Counter, 'key_events_total', 'What happened to idempotency keys', ['event'], () => samples);
+  }
+
+  /** Without an answer from MySQL these series are left out, since a zero would end an alert. */
+  private watchKeyStates(idempotency: IdempotencyService): void {
+    let reading: Promise<KeyStats | undefined> | undefined;
+    const perState = (valueOf: (stat: KeyStats[keyof KeyStats]) => number) => async () => {
+      reading ??= idempotency
+        .stats()
+        .catch(() => undefined)
+        .finally(() => (reading = undefined));
+      const stats = await atMost(STATS_WAIT_MS, reading);
+      return stats ? Object.entries(stats).map(([state, stat]): Sample => [{ state }, valueOf(stat)]) : [];
+    };
+    this.atScrape(
+      Gauge,
+      'keys',
+      'Keys in each state, across all instances',
+      ['state'],
+      perState(({ count }) => count),
+    );
+    this.atScrape(
+      Gauge,
+      'oldest_key_age_seconds',
+      'Time since the first use of the oldest key in each state',
+      ['state'],
+      perState(({ oldestAgeMs }) => oldestAgeMs / 1000),
+    );
   }
 
   private watchResults({ products }: ResultTally): void {
@@ -150,11 +184,12 @@ export class Metrics implements OnApplicationShutdown {
     name: string,
     help: string,
     labelNames: string[],
-    read: () => Sample[],
+    read: () => Sample[] | Promise<Sample[]>,
   ): void {
-    const collect = () => {
+    const collect = async () => {
+      const samples = await read();
       metric.reset();
-      for (const [labels, value] of read()) metric.inc(labels, value);
+      for (const [labels, value] of samples) metric.inc(labels, value);
     };
     const metric: Counter | Gauge = new Kind({
       name: `onceover_${name}`,
