@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Defect } from './apps/patched-service.js';
 import { check } from './storm/checker.js';
-import { chooseSeed, print, runStorm } from './storm/storm.js';
+import { chooseSeed, LEASE_MS, print, runStorm } from './storm/storm.js';
 import { Traffic } from './storm/traffic.js';
 import { createWorld } from './storm/world.js';
 
@@ -9,7 +9,9 @@ test('100,000 keys and 100 faults break no promise', async () => {
   const report = await runStorm({ keys: 100_000, faults: 100, concurrency: 600, calmMs: 3000 });
   print(`Storm: ${JSON.stringify(report, null, 2)}`);
   expect({ seed: report.seed, ...report.breaches }).toEqual({ seed: report.seed });
-}, 1_200_000);
+  expect(report.transactionalKeys).toBeGreaterThan(33_000);
+  expect(report.leftBehind.recoveredInMs).toBeLessThan(LEASE_MS + 10_000);
+}, 1_800_000);
 
 test.each<Defect>(['no fencing', 'the charge outside the commit'])(
   'a short storm finds double charges in a service with %s',
@@ -37,9 +39,12 @@ test.each([2000, 15_000])(
         await service.restart('SIGKILL');
       }
       await traffic.finish();
-      // Calls that also wait on the rate limit or a rival payload would time those instead.
+      // Calls that also wait on the rate limit or a rival payload, or that are not retried, would time those instead.
       const waitsMs = [...traffic.callers.calls]
-        .filter(({ account, payloads }) => payloads.length === 1 && world.accounts.indexOf(account!) >= 2)
+        .filter(
+          ({ account, payloads, neverRetries }) =>
+            !neverRetries && payloads.length === 1 && world.accounts.indexOf(account!) >= 2,
+        )
         .flatMap(({ doubts: [doubt], answeredAt }) =>
           doubt?.life.endedAt ? answeredAt! - doubt.life.endedAt : [],
         );

@@ -11,14 +11,10 @@ import {
   type Execution,
 } from '../../../src/index.js';
 import { connectionOptions } from '../../../src/shared/mysql/url.js';
+import { report } from './report.js';
 
-const { DATABASE_URL, RECORDER_URL, IDEMPOTENCY_LEASE_MS, SHUTDOWN_HOOKS } = process.env;
+const { DATABASE_URL, IDEMPOTENCY_LEASE_MS, SHUTDOWN_HOOKS } = process.env;
 const scope = 'plain';
-
-async function report({ key }: Execution, point: string): Promise<object> {
-  const body = JSON.stringify({ key: key.toString(), point });
-  return (await fetch(RECORDER_URL!, { method: 'POST', body })).json() as Promise<object>;
-}
 
 @Controller()
 class PlainController {

@@ -27,13 +27,16 @@ export class Call {
   lost = false;
   /** Its outcome stayed unknown until an operator settled it. */
   settled = false;
+  /** Its caller sends one request, whatever comes of it. */
+  neverRetries = false;
 
-  /** More than one payload means that callers compete for the key. The plain app has no `account`. */
+  /** More than one payload means that callers compete for the key. The service's calls have an `account`, and the shop's a `tenant`. */
   constructor(
     readonly key: string,
     readonly payloads: object[],
     readonly account?: Account,
     readonly path = account ? '/v1/verifications' : '/payments',
+    readonly tenant?: string,
   ) {}
 }
 
@@ -55,19 +58,20 @@ export class Callers {
     readonly services: Instance[],
     readonly plainApps: Instance[] = [],
     private readonly timeoutMs = 40_000,
+    readonly shops: Instance[] = [],
   ) {}
 
   /** One request, to the next instance in turn unless one is named. */
   async once(call: Call, payload = call.payloads[0]!, instance = this.next(call)): Promise<Exchange> {
     const { life } = instance;
-    const { key, account, path } = call;
+    const { key, account, path, tenant } = call;
     this.calls.add(call);
     let exchange: Exchange;
     try {
       const response = await send(life.url + path, {
         key,
         body: payload,
-        headers: account && { authorization: `Bearer ${account.apiKey}` },
+        headers: tenant ? { 'x-tenant': tenant } : account && { authorization: `Bearer ${account.apiKey}` },
         agent: this.agent,
         signal: AbortSignal.timeout(this.timeoutMs),
       });
@@ -90,7 +94,9 @@ export class Callers {
       const { outcome, response } = await this.once(call, payload);
       if (outcome === 'original' || outcome === 'replay') return outcome;
       const retryAfterS = Number(response?.headers['retry-after']);
-      if (!response || UNCERTAIN.includes(outcome)) {
+      // A resumable or transactional handler's own 500 is not stored, and has no code.
+      const mayRunAgain = outcome === 'status_500' && !call.account && call.path !== '/payments';
+      if (!response || UNCERTAIN.includes(outcome) || mayRunAgain) {
         await sleep(outcome === 'unreachable' ? 10 : 100);
       } else if (RESEND.includes(outcome) && retryAfterS >= 1) {
         await sleep(retryAfterS * 1000);
@@ -122,7 +128,7 @@ export class Callers {
   }
 
   private next(call: Call): Instance {
-    const instances = call.account ? this.services : this.plainApps;
+    const instances = call.account ? this.services : call.tenant ? this.shops : this.plainApps;
     return instances[this.turn++ % instances.length]!;
   }
 }

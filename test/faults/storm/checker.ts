@@ -3,31 +3,14 @@ import { uuidFromBytes } from '../../../src/shared/mysql/uuid.js';
 import type { Verification } from '../../../src/service/verification/verification.js';
 import { onceover } from '../../support/process.js';
 import { until } from '../wait.js';
+import { addBreach, type Breaches } from './breaches.js';
 import type { Call, Callers } from './callers.js';
 import { PRICES } from './outside.js';
+import { checkRows } from './shop-checker.js';
 import type { World } from './world.js';
 
 /** A process that dies this long after it left a request in doubt may have still been working on it. */
 const EXCUSE_MS = 20_000;
-const EXAMPLES = 3;
-
-type Breach =
-  | 'double charge'
-  | 'wrong charge'
-  | 'wrong balance'
-  | 'hold left'
-  | 'lost answer'
-  | 'changed answer'
-  | 'wrong answer'
-  | 'stuck key'
-  | 'refused call reached a vendor'
-  | 'vendor asked again'
-  | 'handler ran twice'
-  | 'needless unknown outcome'
-  | 'process failed'
-  | 'audit failed';
-
-export type Breaches = Partial<Record<Breach, { count: number; examples: string[] }>>;
 
 function tally(names: Iterable<string>): Map<string, number> {
   const counts = new Map<string, number>();
@@ -36,19 +19,20 @@ function tally(names: Iterable<string>): Map<string, number> {
 }
 
 /** Compares what callers saw, what reached the vendors and what is stored. Run it when all is calm. */
-export async function check(world: World, callers: Callers): Promise<Breaches> {
-  const checker = new Checker(world, [...callers.calls]);
+export async function check(world: World, callers: Callers, breaches: Breaches = {}): Promise<Breaches> {
+  const calls = [...callers.calls];
+  const checker = new Checker(world, calls, breaches);
   checker.answers();
   checker.handlers();
   await checker.records();
   await checker.vendorCalls();
   await checker.money();
+  await checkRows(world, calls, breaches);
   await checker.processes();
-  return checker.breaches;
+  return breaches;
 }
 
 class Checker {
-  readonly breaches: Breaches = {};
   /** By execution id. */
   private readonly verifications = new Map<string, { call: Call; body: Verification }>();
   private readonly attempts = new Map<string, number>();
@@ -56,11 +40,12 @@ class Checker {
   constructor(
     private readonly world: World,
     private readonly calls: Call[],
+    private readonly breaches: Breaches,
   ) {}
 
   answers(): void {
     for (const call of this.calls) {
-      const { key, answers, refusals, payloads, account } = call;
+      const { key, answers, refusals, payloads, account, tenant } = call;
       if (answers.size > 1 || call.originals > 1) this.object('changed answer', key, [...answers.keys()]);
       if (call.lost) this.object('lost answer', key);
       if (refusals.has('gave_up') || (answers.size === 0 && !refusals.has('insufficient_funds')))
@@ -70,7 +55,7 @@ class Checker {
           refusal === 'gave_up' ||
           (refusal === 'idempotency_conflict' && payloads.length > 1) ||
           (refusal === 'insufficient_funds' && account!.credit < parseMoney('1000')) ||
-          (refusal === 'idempotency_outcome_unknown' && !account);
+          (refusal === 'idempotency_outcome_unknown' && !account && !tenant);
         if (!expected) this.object('wrong answer', key, refusal);
       }
       if (account) for (const [text, payload] of answers) this.verification(call, text, payload);
@@ -199,8 +184,7 @@ class Checker {
     if (!right || total !== parseMoney(body.charged)) this.object('wrong answer', call.key, text);
   }
 
-  private object(breach: Breach, subject: string, detail?: unknown): void {
-    const found = (this.breaches[breach] ??= { count: 0, examples: [] });
-    if (found.count++ < EXAMPLES) found.examples.push(`${subject} ${JSON.stringify(detail) ?? ''}`);
+  private object(breach: keyof Breaches, subject: string, detail?: unknown): void {
+    addBreach(this.breaches, breach, subject, detail);
   }
 }

@@ -7,10 +7,11 @@ import type { Defect } from '../apps/patched-service.js';
 import type { Callers } from './callers.js';
 import { check } from './checker.js';
 import { Random } from './random.js';
+import { checkLeftBehind } from './shop-checker.js';
 import { Traffic } from './traffic.js';
 import { createWorld, type World } from './world.js';
 
-const LEASE_MS = 2000;
+export const LEASE_MS = 2000;
 const TRAPPED: Write[] = ['claim', 'hold', 'step', 'commit', 'completion'];
 
 export interface StormOptions {
@@ -36,11 +37,13 @@ export function chooseSeed(name: string): number {
   return seed;
 }
 
-function processFaults({ services, plainApps }: Callers): Faults {
-  const all = [...services, ...plainApps];
+function processFaults({ services, plainApps, shops }: Callers): Faults {
+  const all = [...services, ...plainApps, ...shops];
   return {
     'kill -9 a service': (random) => random.pick(services).restart('SIGKILL'),
     'kill -9 a plain app': (random) => random.pick(plainApps).restart('SIGKILL'),
+    'kill -9 a shop': (random) => random.pick(shops).restart('SIGKILL'),
+    'pause a shop': (random) => random.pick(shops).pause(2 * LEASE_MS + random.below(1000)),
     'pause a service': (random) => random.pick(services).pause(2 * LEASE_MS + random.below(1000)),
     'pause a plain app': (random) => random.pick(plainApps).pause(2 * LEASE_MS + random.below(1000)),
     'rolling SIGTERM': async (random) => {
@@ -115,13 +118,17 @@ export async function runStorm({ keys, faults, concurrency, calmMs, defect }: St
       lane('processes', processFaults(callers)),
       lane('database', databaseFaults(world, mysql)),
     ]);
+    const lastFaultAt = performance.now();
     clearInterval(mood);
     world.outside.refusing = [];
+    await traffic.stop();
+    const left = await checkLeftBehind(world, [...callers.calls], lastFaultAt);
     await traffic.finish();
 
-    const breaches = await check(world, callers);
+    const breaches = await check(world, callers, left.breaches);
     const seconds = Math.round((performance.now() - start) / 1000);
-    return { seed, seconds, faults: sum(applied), applied, ...(await figuresOf(world, callers)), breaches };
+    const figures = await figuresOf(world, callers);
+    return { seed, seconds, faults: sum(applied), applied, ...figures, leftBehind: left.figures, breaches };
   } finally {
     over = true;
     clearInterval(mood);
@@ -134,16 +141,23 @@ export async function runStorm({ keys, faults, concurrency, calmMs, defect }: St
 export async function figuresOf({ database, outside }: World, { calls, outcomes }: Callers) {
   const count = async (from: string) =>
     (await database.query<{ n: number }>(`SELECT COUNT(*) n FROM ${from}`))[0]!.n;
+  const keysOf = (route: string) => [...calls].filter(({ path }) => path === route).length;
   return {
     keys: calls.size,
+    serviceKeys: keysOf('/v1/verifications'),
+    transactionalKeys: keysOf('/purchases'),
+    recoverableKeys: keysOf('/bookings'),
+    plainKeys: keysOf('/payments'),
+    neverRetried: [...calls].filter(({ neverRetries }) => neverRetries).length,
     requests: sum(outcomes),
     outcomes,
     charges: await count(`ledger WHERE kind='charge'`),
+    shopRows: await count('items'),
     takeovers: await count('takeovers'),
     vendorCalls: outside.accepted.length,
     repeatedVendorCalls: outside.accepted.length - new Set(outside.accepted.map(({ key }) => key)).size,
     fallbacks: outside.accepted.filter(({ product, route }) => product === 'routed' && route === 1).length,
-    plainRuns: outside.recorder.calls.length,
+    plainRuns: outside.recorder.calls.filter(({ point }) => point === 'paid').length,
     settledByOperator: [...calls].filter(({ settled }) => settled).length,
   };
 }

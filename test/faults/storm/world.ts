@@ -43,6 +43,9 @@ export async function createWorld({ leaseMs, vendorTimeoutMs = 1000, upstream, .
 
   await (await startService(database)).close();
   await database.query('CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL)');
+  await database.query(
+    'CREATE TABLE items (id INT AUTO_INCREMENT PRIMARY KEY, purchase VARCHAR(64), variant VARCHAR(8), tenant VARCHAR(16))',
+  );
   // A completed key forgets its steps, so the checker learns here what each takeover inherited.
   await database.query(
     'CREATE TABLE takeovers (execution_id BINARY(16), attempt INT, steps MEDIUMBLOB, PRIMARY KEY (execution_id, attempt))',
@@ -62,6 +65,7 @@ export async function createWorld({ leaseMs, vendorTimeoutMs = 1000, upstream, .
       launch(more.POINT || more.DEFECT ? 'test/faults/apps/patched-service.ts' : 'src/cli/main.ts', more),
     plainApp: (shutdownHooks = true) =>
       launch('test/faults/apps/plain-app.ts', shutdownHooks ? { SHUTDOWN_HOOKS: 'on' } : {}),
+    shop: (more: Record<string, string> = {}) => launch('test/faults/apps/shop-app.ts', more),
     async openAccounts(terms: { credit: string; rateLimit?: number }[]): Promise<Account[]> {
       const service = await startService(database);
       const opened: Account[] = [];
