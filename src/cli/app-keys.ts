@@ -14,11 +14,12 @@ export interface AppKeys {
 export async function withAppKeys<T>(tablePrefix: string, work: (keys: AppKeys) => Promise<T>): Promise<T> {
   // The rest of the environment is the app's, where PORT or LOG_LEVEL may mean something else.
   const { DATABASE_URL, ENCRYPTION_KEYS, IDEMPOTENCY_LEASE_MS } = process.env;
-  const { database, encryptionKeys, leaseMs } = commandSettings({
+  const { database, encryption, leaseMs } = commandSettings({
     DATABASE_URL,
     ENCRYPTION_KEYS,
     IDEMPOTENCY_LEASE_MS,
   });
+  const { encryptionKeys } = encryption;
   const dataSource = await namingTheSetting(() => new DataSource(database).initialize());
   try {
     await namingTheSetting(() => requireTables(dataSource, tablePrefix));
