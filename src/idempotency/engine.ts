@@ -17,7 +17,7 @@ import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { Watcher } from './core/watcher.js';
 import { prepareCommitHooks } from './internals/commit-hooks.js';
 import { loadTransformer } from './internals/serialized-form.js';
-import type { RouteSettings, Settings } from './options.js';
+import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
@@ -126,6 +126,11 @@ export class Engine {
       );
     }
     return engine;
+  }
+
+  addRoute(policy: Policy): void {
+    this.watcher.follow(policy.retentionMs);
+    this.recoverer.policies.set(policy.handler, policy);
   }
 
   /** Starts to report and to recover unfinished keys. Call it once the app's providers are ready. */

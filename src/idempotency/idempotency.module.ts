@@ -4,21 +4,19 @@ import {
   Logger,
   Module,
   type ConfigurableModuleAsyncOptions,
-  type OnApplicationBootstrap,
   type OnModuleInit,
   type Provider,
 } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
+import { AppHooks } from './app-hooks.js';
 import { Engine } from './engine.js';
 import { IdempotencyService } from './idempotency.service.js';
 import { speedUpExpress } from './internals/express-objects.js';
 import { watchJsonBodies } from './internals/sent-json.js';
 import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
-import { findRecoverables } from './recoverable.decorator.js';
 import { ResultCache } from './result-cache/result-cache.js';
-import { Shutdown } from './shutdown.js';
 
 export interface DataSourceChoice {
   /** The `name` that was given to `TypeOrmModule.forRoot()`. Default: the app's default DataSource. */
@@ -93,19 +91,14 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdempotencyOpt
         }),
     },
     IdempotencyService,
-    Shutdown,
+    AppHooks,
   ],
   exports: [ResultCache, ProtectedRoutes, IdempotencyService],
 })
-export class IdempotencyModule
-  extends ConfigurableModuleClass
-  implements OnModuleInit, OnApplicationBootstrap
-{
+export class IdempotencyModule extends ConfigurableModuleClass implements OnModuleInit {
   constructor(
     private readonly adapterHost: HttpAdapterHost,
     private readonly routes: ProtectedRoutes,
-    private readonly engine: Engine,
-    private readonly modules: ModulesContainer,
   ) {
     super();
   }
@@ -113,10 +106,6 @@ export class IdempotencyModule
   static override forRootAsync(options: IdempotencyAsyncOptions) {
     refuseUnknown(options, ASYNC_OPTIONS, 'IdempotencyModule.forRootAsync');
     return super.forRootAsync(options);
-  }
-
-  onApplicationBootstrap(): void {
-    this.engine.startWatching(findRecoverables(this.modules));
   }
 
   onModuleInit(): void {

@@ -83,7 +83,7 @@ export class ProtectedRoutes {
       const options = mergeOptions(route.shared, route.own);
       const settings = routeSettings(engine.settings, options, route.name);
       this.settings.set(route, settings);
-      engine.watcher.follow(settings.retentionMs);
+      engine.addRoute(settings);
     }
     if (this.settings.get(route)?.key && isHttp(handler))
       this.keyPaths.push(...owners.map((owner) => fixedWords(owner, handler)));

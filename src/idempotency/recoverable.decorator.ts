@@ -54,8 +54,7 @@ function declaredOn(target: object): Declared[] {
 /** The app's recoverable methods, by name. It throws for one that could not be called without a request. */
 export function findRecoverables(modules: ModulesContainer): Map<string, RecoverableMethod> {
   const methods = new Map<string, RecoverableMethod>();
-  const owners = new Map<string, string>();
-  const classes = new Map<string, unknown>();
+  const owners = new Map<string, { instance: object; owner: string }>();
   for (const wrapper of [...modules.values()].flatMap((module) => [
     ...module.providers.values(),
     ...module.controllers.values(),
@@ -68,10 +67,13 @@ export function findRecoverables(modules: ModulesContainer): Map<string, Recover
         throw new Error(
           `${owner} has @Recoverable(), but its provider is not a singleton, so it cannot be called without a request`,
         );
-      if (owners.has(name) && (owners.get(name) !== owner || classes.get(name) !== instance.constructor))
-        throw new Error(`${owner} and ${owners.get(name)} both have @Recoverable("${name}")`);
-      owners.set(name, owner);
-      classes.set(name, instance.constructor);
+      // Only the name is saved, so it must lead to one instance.
+      const other = owners.get(name);
+      if (other && (other.instance !== instance || other.owner !== owner))
+        throw new Error(
+          `${owner} and ${other.owner}, of two providers or methods, both have @Recoverable("${name}")`,
+        );
+      owners.set(name, { instance, owner });
       const call: RecoverableMethod['call'] = (execution, input) =>
         (Reflect.get(instance, methodName) as Handler).call(instance, execution, ...input);
       methods.set(name, { maxTries, call });

@@ -6,14 +6,18 @@ const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 /** npm passes on a Ctrl-C that its child has had already. */
 const ECHO_MS = 100;
 
+/** Nest raises the signal again when an app has closed, though another in the process may still be closing. */
+const RAISED_AGAIN_MS = 1000;
+
 export interface Stoppable {
   /** Whether a shutdown is being held up by running work. */
   readonly isWaiting: boolean;
-  drain(): Promise<void>;
+  beforeClose(): Promise<void>;
 }
 
 const apps = new Set<Stoppable>();
 let signalledAt = Infinity;
+let closedAt = -Infinity;
 
 /**
  * An app that handles the signal, as `enableShutdownHooks()` does, decides when to close. One that does
@@ -22,11 +26,11 @@ let signalledAt = Infinity;
  */
 function onSignal(signal: NodeJS.Signals): void {
   const now = performance.now();
-  if (now - signalledAt > ECHO_MS && [...apps].some((app) => app.isWaiting))
-    process.exit(128 + constants.signals[signal]);
+  const isEcho = now - signalledAt <= ECHO_MS || now - closedAt <= RAISED_AGAIN_MS;
+  if (!isEcho && [...apps].some((app) => app.isWaiting)) process.exit(128 + constants.signals[signal]);
   signalledAt = Math.min(signalledAt, now);
   if (process.listenerCount(signal) > 1 + signalExitListeners()) return;
-  void Promise.all(Array.from(apps, (app) => app.drain())).then(() => {
+  void Promise.all(Array.from(apps, (app) => app.beforeClose())).then(() => {
     for (const app of apps) stopHandlingSignals(app);
     process.kill(process.pid, signal);
   });
@@ -38,5 +42,6 @@ export function handleSignals(app: Stoppable): void {
 }
 
 export function stopHandlingSignals(app: Stoppable): void {
+  closedAt = performance.now();
   if (apps.delete(app) && apps.size === 0) for (const signal of SIGNALS) process.off(signal, onSignal);
 }

@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DataSource } from 'typeorm';
+import { idempotencyMigrations } from '../../src/index.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, range } from './engines.js';
 
@@ -64,4 +66,20 @@ test.concurrent('keys from before the watch are found, however many finished one
   await until('the reports', () => heard.length === 3);
   expect(heard.sort()).toEqual(['0', '11000', '5500']);
   expect((await instance.operator.list({ state: 'failed' })).keys).toMatchObject([{ key: 'sealed error' }]);
+});
+
+test.concurrent('the migration lets statements on the keys pass while it waits for a backup', async () => {
+  const site = await openSite();
+  const dataSource = await new DataSource(site.options).initialize();
+  const [Create, Describe] = idempotencyMigrations();
+  const [backup, migrator] = [dataSource.createQueryRunner(), dataSource.createQueryRunner()];
+  await new Create!().up(migrator);
+  await backup.startTransaction();
+  await backup.query('SELECT * FROM onceover_keys');
+  const migrating = new Describe!().up(migrator);
+  await sleep(300);
+  await site.query('UPDATE onceover_keys SET attempt=1');
+  await backup.commitTransaction();
+  await migrating.finally(() => dataSource.destroy());
+  expect(await site.query('SELECT label FROM onceover_keys')).toEqual([]);
 });

@@ -20,7 +20,10 @@ const callsOf = (item: string) =>
 class Orders {
   @Recoverable('orders.place', { maxTries: 2 })
   async place(execution: Execution, { item }: { item: string }, at: Date) {
-    await execution.step('pay', () => calls.push(`${item} pay`));
+    await execution.step('pay', () => {
+      if (item.startsWith('declined')) throw new HttpException('no', 402);
+      return calls.push(`${item} pay`);
+    });
     return execution.transaction('save', async (manager) => {
       calls.push(`${item} save`);
       await manager.insert(Order, { item });
@@ -39,6 +42,19 @@ class Routes {
   @Idempotent({ resumable: true, describe: (request) => `order ${request.body.item}` })
   async place(@CurrentExecution() execution: Execution, @Body() body) {
     return { ...(await this.orders.place(execution, body, new Date(0))), through: 'the handler' };
+  }
+
+  @Post('releasing')
+  @Idempotent({ resumable: true, releaseOn: [402] })
+  releasing(@CurrentExecution() execution: Execution, @Body() body) {
+    return this.orders.place(execution, body, new Date(0));
+  }
+
+  @Post('more')
+  @Idempotent({ resumable: true })
+  async more(@CurrentExecution() execution: Execution, @Body() body) {
+    await this.orders.place(execution, body, new Date(0));
+    throw new Error('The rest of the work failed');
   }
 
   @Post('plain') @Idempotent() plain(@CurrentExecution() execution: Execution, @Body() body) {
@@ -80,6 +96,7 @@ describe('a recoverable call whose caller has gone', () => {
     const { item, send, reaches } = await leave([500, 502]);
     expect(await held.storedText()).not.toContain(item);
     await reaches('recovered');
+    expect(await keys.free({ scope: 'acme', key: item })).toBe(false);
     expect((await send()).json).toEqual({
       replayed: false,
       item,
@@ -119,6 +136,25 @@ describe('a recoverable call whose caller has gone', () => {
     expect([await held.countOrders(erased.item), await held.countOrders(finished.item)]).toEqual([0, 1]);
   });
 
+  it.concurrent('is not run after its caller was told that nothing was done', async () => {
+    const [declined, paid] = [`declined ${newKey()}`, newKey()];
+    failures.set(paid, [402]);
+    for (const item of [declined, paid])
+      expect((await app.send('/releasing', { key: item, body: { item } })).status).toBe(402);
+    await eventually(() => abandoned.some(({ key }) => key === paid));
+    expect([await keys.inspect({ scope: 'acme', key: declined }), callsOf(paid)]).toEqual([
+      undefined,
+      ['pay', 'save'],
+    ]);
+  });
+
+  it.concurrent('does not hide that its handler failed after it', async () => {
+    const item = newKey();
+    await app.send('/more', { key: item, body: { item } });
+    await eventually(() => abandoned.some(({ key }) => key === item));
+    expect(callsOf(item)).toEqual(['pay', 'save']);
+  });
+
   it('must come from a resumable handler', async () => {
     expect((await app.send('/plain', { key: newKey(), body: { item: 'x' } })).text).toContain(
       'must be resumable',
@@ -140,6 +176,7 @@ describe('the boot stops', () => {
     }
     const boot = (providers) => held.start({ providers, configure: held.closeLater });
     await expect(boot([Orders, Twin])).rejects.toThrow('both have @Recoverable("orders.place")');
+    await expect(boot([Orders, { provide: 'other', useClass: Orders }])).rejects.toThrow('of two providers');
     await expect(boot([Scoped])).rejects.toThrow(
       'Scoped.place has @Recoverable(), but its provider is not a singleton',
     );

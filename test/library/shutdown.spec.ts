@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Global, Injectable, Module, Post } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import { firstValueFrom } from 'rxjs';
 import { IdempotencyEngine, IdempotencyModule, IdempotencyService, Idempotent } from '../../src/index.js';
 import { gate } from '../faults/wait.js';
 import {
@@ -11,6 +14,7 @@ import {
   useDatabase,
   useProbe,
 } from '../support/library-app.js';
+import { freePort } from '../support/ports.js';
 
 const probe = useProbe();
 const held = useDatabase();
@@ -36,11 +40,14 @@ class ClientModule {}
 
 @Controller()
 class Routes {
-  constructor(private readonly client: Client) {}
+  constructor(
+    private readonly client: Client,
+    private readonly keys: IdempotencyService,
+  ) {}
 
   @Post('plain') @Idempotent() async plain() {
     await probe.pass();
-    return { isOpen: this.client.isOpen };
+    return this.keys.run({ scope: 'jobs', key: newKey() }, () => ({ isOpen: this.client.isOpen }));
   }
   @Post('resumable') @Idempotent({ resumable: true }) resumable() {
     return probe.pass();
@@ -48,7 +55,10 @@ class Routes {
   @Post('transactional') @Idempotent({ transactional: true }) transactional() {
     return probe.pass();
   }
-  @Post('patient') @Idempotent({ waitMs: 600_000 }) waiting() {
+  @MessagePattern('pay') @Idempotent() pay() {
+    return probe.pass();
+  }
+  @Post('waiting') @Idempotent({ waitMs: 600_000 }) waiting() {
     return probe.pass();
   }
 }
@@ -110,9 +120,9 @@ it('a duplicate stops waiting when its client hangs up', async () => {
   table.read = (...args) => (reads++, read(...args));
   const [key, client] = [newKey(), new AbortController()];
   probe.close();
-  const first = send('/patient', { key });
+  const first = send('/waiting', { key });
   await probe.entered();
-  const duplicate = send('/patient', { key, signal: client.signal }).catch(() => 'gone');
+  const duplicate = send('/waiting', { key, signal: client.signal }).catch(() => 'gone');
   await eventually(() => reads > 2);
   client.abort();
   await eventually(async () => {
@@ -124,4 +134,29 @@ it('a duplicate stops waiting when its client hangs up', async () => {
   expect([await duplicate, (await first).status, probe.runs]).toEqual(['gone', 201, 1]);
   grace.open();
   await app.close();
+});
+
+it('a microservice sends its last reply before it closes its server', async () => {
+  grace.open();
+  const options = { host: '127.0.0.1', port: await freePort() };
+  const imports = [
+    ClientModule,
+    storageFor(held.database),
+    IdempotencyModule.forRoot({ scope: () => 'acme' }),
+  ];
+  const app = await NestFactory.createMicroservice(moduleOf({ imports, controllers: [Routes] }), {
+    transport: Transport.TCP,
+    options,
+    logger: false,
+  });
+  await app.listen();
+  const client = ClientProxyFactory.create({ transport: Transport.TCP, options });
+  probe.close();
+  const reply = firstValueFrom(client.send('pay', { idempotencyKey: newKey() }));
+  await probe.entered();
+  const closing = app.close();
+  await sleep(200);
+  probe.open();
+  expect(await reply.finally(() => client.close())).toBe(1);
+  await closing;
 });

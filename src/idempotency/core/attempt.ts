@@ -33,6 +33,7 @@ export class Attempt {
   private journal?: StepJournal;
   private holding = true;
   private lost = false;
+  private released = false;
   private timer?: NodeJS.Timeout;
   /** Why the attempt was cut off, which is then the caller's answer. */
   private cutOffBy?: IdempotencyError;
@@ -147,13 +148,14 @@ export class Attempt {
     const { run, runs, journal, ownership } = this;
     const { mode, releaseOn } = ownership.policy;
     this.stop();
+    this.released = run?.released || (answer.fromHandler && releaseOn.includes(answer.status));
     const acted = (other: Run) => other !== run && other.started && !other.released && !other.joined;
     return decideEnding(
       {
         mode,
         attempt: ownership.attempt,
         handlerStarted: runs.some(({ started }) => started),
-        released: run?.released || (answer.fromHandler && releaseOn.includes(answer.status)),
+        released: this.released,
         earlierRunActed: runs.some(acted),
         stepStarted: journal?.started ?? false,
         stepSaved: journal?.anySaved ?? false,
@@ -168,7 +170,7 @@ export class Attempt {
    */
   private async giveUpKey(ending: 'free' | 'suspend'): Promise<void> {
     const { journal, ownership } = this;
-    const { attempts, leases, pending } = this.context;
+    const { attempts, leases, pending, recoveries } = this.context;
     const write = async (): Promise<boolean> => {
       if (ending === 'free') {
         const owned = await attempts.free(ownership);
@@ -176,6 +178,11 @@ export class Attempt {
         return owned;
       }
       await journal?.flush();
+      // The caller hears that nothing was done, so nothing may be done without it.
+      if (this.released && journal)
+        await recoveries.remove(
+          Array.from(journal.recoverables, (name) => ({ ...ownership, name: Buffer.from(name) })),
+        );
       await attempts.suspend(ownership);
       return true;
     };

@@ -20,6 +20,7 @@ export interface Call extends RecordKey {
   policy: Policy;
   waitMs: number;
   label?: string;
+  mayBeNested?: boolean;
   /** Whether nobody is left to wait for the answer. */
   callerLeft?: () => boolean;
   lastChance?: LastChance;
@@ -88,7 +89,7 @@ export class Lifecycle {
         if (decision === 'again' && rounds < MAX_ROUNDS) continue;
 
         const leftMs = waitUntil - performance.now();
-        if (leftMs <= 0 || !(call.lastChance || pending.admits(call.policy.mode))) {
+        if (leftMs <= 0 || !(call.lastChance || pending.admits(call.policy.mode, call.mayBeNested))) {
           events.emit('inProgress', call, {});
           throw new IdempotencyError('request_in_progress');
         }
@@ -121,9 +122,9 @@ export class Lifecycle {
   }
 
   /** Why no handler can start for this call now. */
-  private obstacleTo({ policy, lastChance }: Call): string | undefined {
+  private obstacleTo({ policy, lastChance, mayBeNested }: Call): string | undefined {
     if (lastChance) return undefined;
-    if (!this.context.pending.admits(policy.mode)) return 'shutting down';
+    if (!this.context.pending.admits(policy.mode, mayBeNested)) return 'shutting down';
     return this.isFull ? 'overloaded' : undefined;
   }
 

@@ -20,6 +20,7 @@ export class PendingWork {
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
+  private awaited: Work[] = [];
 
   /** `graceMs` is how long a shutdown waits for MySQL to come back. */
   constructor(
@@ -37,7 +38,9 @@ export class PendingWork {
   }
 
   /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
-  admits(mode: Mode): boolean {
+  admits(mode: Mode, mayBeNested = false): boolean {
+    // A call of `run` may come from a handler that is being waited for, which must not fail for it.
+    if (mayBeNested && this.awaited.some((work) => this.works.has(work))) return true;
     return !this.isStopping || (!this.refusesAll && mode !== 'plain');
   }
 
@@ -88,7 +91,14 @@ export class PendingWork {
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
-    await this.waitFor([...this.works]);
+    const before = new Set(this.works);
+    this.awaited = [...before].filter(({ ownership }) => ownership);
+    await this.waitFor([...before]);
+    // The calls of `run` that were let in meanwhile.
+    await this.finishClaims();
+    await this.waitFor(
+      [...this.works].filter(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
+    );
   }
 
   /** The end of a shutdown. Nothing new starts, though replays are still answered. */

@@ -1,15 +1,16 @@
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
-import { uuidFromBytes } from '../../shared/mysql/uuid.js';
+import { kindOfEntry } from '../codec/step-entry.js';
 import { statusOf } from '../codec/stored-error.js';
 import { IdempotencyError } from '../errors.js';
 import type { Execution } from '../execution.js';
 import type { Policy, Settings } from '../options.js';
 import { isFailure } from '../store/key-states.js';
+import { nameOf } from '../store/records.js';
 import type { DueRecovery } from '../store/recovery-store.js';
 import type { Attempt } from './attempt.js';
 import type { LifecycleContext } from './context.js';
 import type { Lifecycle } from './lifecycle.js';
-import { inputStep } from './run.js';
+import { inputStep } from './step-journal.js';
 
 const MAX_AT_ONCE = 200;
 const FIRST_PAUSE_MS = 1000;
@@ -24,7 +25,10 @@ export interface RecoverableMethod {
 /** Finishes the `@Recoverable` calls whose callers have gone. It takes a key over as a retry would. */
 export class Recoverer {
   readonly methods = new Map<string, RecoverableMethod>();
-  private running = 0;
+  /** By handler, so that a recovery has the limits of its route. */
+  readonly policies = new Map<string, Policy>();
+  /** The keys that are being recovered. The calls of one key take turns. */
+  private readonly running = new Set<string>();
 
   constructor(
     private readonly context: LifecycleContext,
@@ -35,11 +39,13 @@ export class Recoverer {
   /** Starts what is due, and says whether more is waiting. */
   async poll(): Promise<boolean> {
     const { recoveries, pending, log } = this.context;
-    const room = MAX_AT_ONCE - this.running;
+    const room = MAX_AT_ONCE - this.running.size;
     if (this.methods.size === 0 || room === 0 || pending.isStopping) return false;
     const due = await recoveries.due([...this.methods.keys()], room);
     for (const recovery of due.filter(({ state }) => state === 'pending')) {
-      this.running++;
+      const key = nameOf(recovery);
+      if (this.running.has(key)) continue;
+      this.running.add(key);
       void pending
         .during(() => this.recover(recovery))
         .catch((error: unknown) => {
@@ -47,11 +53,11 @@ export class Recoverer {
           if (error instanceof DatabaseUnavailableError || error instanceof IdempotencyError) return;
           log.error(`A recovery could not be run: ${describeError(error)}`);
         })
-        .finally(() => this.running--);
+        .finally(() => this.running.delete(key));
     }
     await recoveries.remove(due.filter(({ state }) => state === 'settled'));
     await recoveries.postpone(due.filter(({ state }) => state === 'done' || state === 'given_up'));
-    return due.length === room;
+    return due.length === room && due.some(({ state }) => state !== 'pending');
   }
 
   private async recover(recovery: DueRecovery): Promise<void> {
@@ -59,19 +65,19 @@ export class Recoverer {
     const name = recovery.name.toString();
     const method = this.methods.get(name)!;
     if (recovery.tries >= method.maxTries) return recoveries.end(recovery, 'given_up');
-    if (!(await recoveries.claimTry(recovery))) return;
 
+    const handler = recovery.handler?.toString() ?? name;
     const policy: Policy = {
-      ...this.settings,
-      handler: recovery.handler?.toString() ?? name,
+      ...(this.policies.get(handler) ?? this.settings),
+      handler,
       mode: 'resumable',
       releaseOn: [],
       retentionMs: Number(recovery.retentionMs),
     };
     const attempt = await this.lifecycle.takeOver({ ...recovery, policy, waitMs: 0 });
     if (!attempt) return;
-    const result = await this.runIn(attempt, name, method);
-    if (result === 'no input') return recoveries.remove([recovery]);
+    const result = await this.runIn(attempt, recovery, method).finally(() => attempt.suspend());
+    if (result === 'not needed') return recoveries.remove([recovery]);
     if (result === 'done') return recoveries.end(recovery, 'done');
     if (result === 'interrupted') return;
     if (recovery.tries + 1 >= method.maxTries) return recoveries.end(recovery, 'given_up');
@@ -79,31 +85,29 @@ export class Recoverer {
   }
 
   /** The key stays unfinished whatever happens: only its handler can make its response. */
-  private async runIn(attempt: Attempt, name: string, method: RecoverableMethod) {
-    const { codec, log } = this.context;
-    const input = attempt.ownership.savedSteps.entries.get(inputStep(name));
+  private async runIn(attempt: Attempt, recovery: DueRecovery, method: RecoverableMethod) {
+    const { codec, log, recoveries } = this.context;
+    const name = recovery.name.toString();
+    const { entries } = attempt.ownership.savedSteps;
+    const input = entries.get(inputStep(name));
+    // It never began, or its handler had gone past it. What is left is not recoverable, and will be reported.
+    if (input === undefined || (entries.has(name) && kindOfEntry(entries.get(name)) !== 'forgotten'))
+      return 'not needed';
+    if (!(await recoveries.claimTry(recovery))) return 'interrupted';
     const run = attempt.newRun();
-    let result: 'no input' | 'done' | 'failed' | 'interrupted' = input === undefined ? 'no input' : 'done';
     try {
-      await run.perform(
-        () => input !== undefined && method.call(run, codec.decodeResult(input) as unknown[]),
-      );
+      await run.perform(() => method.call(run, codec.decodeResult(input) as unknown[]));
     } catch (error) {
-      if (error instanceof IdempotencyError) {
-        result = 'interrupted';
-      } else if (isFailure(statusOf(error))) {
-        result = 'failed';
+      if (error instanceof IdempotencyError) return 'interrupted';
+      if (isFailure(statusOf(error))) {
         // The error's own text may quote the input.
         const kind = error instanceof Error ? error.name : typeof error;
-        log.error(
-          `${name} failed with ${kind} while it recovered execution ${uuidFromBytes(attempt.ownership.executionId)}`,
-        );
-      } else {
-        // A refusal, such as a declined card, is the call's answer, and a late retry gets it too.
-        run.saveFailure(name, error);
+        log.error(`${name} failed with ${kind} while it recovered execution ${attempt.ownership.id}`);
+        return 'failed';
       }
+      // A refusal, such as a declined card, is the call's answer, and a late retry gets it too.
+      run.saveFailure(name, error);
     }
-    await attempt.suspend();
-    return result;
+    return 'done';
   }
 }

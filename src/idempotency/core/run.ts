@@ -9,7 +9,7 @@ import type { CommitWrite, CommitWriter } from '../store/records.js';
 import { outsideScope } from '../store/transaction/scope.js';
 import type { Transaction } from '../store/transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
-import type { StepJournal } from './step-journal.js';
+import { inputStep, type StepJournal } from './step-journal.js';
 import { Steps } from './steps.js';
 
 /** What a run needs of its attempt. */
@@ -19,9 +19,6 @@ export interface RunHost {
   readonly ended: boolean;
   openJournal(): StepJournal;
 }
-
-/** The step that holds the input of a recoverable call. */
-export const inputStep = (name: string) => `input of ${name}`;
 
 /** One call of the handler. An attempt has several if an interceptor retries. */
 export class Run implements Execution {
@@ -92,9 +89,9 @@ export class Run implements Execution {
         `${name} is @Recoverable(), so ${ownership.policy.handler}, which calls it, must be resumable`,
       );
     const steps = this.openSteps();
-    const register = () =>
-      context.recoveries.add({ ...ownership, name: Buffer.from(name) }).then(() => input);
+    this.host.openJournal().recoverables.add(name);
     const execution = Object.assign(Object.create(this) as Run, {
+      release: () => this.release(),
       onCommit() {
         throw new Error(
           `${name} may run with no response to commit with. Use execution.transaction in place of onCommit`,
@@ -102,8 +99,9 @@ export class Run implements Execution {
       },
     });
     return steps.step(name, async () => {
+      await context.recoveries.add({ ...ownership, name: Buffer.from(name) });
       // All of an input is kept, since it is not on its way to a caller.
-      const saved = await steps.step(inputStep(name), register, context.codec.values.keeping([]));
+      const saved = await steps.step(inputStep(name), () => input, context.codec.values.keeping([]));
       return method(execution, saved);
     });
   }

@@ -7,6 +7,9 @@ import type { Participant } from '../store/transaction/levels.js';
 import type { LifecycleContext } from './context.js';
 import type { Lease } from './leases.js';
 
+/** The step that holds the input of a recoverable call. */
+export const inputStep = (name: string) => `input of ${name}`;
+
 const MAX_STEP_BYTES = 4 * 1024 * 1024;
 
 /** What the steps of a key have saved, and the saves of one attempt that are under way. */
@@ -14,6 +17,8 @@ export class StepJournal {
   started = false;
   closed = false;
   readonly entries: Map<string, StepEntry>;
+  /** The `@Recoverable` methods that this attempt has called. */
+  readonly recoverables = new Set<string>();
   readonly running = new Map<string, Promise<void>>();
   /** Once a save is in doubt or the key is lost, no later step can be trusted to run once. */
   private failure?: IdempotencyError;
@@ -41,7 +46,8 @@ export class StepJournal {
   /** Whether some step has done its work, or yet may. */
   get anySaved(): boolean {
     const done = (entry: StepEntry) => ['result', 'unsaved'].includes(kindOfEntry(entry));
-    return this.isBusy || [...this.entries.values()].some(done);
+    const inputs = Array.from(this.recoverables, inputStep);
+    return this.isBusy || [...this.entries].some(([name, entry]) => done(entry) && !inputs.includes(name));
   }
 
   async whenIdle(): Promise<void> {

@@ -10,6 +10,7 @@ export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'Mqtt
   KafkaRetriableException: Class;
   KafkaParser: Class;
   ServerRMQ: Class;
+  NestMicroservice: Class;
   RpcContextCreator: Class;
 }
 

@@ -75,7 +75,7 @@ export class KeyReader {
       const until: RecordKey | undefined = filter && (await this.endOfRange(rest));
       const wanted = limit - keys.length;
       const rows = await this.select(
-        sql`${rest} AND NOT ${until ? after(until) : false} AND ${filter ?? true}`,
+        sql`${rest} AND ${until ? upTo(until) : true} AND ${filter ?? true}`,
         wanted,
       );
       keys.push(...rows.map((row) => this.detailsOf(row)).filter((key) => !states || isIn(key, states)));
@@ -167,6 +167,11 @@ function isIn({ state, response }: KeyDetails, states: readonly KeyFilter[]): bo
 
 function after({ scope, key }: RecordKey): Sql {
   return sql`(scope>${scope} OR scope=${scope} AND idempotency_key>${key})`;
+}
+
+/** Spelt out, because MySQL does not take the negation of `after` as the end of a range. */
+function upTo({ scope, key }: RecordKey): Sql {
+  return sql`(scope<${scope} OR scope=${scope} AND idempotency_key<=${key})`;
 }
 
 function parseCursor(cursor = ''): RecordKey {

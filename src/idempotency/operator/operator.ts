@@ -1,14 +1,12 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { orderedUuid } from '../../shared/mysql/uuid.js';
 import type { StoredHeaders, StoredResponse } from '../codec/record-codec.js';
 import { ERASED_FINGERPRINT } from '../core/lifecycle.js';
 import type { Engine } from '../engine.js';
 import { LAPSED, matching } from '../store/key-table.js';
 import type { KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
 import type { KeyReader, Row } from './key-reader.js';
-
-/** No attempt has this token, so an owner that wakes up is fenced off. */
-const NO_OWNER = Buffer.alloc(16);
 
 /** Settles keys from outside any attempt. Each write applies only to the record as it was read. */
 export class Operator {
@@ -20,6 +18,8 @@ export class Operator {
   async free(address: KeyAddress, { force = false }: SettleOptions): Promise<boolean> {
     const row = await this.reader.row(address);
     if (!row || (row.state === 'completed' && !this.holdsError(row))) return false;
+    // Its work is known to be done, and a retry would do it again.
+    if (row.state === 'recovered' && !force) return false;
     return this.change(row, force, (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`);
   }
 
@@ -67,12 +67,13 @@ export class Operator {
     return sql`state='completed', steps=NULL, status=${response.status}, response=${this.engine.codec.encodeResponse(row, response)}`;
   }
 
+  /** The new token is no attempt's, so an owner that wakes up is fenced off. */
   private update(row: Row, force: boolean, changes: Sql): Promise<boolean> {
     return this.change(
       row,
       force,
       (where) => sql`
-      UPDATE ${this.engine.table.name} SET lease_until=LEAST(lease_until,${NOW}), owner=${NO_OWNER}, ${changes} WHERE ${where}`,
+      UPDATE ${this.engine.table.name} SET lease_until=LEAST(lease_until,${NOW}), owner=${orderedUuid()}, ${changes} WHERE ${where}`,
     );
   }
 

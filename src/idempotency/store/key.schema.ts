@@ -1,4 +1,5 @@
 import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import type { MigrationClass } from '../../shared/mysql/migrate.js';
 
 export function keyEntity(tablePrefix: string): EntitySchema {
@@ -70,9 +71,12 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     async up(runner: QueryRunner): Promise<void> {
       if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) as unknown[]).length > 0)
         return;
-      await runner.query(`
+      await alterBesideTraffic(
+        runner,
+        `
         ALTER TABLE \`${table}\` ADD status SMALLINT UNSIGNED NULL, ADD handler VARBINARY(191) NULL,
-          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL`);
+          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL`,
+      );
     }
 
     async down(runner: QueryRunner): Promise<void> {

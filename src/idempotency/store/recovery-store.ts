@@ -1,14 +1,11 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { sameKey, type KeyStates } from './key-states.js';
+import { RECHECK_MS, sameKey, type KeyStates } from './key-states.js';
 import type { RecordKey } from './records.js';
 
 /** How long a caller has to come back before its work is done without it. */
 const GRACE_MS = 2000;
-
-/** How often a recovery that has ended is looked at, to drop it once its key is settled. */
-const RECHECK_MS = 3_600_000;
 
 /** One call of a `@Recoverable` method. Its input is among the steps of its key. */
 export interface Recovery extends RecordKey {
@@ -25,7 +22,7 @@ export interface DueRecovery extends Recovery {
   retentionMs: unknown;
 }
 
-function matching(recoveries: readonly Recovery[]): Sql {
+function matchingCalls(recoveries: readonly Recovery[]): Sql {
   const each = recoveries.map(
     ({ scope, key, name, executionId }) =>
       sql`scope=${scope} AND idempotency_key=${key} AND name=${name} AND execution_id=${executionId}`,
@@ -45,7 +42,8 @@ export class RecoveryStore {
       );
       await this.database.write(sql`
         INSERT INTO ${this.tables.recoveries} (scope, idempotency_key, name, execution_id, state, tries, due_at) VALUES ${rows}
-        ON DUPLICATE KEY UPDATE execution_id=VALUES(execution_id), state='pending', tries=0, due_at=VALUES(due_at)`);
+        ON DUPLICATE KEY UPDATE tries=IF(execution_id=VALUES(execution_id), tries, 0), execution_id=VALUES(execution_id),
+          state='pending', due_at=VALUES(due_at)`);
       return [];
     },
   });
@@ -72,28 +70,30 @@ export class RecoveryStore {
       LIMIT ${limit}`);
   }
 
-  /** Counts a try before it starts, so that one which kills its process counts too. One instance gets true. */
+  /** Counts a try before it starts, so that one which kills its process counts too. False if another has been made since. */
   async claimTry(recovery: DueRecovery): Promise<boolean> {
     const changed = await this.database.write(sql`
       UPDATE ${this.tables.recoveries} SET tries=tries+1, due_at=${fromNow(GRACE_MS)}
-      WHERE ${matching([recovery])} AND tries=${recovery.tries} AND state='pending'`);
+      WHERE ${matchingCalls([recovery])} AND tries=${recovery.tries} AND state='pending'`);
     return changed === 1;
   }
 
   async postpone(recoveries: Recovery[], ms = RECHECK_MS): Promise<void> {
     if (recoveries.length > 0)
       await this.database.write(
-        sql`UPDATE ${this.tables.recoveries} SET due_at=${fromNow(ms)} WHERE ${matching(recoveries)}`,
+        sql`UPDATE ${this.tables.recoveries} SET due_at=${fromNow(ms)} WHERE ${matchingCalls(recoveries)}`,
       );
   }
 
   async end(recovery: Recovery, state: 'done' | 'given_up'): Promise<void> {
     await this.database.write(sql`
-      UPDATE ${this.tables.recoveries} SET state=${state}, due_at=${fromNow(RECHECK_MS)} WHERE ${matching([recovery])}`);
+      UPDATE ${this.tables.recoveries} SET state=${state}, due_at=${fromNow(RECHECK_MS)} WHERE ${matchingCalls([recovery])}`);
   }
 
   async remove(recoveries: Recovery[]): Promise<void> {
     if (recoveries.length > 0)
-      await this.database.write(sql`DELETE FROM ${this.tables.recoveries} WHERE ${matching(recoveries)}`);
+      await this.database.write(
+        sql`DELETE FROM ${this.tables.recoveries} WHERE ${matchingCalls(recoveries)}`,
+      );
   }
 }

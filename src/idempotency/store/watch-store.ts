@@ -1,7 +1,7 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { datetime, epochMs, fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { FAILED, sameKey, type KeyStates } from './key-states.js';
+import { FAILED, RECHECK_MS, sameKey, type KeyStates } from './key-states.js';
 import { EXPIRED, matching } from './key-table.js';
 import type { Owned, RecordKey } from './records.js';
 
@@ -11,9 +11,6 @@ const SETTLED_MS = DEADLINE_MS + 1000;
 const SCAN_ROWS = 5000;
 export const DUE_ROWS = 200;
 const MAX_COUNTED = 100_000;
-
-/** How often a key that is waiting for a person is looked at, to drop it from the list once it is settled. */
-const RECHECK_MS = 3_600_000;
 
 interface Mark {
   retentionMs: number;

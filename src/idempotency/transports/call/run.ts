@@ -59,6 +59,7 @@ export async function run<T>(
   const begun = await engine.lifecycle.begin({
     ...record,
     label,
+    mayBeNested: true,
     fingerprint: fingerprint(['run', payload]),
     policy: settings,
     waitMs: settings.waitMs,

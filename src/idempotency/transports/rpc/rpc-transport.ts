@@ -6,6 +6,7 @@ import { StepValues } from '../../codec/step-value.js';
 import { IdempotencyError } from '../../errors.js';
 import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
 import { declareArguments, declaredArguments } from '../../internals/handler-gate.js';
+import { delayMicroserviceClose } from '../../internals/hook-order.js';
 import { keepRawKafkaHeaders } from '../../internals/kafka-headers.js';
 import { wrapRabbitmqServer } from '../../internals/rabbitmq-server.js';
 import { decodeResult, type CallResult } from '../call/call-result.js';
@@ -107,6 +108,7 @@ export async function enableRpc(handlers: object[]): Promise<void> {
   await loadNest();
   const entityMetadatas = RECORDS.map((name) => ({ name, target: nest[name] }));
   codec = new StepValues({ entityMetadatas }, (instance) => instance);
+  delayMicroserviceClose(nest.NestMicroservice);
   keepRawKafkaHeaders(nest.KafkaParser);
   wrapRabbitmqServer(nest.ServerRMQ, handlers, consume);
   wrapContextCreator(

@@ -1,34 +1,40 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
+import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Engine } from './engine.js';
-import { surroundShutdownHooks } from './internals/shutdown-order.js';
+import { surroundHooks, type OuterHooks } from './internals/hook-order.js';
+import { findRecoverables } from './recoverable.decorator.js';
 import { handleSignals, stopHandlingSignals, type Stoppable } from './signals.js';
 
 /** Time for the last responses to reach their sockets. They are already stored. */
 const FLUSH_MS = 50;
 
-/** Lets running handlers finish before anything that they use is closed. */
+/** Starts the background work once the app is ready, and lets running handlers finish before anything that they use is closed. */
 @Injectable()
-export class Shutdown implements Stoppable, OnApplicationBootstrap, OnApplicationShutdown {
+export class AppHooks implements OuterHooks, Stoppable, OnApplicationShutdown {
   constructor(
     private readonly engine: Engine,
-    modules: ModulesContainer,
+    private readonly modules: ModulesContainer,
   ) {
-    surroundShutdownHooks(modules, { first: () => engine.pending.finishRunning(), last: () => this.drain() });
+    surroundHooks(modules, this);
   }
 
   get isWaiting(): boolean {
     return this.engine.pending.isWaiting;
   }
 
-  async drain(): Promise<void> {
+  async beforeClose(): Promise<void> {
     await this.engine.pending.drain();
     await sleep(FLUSH_MS);
   }
 
-  onApplicationBootstrap(): void {
+  afterBootstrap(): void {
+    this.engine.startWatching(findRecoverables(this.modules));
     if (this.engine.settings.handleSignals) handleSignals(this);
+  }
+
+  beforeDestroy(): Promise<void> {
+    return this.engine.pending.finishRunning();
   }
 
   async onApplicationShutdown(): Promise<void> {
