@@ -1,6 +1,6 @@
 /**
  * Every key that `onceover bulk` makes, in any version, is this prefix and 43 base64url characters. They are a
- * SHA-256 of the identifier with no secret, so whoever reads the key can find the identifier by trying candidates.
+ * SHA-256 of the identifier. Version 0.1 put no secret in it, so its keys give the identifier away to whoever tries each.
  */
 export const BULK_KEY_PREFIX = 'bulk-';
 

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
+import { ApiKeysService } from '../../src/service/accounts/api-keys.service.js';
 import { isBulkKey } from '../../src/shared/bulk-key.js';
 import { IdempotencyService } from '../../src/index.js';
 import { startReleased } from '../support/released.js';
-import { ended, invocation, run, UNATTENDED } from './command.js';
+import { ended, invocation, run, startBulk, UNATTENDED } from './command.js';
 import { column, list, phones } from './files.js';
 import { useService } from './service.js';
 
@@ -37,6 +38,22 @@ test('its answers replay without its record too, under every spelling that it pa
     replays: 52,
     spent: '0',
   });
+});
+
+test("a row's stored key cannot be made from its identifier, and outlasts a change of API key", async () => {
+  const content = list(phones(40));
+  const [job, otherJob] = [await prepare(content), await prepare(content)];
+  await signalAfter(startBulk(job, [...UNATTENDED, '--concurrency', '2']), 10, 'SIGINT');
+  const { apiKey } = await fixture.service.app.get(ApiKeysService).issue(job.account.id);
+  expect(await run({ ...job, apiKey })).toMatchObject({ code: 0, rows: { done: 40 } });
+  expect(await fixture.charges(job.account)).toBe(40);
+
+  await run(otherJob);
+  const keysOf = async ({ account }) =>
+    (await fixture.service.app.get(IdempotencyService).list({ scope: account.id })).keys.map(
+      ({ key }) => key,
+    );
+  expect(new Set([...(await keysOf(job)), ...(await keysOf(otherJob))]).size).toBe(80);
 });
 
 test('the keys of both versions are known as keys of bulk, and no others are', async () => {

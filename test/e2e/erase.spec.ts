@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { deriveKey } from '../../src/client/index.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
+import { Explainer } from '../../src/service/admin/explain/explainer.js';
 import { eraseIdentifier, storedForms } from '../../src/service/verification/erase.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { eventually } from '../support/library-app.js';
@@ -101,7 +102,7 @@ test('finishes an erasure that stopped short of the ledger, refunds included', a
   expect(await ledgerKeys(account)).toEqual([null, null]);
 });
 
-test('the ledger keeps no key of bulk, whose call is still refunded and audited', async () => {
+test('the ledger keeps no key of bulk, whose call is still refunded, audited and explained', async () => {
   const account = await world.account();
   const key = `bulk-${deriveKey('row')}`;
   for (const each of [key, 'bulk-order-7']) await account.verify(order('+14155552677'), each);
@@ -115,6 +116,14 @@ test('the ledger keeps no key of bulk, whose call is still refunded and audited'
     { kind: 'charge', message: expect.stringContaining('entries 2 to 2 have no stored response for 1') },
   ]);
   await setState('completed');
+
+  const id = (await account.verify(order('+14155552677'), key)).json.id;
+  const explain = async (call) => (await world.one.app.get(Explainer).search(call)).matches;
+  const found = [{ key, state: 'completed', entries: [{ kind: 'charge' }, { kind: 'refund' }] }];
+  expect([await explain(key), await explain(id)]).toMatchObject([found, found]);
+  await world.database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE reference=?", [id]);
+  await world.database.query('DELETE FROM onceover_keys WHERE idempotency_key=?', [key]);
+  expect(await explain(id)).toMatchObject([{ ...found[0], key: null, state: 'expired' }]);
 });
 
 test('fails where it cannot read what it has to search', async () => {

@@ -26,6 +26,8 @@ interface Fields {
     answeredBeforeMs: number;
   };
   freshSalt?: string;
+  /** Goes into every key. It stays with the output, so that a new API key does not pay for its rows again. */
+  keySecret?: string;
   /** The digest of the input, as the latest run read it. */
   input?: string;
   /** When every row first had an answer. */
@@ -43,6 +45,7 @@ export interface RunStart {
   products: readonly Product[];
   retentionDays: number;
   serviceTimeMs: number;
+  keySecret: string;
 }
 
 const MINUTE_MS = 60_000;
@@ -86,6 +89,7 @@ export class JobRecord {
       digests: earlier?.digests ?? [],
       // Not random, so that two runs that start together, or one that lost its record, still share their keys.
       freshSalt: run.fresh ? deriveKey(output, input) : undefined,
+      keySecret: found?.keySecret,
       input,
     };
     return new JobRecord(path, fields, false);
@@ -108,12 +112,18 @@ export class JobRecord {
     return this.fields.freshSalt;
   }
 
+  /** Set by `begin`. */
+  get keySecret(): string {
+    return this.fields.keySecret!;
+  }
+
   get output(): Pick<Fields, 'answered' | 'digests'> {
     return { answered: this.fields.answered, digests: this.fields.digests };
   }
 
   /** Must come before the run's first call. Keys of earlier runs keep the retention that they were given. */
-  begin({ products, retentionDays, serviceTimeMs }: RunStart): void {
+  begin({ products, retentionDays, serviceTimeMs, keySecret }: RunStart): void {
+    this.fields.keySecret ??= keySecret;
     if (!this.resumed) {
       const cutoff = ({ cache_ttl_s }: Product) =>
         Date.now() - DAY_MS - (this.freshSalt === undefined ? cache_ttl_s * 1000 : 0);

@@ -55,7 +55,12 @@ export class Job {
     try {
       await this.assertInputUnchanged();
       const { serviceTimeMs } = this.spending;
-      await destination.begin({ products, retentionDays: balance.retention_days, serviceTimeMs });
+      await destination.begin({
+        products,
+        retentionDays: balance.retention_days,
+        serviceTimeMs,
+        keySecret: options.keySecret,
+      });
       await this.writeRows(await this.openWriter());
       await this.assertInputUnchanged();
       const complete = tally.rows.pending === 0;

@@ -25,7 +25,10 @@ function dependsOnCountry(kind: IdentifierKind, identifier: string, country: str
  * only if that version began the job, or if one of them has such a key.
  */
 export class LegacyKeys {
-  private readonly sample: Promise<boolean>[] = [];
+  /** The sample has shown that no further row needs a look. */
+  noneLeft = false;
+  private readonly sample: Promise<string | undefined>[] = [];
+  private readonly looking = new Map<string, Promise<boolean>>();
   private sampleHasAny: Promise<boolean> | undefined;
 
   constructor(
@@ -33,14 +36,28 @@ export class LegacyKeys {
     private readonly beganJob: boolean,
   ) {}
 
-  async has(key: string): Promise<boolean> {
-    if (this.beganJob) return this.isUsed(key);
+  /** The first of a row's possible keys that is in use. */
+  async find(keys: string[]): Promise<string | undefined> {
+    if (this.beganJob) return this.firstUsed(keys);
     if (this.sample.length < SAMPLE_ROWS) {
-      const used = this.isUsed(key);
+      const used = this.firstUsed(keys);
       this.sample.push(used);
       return used;
     }
-    this.sampleHasAny ??= Promise.all(this.sample).then((used) => used.includes(true));
-    return (await this.sampleHasAny) && this.isUsed(key);
+    this.sampleHasAny ??= Promise.all(this.sample).then((used) => used.some(Boolean));
+    this.noneLeft = !(await this.sampleHasAny);
+    return this.noneLeft ? undefined : this.firstUsed(keys);
+  }
+
+  private async firstUsed(keys: string[]): Promise<string | undefined> {
+    for (const key of keys) if (await this.look(key)) return key;
+    return undefined;
+  }
+
+  /** Copies of a row share one look. A second at the same time would get a 409, and wait. */
+  private look(key: string): Promise<boolean> {
+    const look = this.looking.get(key) ?? this.isUsed(key).finally(() => this.looking.delete(key));
+    this.looking.set(key, look);
+    return look;
   }
 }

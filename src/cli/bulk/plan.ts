@@ -22,6 +22,8 @@ export interface BulkOptions extends DestinationOptions {
   countryColumn?: string;
   encoding?: string;
   job?: string;
+  /** For a job whose record has none yet. */
+  keySecret: string;
   retryInconclusive?: boolean;
 }
 

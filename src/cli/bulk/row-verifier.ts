@@ -18,6 +18,9 @@ export interface RowVerifierOptions {
   retryInconclusive: boolean;
 }
 
+/** `legacy` marks a subject that version 0.1 has paid for, whose keys have no secret. */
+type KeyedSubject = Subject & { legacy?: true };
+
 /** Why a product fails when its vendor had no room for the call, while another product's vendor answered. */
 const NO_ROOM = new Set<unknown>(['busy', 'rate_limited']);
 const MAX_NO_ROOM_ROUNDS = 5;
@@ -62,16 +65,20 @@ export class RowVerifier {
     }
   }
 
-  private async subjectOf(typed: string, country: string | undefined): Promise<Subject> {
+  private async subjectOf(typed: string, country: string | undefined): Promise<KeyedSubject> {
     const { kind, products } = this.options;
     const subject = normalizedSubject(kind, typed, country);
-    const legacy = legacySubject(kind, typed, country);
-    const same = legacy.identifier === subject.identifier && legacy.country === subject.country;
-    if (same || this.record.freshSalt !== undefined) return subject;
-    return (await this.legacyKeys.has(this.callFor(legacy, products, 0).key)) ? legacy : subject;
+    if (this.record.freshSalt !== undefined || this.legacyKeys.noneLeft) return subject;
+    const spellings = [legacySubject(kind, typed, country), subject].map((each) => ({
+      ...each,
+      legacy: true as const,
+    }));
+    const keys = spellings.map((each) => this.callFor(each, products, 0).key);
+    const used = await this.legacyKeys.find([...new Set(keys)]);
+    return used === undefined ? subject : spellings[keys.indexOf(used)]!;
   }
 
-  private async runRounds(subject: Subject): Promise<RowResult> {
+  private async runRounds(subject: KeyedSubject): Promise<RowResult> {
     const results = new Map<string, VerificationResult>();
     let open = this.options.products;
     let retries = 0;
@@ -110,12 +117,17 @@ export class RowVerifier {
     }
   }
 
-  private callFor({ identifier, country }: Subject, products: readonly Product[], round: number) {
+  private callFor(
+    { identifier, country, legacy }: KeyedSubject,
+    products: readonly Product[],
+    round: number,
+  ) {
     const { name = '' } = this.options;
     const { freshSalt } = this.record;
     const fresh = freshSalt === undefined ? undefined : true;
     const request = { identifier, products: products.map(({ id }) => id).sort(), country, fresh };
-    return { request, key: BULK_KEY_PREFIX + deriveKey(fresh ? [name, freshSalt] : name, round, request) };
+    const job = legacy ? name : [this.record.keySecret, name, freshSalt ?? ''];
+    return { request, key: BULK_KEY_PREFIX + deriveKey(job, round, request) };
   }
 }
 

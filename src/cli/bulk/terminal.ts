@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { setFlagsFromString } from 'node:v8';
 import { SingleBar } from 'cli-progress';
-import { OnceoverClient } from '../../client/index.js';
+import { deriveKey, OnceoverClient } from '../../client/index.js';
 import { BulkError } from './bulk-error.js';
 import { Job } from './job.js';
 import { makePlan, type BulkOptions } from './plan.js';
@@ -9,7 +9,7 @@ import { poolFetch } from './pool-fetch.js';
 import { describePlan, describeStop, describeSummary } from './report.js';
 import type { Summary } from './summary.js';
 
-export interface CommandOptions extends BulkOptions {
+export interface CommandOptions extends Omit<BulkOptions, 'keySecret'> {
   yes?: boolean;
   json?: boolean;
 }
@@ -24,8 +24,11 @@ const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 export async function runBulk(options: CommandOptions): Promise<number> {
   // On a large machine V8 lets garbage reach four times the live heap, which would be most of the job's memory.
   setFlagsFromString('--heap-growing-percent=50');
-  const client = clientFromEnvironment();
-  const plan = await makePlan(client, options);
+  const apiKey = process.env.ONCEOVER_API_KEY?.trim();
+  if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
+  const client = clientFor(apiKey);
+  // The service stores only a hash of the API key, from which this cannot be made.
+  const plan = await makePlan(client, { ...options, keySecret: deriveKey('bulk keys', apiKey) });
   console.error(describePlan(plan));
   if (options.yes && plan.wrongColumn) {
     throw new BulkError(
@@ -43,10 +46,8 @@ export async function runBulk(options: CommandOptions): Promise<number> {
   return EXIT_UNFINISHED;
 }
 
-function clientFromEnvironment(): OnceoverClient {
+function clientFor(apiKey: string): OnceoverClient {
   const url = process.env.ONCEOVER_URL?.trim();
-  const apiKey = process.env.ONCEOVER_API_KEY?.trim();
-  if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
   if (!url || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
     throw new BulkError("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
   }
