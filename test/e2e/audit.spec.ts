@@ -3,7 +3,7 @@ import { Auditor } from '../../src/service/admin/audit/auditor.js';
 import { IdempotencyService } from '../../src/index.js';
 import { onceover } from '../support/process.js';
 import { startService } from '../support/service.js';
-import { order, twoProducts, useService } from './harness.js';
+import { order, twoProducts, useService, VALID } from './harness.js';
 
 const TABLES = [
   'api_keys',
@@ -135,6 +135,7 @@ describe('audit', () => {
   test('judges a charge by the retention that it was made under', async () => {
     const brief = await startService(world.database, { ...world.env, IDEMPOTENCY_RETENTION_DAYS: '0.00001' });
     const briefly = await brief.createAccount();
+    world.vendor.respond = VALID;
     expect((await briefly.verify(order('x'), 'brief')).json.charged).toBe('0.01');
     await brief.close();
     await run("DELETE FROM onceover_keys WHERE idempotency_key='brief'");

@@ -149,7 +149,7 @@ describe('the cache', () => {
     expect(await secondsLeft('uncached')).toEqual([]);
 
     await world.database.query(
-      "UPDATE onceover_results SET expires_at='2020-01-01' WHERE product='by-verdict'",
+      "UPDATE onceover_results SET expires_at='2020-01-01' WHERE product LIKE 'by-verdict %'",
     );
     expect((await account.verify(order('valid', 'by-verdict'))).json.results[0].cached).toBe(false);
     await eventually(async () => (await secondsLeft('by-verdict')).length === 1);
