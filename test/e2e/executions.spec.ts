@@ -64,7 +64,8 @@ describe('once the app runs this release', () => {
   beforeAll(async () => {
     instance = await app.start();
     await binary();
-    await until('the leases to end', async () => (await retry('/payments', 'idle')).status === 500);
+    for (const key of ['acted', 'idle'])
+      await until('its lease to end', async () => (await retry('/payments', key)).status === 500);
   }, LIMIT_MS);
 
   test('list gives the keys that may need a person, old and new, by state, age, scope and page', async () => {

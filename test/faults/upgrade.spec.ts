@@ -11,7 +11,7 @@ test(
     const early = callOf('/orders', 'before the migration', { fail: true });
     expect((await app.ask(old, early)).response?.status).toBe(500);
 
-    // The new process migrates the tables while the old one is under load, with the option that the changelog gives.
+    // The new process migrates the tables while the old one is under load. That one cannot read keyed hashes.
     const calls = await app.roll([old], ['/payments', '/orders'], async () => {
       const next = await app.start({ OPTIONS: '{"keyedHashes":false}' });
       expect((await app.ask(next, early)).outcome).toBe('original');

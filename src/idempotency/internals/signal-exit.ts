@@ -8,7 +8,7 @@ interface Emitter {
  */
 export function signalExitListeners(): number {
   const emitters = [
-    Reflect.get(globalThis, Symbol.for('signal-exit: emitter')),
+    Reflect.get(globalThis, Symbol.for('signal-exit emitter')),
     Reflect.get(process, '__signal_exit_emitter__'),
   ] as (Emitter | undefined)[];
   return emitters.reduce((sum, emitter) => sum + (emitter?.count ?? 0), 0);
