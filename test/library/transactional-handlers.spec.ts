@@ -178,7 +178,8 @@ describe('in a transactional handler', () => {
   });
 
   it('the pool gets its connections back as they were', async () => {
-    await answer(() => shop.save('a'));
+    shop.script = (_execution, { name }) => shop.save(name);
+    await shop.crowd('/transactional', 30);
     const ask = () =>
       shop.dataSource.query('SELECT SLEEP(0.1), @@wait_timeout=@@GLOBAL.wait_timeout AND @@autocommit same');
     expect((await Promise.all([ask(), ask()])).map(([{ same }]) => Number(same))).toEqual([1, 1]);

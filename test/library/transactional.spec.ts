@@ -133,6 +133,16 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
       if (fails) throw new Error('no');
     });
 
+  it('may come first, roll back, and leave the rest in a transaction', async () => {
+    shop.script = async () => {
+      await write('b', true).catch(() => undefined);
+      await shop.save(`run ${shop.runs}`);
+      if (shop.runs === 1) fail(500);
+    };
+    await shop.twice('/transactional');
+    expect(await shop.names()).toEqual(['run 2']);
+  });
+
   it('rolls back alone', async () => {
     shop.script = async () => {
       await shop.save('a');

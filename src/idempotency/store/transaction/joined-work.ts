@@ -4,8 +4,9 @@ import { atMost } from '../../../shared/mysql/deadline.js';
 import { classify } from '../../../shared/mysql/errors.js';
 import { identifier, sql, type Sql } from '../../../shared/mysql/sql.js';
 import { setRunnerState } from '../../internals/runner-state.js';
+import { ISOLATIONS } from './app-pool.js';
 import { Levels, type Level, type Participant } from './levels.js';
-import { ISOLATIONS, type Link } from './link.js';
+import type { Link } from './link.js';
 import { currentScope, inScope } from './scope.js';
 import { isLockingRead, kindOf } from './statements.js';
 import { MAX_TURN_MS, Turn, waitedTooLong } from './turn.js';
@@ -70,7 +71,7 @@ export class JoinedWork {
       const sendLocked = () =>
         this.lock(runner, JSON.stringify([text, parameters].flat().map(String))).then(send);
       const locks = kind === 'read' && this.levels.size > 0 && isLockingRead(text);
-      this.send(runner, kind === 'write' ? statement : undefined, locks ? sendLocked : send).then(
+      this.send(runner, kind === 'write' ? statement : undefined, locks, locks ? sendLocked : send).then(
         resolve,
         reject,
       );
@@ -91,7 +92,7 @@ export class JoinedWork {
   async begin(runner: QueryRunner, isolation?: string): Promise<void> {
     if (this.failure) throw this.failure;
     // First, because TypeORM rolls back a transaction that failed to start.
-    this.levels.begin(runner, currentScope()?.level);
+    this.levels.begin(runner, currentScope()?.level).isFirst = this.link.restarts === true && !this.opening;
     if (!this.opening) this.namedIsolation ??= isolation;
     const inEffect = this.namedIsolation ?? this.link.isolation ?? 'REPEATABLE READ';
     if (isolation && ISOLATIONS.indexOf(isolation) > ISOLATIONS.indexOf(inEffect))
@@ -147,15 +148,22 @@ export class JoinedWork {
     for (const statement of this.statements) statement.reject(this.failure);
   }
 
-  private async send(runner: QueryRunner, write: Statement | undefined, send: () => Promise<unknown>) {
+  private async send(
+    runner: QueryRunner,
+    write: Statement | undefined,
+    locks: boolean,
+    send: () => Promise<unknown>,
+  ) {
     const scope = currentScope();
     if (!this.connection) await this.connect();
     const turn = scope?.turn ?? this.turn;
     if (write && turn.isTaken) await turn.wait();
     if (this.failure) throw this.failure;
+    const own = this.levels.around(runner, scope?.level);
+    this.levels.noteStatement(own, locks);
     if (write) {
       const underWay = [...this.statements].flatMap(({ levels }) => (levels ? [levels] : []));
-      write.levels = this.levels.around(runner, scope?.level);
+      write.levels = own;
       // The driver sends statements in order, so this one need not wait for the answers.
       for (const number of this.levels.noteWrite(write.levels, underWay))
         void this.control(sql`SAVEPOINT ${savepointName(number)}`);
@@ -186,7 +194,9 @@ export class JoinedWork {
     if (this.failure || level.savepoint === undefined) return;
     if (!level.overlapped) {
       this.levels.undoInside(level);
-      await this.control(sql`ROLLBACK TO SAVEPOINT ${savepointName(level.savepoint)}`);
+      await this.control(
+        level.isFirst ? sql`ROLLBACK` : sql`ROLLBACK TO SAVEPOINT ${savepointName(level.savepoint)}`,
+      );
     } else if (level.wrote) {
       this.fail(
         'A nested transaction was rolled back after other work had written beside it, so everything is rolled back. Run them one after another, or through DataSource.transaction()',

@@ -14,6 +14,8 @@ export interface Participant {
 export class Level {
   /** Its number, from its first write on. A level that only reads needs no savepoint. */
   savepoint?: number;
+  /** No statement came before it, so a ROLLBACK can stand in for its savepoint. */
+  isFirst = false;
   wrote = false;
   /** Other work has written since its savepoint. */
   overlapped = false;
@@ -78,6 +80,15 @@ export class Levels {
     return holder;
   }
 
+  /** Notes a statement that belongs to `own`. A ROLLBACK for any other level would give up its locks. */
+  noteStatement(own: readonly Level[], locks: boolean): void {
+    for (const level of this.open) {
+      if (!level.isFirst || own.includes(level)) continue;
+      if (level.savepoint === undefined) level.isFirst = false;
+      else level.overlapped ||= locks;
+    }
+  }
+
   /**
    * Notes a write that belongs to `own`, while others are still on their way. Returns the savepoints that
    * must be set before it. Numbers are reused, since MySQL searches its savepoints one by one.
@@ -90,7 +101,8 @@ export class Levels {
       } else if (level.savepoint === undefined) {
         let number = 1;
         while (this.open.some(({ savepoint }) => savepoint === number)) number++;
-        savepoints.push((level.savepoint = number));
+        level.savepoint = number;
+        if (!level.isFirst) savepoints.push(number);
         level.overlapped = underWay.some((levels) => !levels.includes(level));
       }
     }

@@ -5,9 +5,10 @@ import { withDeadline } from '../../../shared/mysql/deadline.js';
 import { classify, describeError } from '../../../shared/mysql/errors.js';
 import { sql } from '../../../shared/mysql/sql.js';
 import { setRunnerState } from '../../internals/runner-state.js';
+import { noAnswer } from './app-pool.js';
 import { announcement, JoinedWork } from './joined-work.js';
 import type { Fate, Participant } from './levels.js';
-import { noAnswer, type Link } from './link.js';
+import type { Link } from './link.js';
 import { currentScope, inScope, outsideScope, releaseScopes, retainScopes } from './scope.js';
 
 /** How long a commit waits for work that the app began in the transaction and did not await. */
@@ -164,7 +165,7 @@ export class Transaction {
       this.link.close?.(connection);
     } catch (error) {
       connection.destroy();
-      this.link.close?.(connection);
+      this.link.close?.();
       if (wasCommitted) fate = (await wasCommitted()) ? 'committed' : 'rolled back';
       if (fate !== 'committed') throw error;
     } finally {
@@ -185,11 +186,12 @@ export class Transaction {
         await withDeadline(connection.write(sql`ROLLBACK`), DEADLINE_MS, noAnswer);
         // Code that was cut off cannot give back what it took on the connection, such as a named lock.
         if (stillRunning) connection.destroy();
+        this.link.close?.(stillRunning ? undefined : connection);
       } catch {
         connection.destroy();
         work.rejectStatements();
+        this.link.close?.();
       }
-      this.link.close?.(connection);
     }
     if (!stillRunning) this.stopJoining();
     await this.settle('rolled back');

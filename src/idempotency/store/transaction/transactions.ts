@@ -9,6 +9,7 @@ import {
   hasOwnTransaction,
   patchTypeorm,
 } from '../../internals/typeorm-joining.js';
+import { AppPool } from './app-pool.js';
 import type { Participant } from './levels.js';
 import { PoolLink } from './link.js';
 import { currentScope, outsideScope, withScope } from './scope.js';
@@ -27,11 +28,14 @@ export interface Watched<T> {
 
 /** Begins and finds transactions on the app's DataSource. */
 export class Transactions {
+  private readonly pool: AppPool;
+
   constructor(
     readonly dataSource: DataSource,
     private readonly log: Log,
   ) {
     patchTypeorm(dataSource);
+    this.pool = new AppPool(dataSource);
   }
 
   /**
@@ -42,7 +46,7 @@ export class Transactions {
     const { isolationLevel } = this.dataSource.options as { isolationLevel?: string };
     return new Transaction(
       this.dataSource,
-      new PoolLink(this.dataSource, isolationLevel ?? isolation ?? undefined),
+      new PoolLink(this.pool, isolationLevel ?? isolation ?? undefined),
       this.log,
     );
   }
