@@ -59,7 +59,7 @@ function story(match) {
       ),
       el(
         'span.note',
-        el('code', theirs(match.key)),
+        el('code', theirs(match.key ?? '(not kept)')),
         ` · ${counted(match.attempts, 'attempt')} · `,
         el('code', match.verification_id),
       ),
