@@ -10,6 +10,7 @@ import { registerErase } from './commands/erase.command.js';
 import { registerExecutions } from './commands/executions.command.js';
 import { registerExplain } from './commands/explain.command.js';
 import { registerKey } from './commands/key.command.js';
+import { registerLog } from './commands/log.command.js';
 import { registerMigrate } from './commands/migrate.command.js';
 import { registerServe } from './commands/serve.command.js';
 import { printable } from './output.js';
@@ -27,6 +28,7 @@ registerExplain(program);
 registerExecutions(program);
 registerErase(program);
 registerAudit(program);
+registerLog(program);
 registerBulk(program);
 
 try {

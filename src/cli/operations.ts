@@ -2,16 +2,17 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AccountsService } from '../service/accounts/accounts.service.js';
 import { AccountActions } from '../service/admin/actions/account-actions.js';
+import { Eraser } from '../service/admin/actions/eraser.js';
 import { FundsActions } from '../service/admin/actions/funds-actions.js';
 import { KeyActions } from '../service/admin/actions/key-actions.js';
 import { Auditor } from '../service/admin/audit/auditor.js';
 import { Explainer } from '../service/admin/explain/explainer.js';
+import { OperatorLog } from '../service/admin/log/operator-log.js';
+import { Reapplier } from '../service/admin/log/reapplier.js';
 import { Currency } from '../service/billing/currency.js';
-import { IdempotencyService, ResultCache } from '../index.js';
 import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
 import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
-import { Database } from '../shared/mysql/database.js';
 import { commandActor } from './actor.js';
 import { commandSettings } from './command-settings.js';
 
@@ -24,12 +25,12 @@ export function operationsOf(app: INestApplicationContext) {
     accounts: app.get(AccountsService),
     auditor: app.get(Auditor),
     currency: app.get(Currency),
+    eraser: app.get(Eraser),
     funds: app.get(FundsActions),
-    cache: app.get(ResultCache),
     explainer: app.get(Explainer),
-    database: app.get(Database),
-    idempotency: app.get(IdempotencyService),
     keyActions: app.get(KeyActions),
+    log: app.get(OperatorLog),
+    reapplier: app.get(Reapplier),
   };
 }
 

@@ -10,7 +10,7 @@ test('the API page makes a call, and asks nothing of any other host', async () =
     const { page, requests, complaints } = await openTab(browser, `${service.url}/docs`);
     await page.getByRole('button', { name: 'Authorize', exact: true }).click();
     await page.locator('.auth-container input').fill(account.apiKey);
-    await page.locator('.auth-container').getByText('Authorize', { exact: true }).click();
+    await page.locator('.auth-container').first().getByText('Authorize', { exact: true }).click();
     await page.locator('.auth-container').getByText('Close').click();
     await page.getByText('Check an identifier').click();
     await page.getByRole('button', { name: 'Try it out' }).click();

@@ -1,10 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Validator } from '@seriousme/openapi-schema-validator';
-import addFormats from 'ajv-formats';
-import { Ajv2020 } from 'ajv/dist/2020.js';
 import { scratchFolder } from '../support/build.js';
 import { send, type Received } from '../support/http.js';
+import { problemsOf } from '../support/openapi.js';
 import { startProgram } from '../support/program.js';
 import { order, useService } from './harness.js';
 
@@ -14,18 +13,7 @@ let document;
 
 beforeAll(async () => (document = (await get('/openapi.json')).json));
 
-/** A member that the document leaves out is an error too. */
-function closed(schema: object): object {
-  return JSON.parse(JSON.stringify(schema), (_name, value) =>
-    value?.properties && value.type === 'object' ? { ...value, additionalProperties: false } : value,
-  );
-}
-
-function problemsOf(schema: object, value: unknown) {
-  const ajv = addFormats(new Ajv2020({ strict: false }));
-  ajv.validate(closed({ ...schema, components: document.components }), value);
-  return ajv.errors;
-}
+const callerPaths = () => Object.keys(document.paths).filter((path) => !path.startsWith('/admin'));
 
 test('the document is valid OpenAPI', async () => {
   expect(await new Validator().validate(JSON.stringify(document, null, 1))).toEqual({ valid: true });
@@ -33,14 +21,14 @@ test('the document is valid OpenAPI', async () => {
 
 test('it has every route under /v1 and /health', () => {
   const tree: string = world.one.app.getHttpAdapter().getInstance().printRoutes({ commonPrefix: false });
-  expect(Object.keys(document.paths).sort()).toEqual(tree.match(/\/(v1|health)\/\w+/g)!.sort());
+  expect(callerPaths().sort()).toEqual(tree.match(/\/(v1|health)\/\w+/g)!.sort());
 });
 
 test('real responses fit it', async () => {
   const account = await world.account({ credit: '0.04' });
   world.vendor.respond = ({ product }) => ({ verdict: product === 'a' ? 'valid' : 'unknown' });
   const request = { ...order('x', 'a', 'b'), country: 'US', fresh: true };
-  expect(problemsOf(document.components.schemas.VerificationRequest, request)).toBeNull();
+  expect(problemsOf(document, document.components.schemas.VerificationRequest, request)).toBeNull();
 
   const answers: [string, Received][] = [];
   for (const [body, key] of [
@@ -55,7 +43,7 @@ test('real responses fit it', async () => {
     answers.push(['/v1/verifications', await account.verify(body, key)]);
   }
   answers.push(['/v1/verifications', await world.whileLedgerRefuses(() => account.verify(order('z')))]);
-  for (const path of Object.keys(document.paths).filter((each) => document.paths[each].get)) {
+  for (const path of callerPaths().filter((each) => document.paths[each].get)) {
     answers.push(
       [path, await account.get(path)],
       [path, await account.get(`${path}?no=1`)],
@@ -68,7 +56,7 @@ test('real responses fit it', async () => {
   );
   for (const [path, { status, json }] of answers) {
     const { responses } = document.paths[path].get ?? document.paths[path].post;
-    const problems = problemsOf(responses[status].content['application/json'].schema, json);
+    const problems = problemsOf(document, responses[status].content['application/json'].schema, json);
     expect({ path, status, problems }).toEqual({ path, status, problems: null });
   }
 });
@@ -112,8 +100,9 @@ test("a client that is generated from it takes the README's request, and no wron
   ).toMatchObject({ code: 0, stdout: '' });
 });
 
-test('only the routes under /v1 ask for the API key', () => {
+test('the routes under /v1 ask for the API key, and those under /admin for the token', () => {
   for (const [path, { get, post }] of Object.entries(document.paths)) {
-    expect([path, (get ?? post).security]).toEqual([path, path.startsWith('/v1') ? [{ apiKey: [] }] : []]);
+    const expected = { v1: [{ apiKey: [] }], admin: [{ adminToken: [] }], health: [] }[path.split('/')[1]!];
+    expect([path, (get ?? post).security]).toEqual([path, expected]);
   }
 });

@@ -20,35 +20,25 @@ export function registerErase(program: Command): void {
       '\nIts keys stay spent, and leave the ledger, whose amounts do not change. Exits 1 if something may be left.',
     )
     .action(async (typed: string, options: Options) => {
-      const { IDENTIFIER_KINDS } = await import('../../service/catalog/index.js');
-      const { eraseIdentifier, storedForms } = await import('../../service/verification/erase.js');
-      const kind = IDENTIFIER_KINDS.find((known) => known === options.kind);
-      if (options.kind !== kind) throw new Error(`--kind must be one of ${IDENTIFIER_KINDS.join(', ')}`);
-      const forms = storedForms(typed, options.country, kind);
-      const { cachedResults, keys, ledgerEntries, running, unreadable } = await operate((operations) =>
-        eraseIdentifier(operations, forms, options.wait * 1000),
-      );
-      const complete = running + unreadable === 0;
-      print(
-        options,
-        {
-          complete,
-          searched_for: forms,
-          cached_results: cachedResults,
-          keys,
-          ledger_entries: ledgerEntries,
-          running,
-          unreadable,
-        },
-        () => [
-          `Searched for ${forms.map((form) => JSON.stringify(form)).join(', ')}.`,
-          `Erased ${counted(cachedResults, 'cached result')}, and the responses or steps of ${counted(keys, 'key')}.`,
-          ledgerEntries > 0 && `Removed the idempotency key from ${ledgerEntries} of the ledger's entries.`,
-          running > 0 && `${counted(running, 'call')} had not ended, and may yet store it. Run this again.`,
-          unreadable > 0 &&
-            `${counted(unreadable, 'record')} could not be read. Run this again with every key in ENCRYPTION_KEYS.`,
-        ],
-      );
+      const { formsOf } = await import('../../service/admin/actions/eraser.js');
+      const forms = formsOf(typed, options);
+      const erasure = await operate(({ actor, eraser }) => eraser.erase(actor, forms, options.wait * 1000));
+      const {
+        complete,
+        cached_results: cachedResults,
+        keys,
+        ledger_entries: ledgerEntries,
+        running,
+        unreadable,
+      } = erasure;
+      print(options, { ...erasure, searched_for: forms }, () => [
+        `Searched for ${forms.map((form) => JSON.stringify(form)).join(', ')}.`,
+        `Erased ${counted(cachedResults, 'cached result')}, and the responses or steps of ${counted(keys, 'key')}.`,
+        ledgerEntries > 0 && `Removed the idempotency key from ${ledgerEntries} of the ledger's entries.`,
+        running > 0 && `${counted(running, 'call')} had not ended, and may yet store it. Run this again.`,
+        unreadable > 0 &&
+          `${counted(unreadable, 'record')} could not be read. Run this again with every key in ENCRYPTION_KEYS.`,
+      ]);
       if (!complete) process.exitCode = 1;
     });
 }

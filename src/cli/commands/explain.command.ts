@@ -3,25 +3,65 @@ import type { KeyView } from '../../service/admin/audit/key-view.js';
 import type { Explanation } from '../../service/admin/explain/explanation.js';
 import { STATE_MEANINGS } from '../../service/admin/explain/states.js';
 import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';
-import { ACCOUNT, subcommand } from '../arguments.js';
+import { subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
-import { print, table, type OutputOptions } from '../output.js';
+import { counted, print, table, type OutputOptions } from '../output.js';
+
+interface Options extends OutputOptions {
+  identifier?: string;
+  country?: string;
+  kind?: string;
+}
 
 export function registerExplain(program: Command): void {
   subcommand(program, 'explain', "Show a call's state, attempts, stored response and ledger entries")
-    .argument(...ACCOUNT)
-    .argument('<call>', 'its idempotency key, or the "id" of its response')
-    .action(async (name: string, call: string, options: OutputOptions) => {
-      const explanation = await operate(async ({ accounts, explainer }) => {
-        const account = await accounts.find(name);
-        const [match] = (await explainer.search(call, account)).matches;
-        if (match) return match;
-        throw new Error(
-          `Account ${account.id} has no record of that key or id, and was never charged for it. Keys are compared byte for byte.`,
-        );
-      });
-      print(options, explanation, describe);
+    .usage('[options] [account] <call> | [account] --identifier <identifier>')
+    .argument('[account]', 'its id or name. Default: every account')
+    .argument('[call]', 'its idempotency key, or the "id" of its response')
+    .option('--identifier <identifier>', "in place of a call: find this identifier's stored calls")
+    .option('--country <code>', 'for a national phone number, or a VAT number without its prefix')
+    .option('--kind <kind>', 'read the identifier only as phone, email, iban, vat or text')
+    .action((first: string | undefined, second: string | undefined, options: Options) => {
+      const { identifier } = options;
+      if (identifier !== undefined && second === undefined) return findCalls(first, identifier, options);
+      if (identifier !== undefined || first === undefined)
+        throw new Error('Give either a call or --identifier.');
+      return second === undefined
+        ? explainCall(undefined, first, options)
+        : explainCall(first, second, options);
     });
+}
+
+async function explainCall(name: string | undefined, call: string, options: Options): Promise<void> {
+  const explanation = await operate(async ({ accounts, explainer }) => {
+    const only = name === undefined ? undefined : await accounts.find(name);
+    const { matches } = await explainer.search(call, only);
+    const holders = [...new Set(matches.map(({ account }) => account))];
+    if (holders.length > 1)
+      throw new Error(`More than one account has that key. Name one first: ${holders.join(', ')}`);
+    if (matches[0]) return matches[0];
+    const subject = only
+      ? `Account ${only.id} has no record of that key or id, and was never`
+      : 'No account has a record of that key or id, or was ever';
+    throw new Error(
+      `${subject} charged for it. Keys are compared byte for byte. For a person's calls, see --identifier.`,
+    );
+  });
+  print(options, explanation, describe);
+}
+
+async function findCalls(name: string | undefined, identifier: string, options: Options): Promise<void> {
+  const forms = (await import('../../service/admin/actions/eraser.js')).formsOf(identifier, options);
+  const { matches, unreadable } = await operate(async ({ accounts, explainer }) =>
+    explainer.searchIdentifier(forms, { only: name === undefined ? undefined : await accounts.find(name) }),
+  );
+  print(options, { searched_for: forms, matches, unreadable }, () => [
+    ...matches.flatMap((match) => [...describe(match), '']),
+    `Found ${counted(matches.length, 'stored call')} about ${forms.map((form) => JSON.stringify(form)).join(' or ')}.`,
+    unreadable > 0 &&
+      `${counted(unreadable, 'record')} could not be read. Run this again with every key in ENCRYPTION_KEYS.`,
+  ]);
+  if (unreadable > 0) process.exitCode = 1;
 }
 
 function describe({ account, key, state, record, uses, net_charged, currency, entries }: Explanation) {

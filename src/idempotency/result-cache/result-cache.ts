@@ -8,6 +8,7 @@ import { sweep } from '../../shared/mysql/sweep.js';
 
 const MAX_PRODUCT_BYTES = 191;
 const MAX_VALUE_BYTES = 64 * 1024;
+const CLEAR_ROWS = 1000;
 const MAX_COUNTED = 10_000;
 const HASH_CONTEXT = ['cached identifier'];
 const PRIMARY_KEY = [sql`identifier_hash`, sql`product`] as const;
@@ -110,6 +111,12 @@ export class ResultCache {
     const hashes = this.sealer.formsOfHash(hashOf(id), HASH_CONTEXT);
     return this.database.write(sql`
       DELETE t FROM ${this.table} t FORCE INDEX (PRIMARY) WHERE identifier_hash IN (${hashes}) ${only}`);
+  }
+
+  /** Removes every result, in short statements. */
+  async clear(): Promise<void> {
+    const batch = sql`DELETE FROM ${this.table} ORDER BY identifier_hash, product LIMIT ${CLEAR_ROWS}`;
+    while ((await this.database.write(batch)) === CLEAR_ROWS);
   }
 
   /** How many results `delete` cannot find, because their encryption key is not configured. Stops at 10,000. */

@@ -18,6 +18,10 @@ export class Hold {
 
   @Column({ name: 'expires_at', type: 'datetime', precision: 3 })
   expiresAt!: Date;
+
+  /** A `CallPlan` in JSON, if the execution may call a vendor. */
+  @Column({ name: 'call_plan', type: 'text', nullable: true })
+  callPlan!: string | null;
 }
 
 /** Entries are only ever added, though erasing removes a key. Their numbers have no gaps, so a missing one shows. */

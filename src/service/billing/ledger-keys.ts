@@ -20,14 +20,14 @@ interface Row {
  */
 export async function removeLedgerKeys(
   database: Database,
-  picks: (accountId: number, key: Buffer) => boolean,
+  picks: (accountId: number, key: Buffer, verificationId: Buffer) => boolean,
 ): Promise<number> {
   let removed = 0;
   for (let after = sql`TRUE`; ;) {
     const rows = await database.rows<Row>(sql`
       SELECT account_id accountId, number, reference, idempotency_key \`key\`
       FROM ledger FORCE INDEX (PRIMARY) WHERE ${after} ORDER BY account_id, number LIMIT ${SCAN_ROWS}`);
-    const picked = rows.filter(({ accountId, key }) => key && picks(accountId, key));
+    const picked = rows.filter(({ accountId, key, reference }) => key && picks(accountId, key, reference));
     while (picked.length > 0) removed += await removeKeysOfCalls(database, picked.splice(0, UPDATE_CALLS));
     if (rows.length < SCAN_ROWS) return removed;
     const { accountId, number } = rows.at(-1)!;

@@ -1,9 +1,9 @@
 import { Controller, Get, Query, Res } from '@nestjs/common';
-import { ApiExtraModels, ApiOkResponse, ApiOperation, ApiTags, getSchemaPath } from '@nestjs/swagger';
-import { stringify } from 'csv-stringify/sync';
+import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
 import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Database } from '../../shared/mysql/database.js';
+import { ApiJsonOrCsv, csvFile, wantsCsv } from '../platform/api/csv.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors } from '../platform/openapi/decorators.js';
 import {
@@ -51,31 +51,15 @@ export class StatementController {
     summary: 'Sum calls, cache hits and spend by day and product',
     description: `Days are UTC. Give \`month\`, or up to ${MAX_PERIOD_DAYS} days with \`from\` and \`to\`. The default is this month so far.`,
   })
-  @ApiExtraModels(UsageDto)
-  @ApiOkResponse({
-    description: 'The sums of the ledger.',
-    content: {
-      'application/json': { schema: { $ref: getSchemaPath(UsageDto) } },
-      'text/csv': { schema: { type: 'string' } },
-    },
-  })
+  @ApiJsonOrCsv(UsageDto, 'The sums of the ledger.')
   async getUsage(
     @AccountId() accountId: number,
     @Query(new DtoPipe(UsageQueryDto)) query: UsageQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<UsageDto | string> {
-    const { format = /^text\/csv\b/i.test(reply.request.headers.accept ?? '') ? 'csv' : 'json' } = query;
     const report = await readUsage(this.database, accountId, periodOf(query));
-    if (format === 'json') return { ...report, currency: this.currency.code };
-
-    reply
-      .type('text/csv; charset=utf-8')
-      .header('content-disposition', `attachment; filename="usage-${report.from}-${report.to}.csv"`);
+    if (!wantsCsv(reply, query.format)) return { ...report, currency: this.currency.code };
     // No cell can be a formula: a product's id starts with a letter or a digit, and the rest are numbers.
-    return stringify(report.usage, {
-      header: true,
-      columns: USAGE_COLUMNS,
-      record_delimiter: 'windows',
-    });
+    return csvFile(reply, `usage-${report.from}-${report.to}`, USAGE_COLUMNS, report.usage);
   }
 }

@@ -16,9 +16,10 @@ export const USAGE_COLUMNS: (keyof UsageRowDto)[] = [
   'spend',
 ];
 
-function total(rows: readonly DailyUsage[]) {
-  const sum = (column: 'calls' | 'cacheHits' | 'charged' | 'refunded') =>
-    sumMoney(rows.map((row) => row[column]));
+export type UsageSums = Pick<DailyUsage, 'calls' | 'cacheHits' | 'charged' | 'refunded'>;
+
+export function sumUsage(rows: readonly UsageSums[]) {
+  const sum = (column: keyof UsageSums) => sumMoney(rows.map((row) => row[column]));
   const [charged, refunded] = [sum('charged'), sum('refunded')];
   return {
     calls: Number(sum('calls')),
@@ -41,7 +42,7 @@ export async function readUsage(
   return {
     from,
     to,
-    usage: rows.map((row) => ({ day: row.day, product: row.product, ...total([row]) })),
-    total: total(rows),
+    usage: rows.map((row) => ({ day: row.day, product: row.product, ...sumUsage([row]) })),
+    total: sumUsage(rows),
   };
 }

@@ -7,6 +7,7 @@ import { DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
 import { CreateBilling } from '../billing/billing.migration.js';
 import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
 import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
+import { CreateVendorCalls, DailyVendorCalls } from '../billing/vendor-calls.schema.js';
 import { CreateOperatorLog, OperatorLogRow } from '../admin/log/operator-log.schema.js';
 import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schema.js';
 // The same exports as the library's entry, without Nest: TypeORM's command line loads this file through
@@ -26,6 +27,7 @@ const MIGRATIONS: MigrationClass[] = [
   AddAdjustments,
   CreateLedgerCurrency,
   CreateOperatorLog,
+  CreateVendorCalls,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
@@ -41,6 +43,7 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
       Hold,
       LedgerEntry,
       DailyUsage,
+      DailyVendorCalls,
       LedgerCurrency,
       OperatorLogRow,
       DailyReplays,

@@ -8,8 +8,9 @@ import {
 import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js';
 import { isBulkKey } from '../../shared/bulk-key.js';
 import type { Database } from '../../shared/mysql/database.js';
+import { isId } from '../accounts/account-name.js';
 import { removeLedgerKeys } from '../billing/ledger-keys.js';
-import { allKeys, mentions } from './stored-verification.js';
+import { allKeys, mentions, PAGE_KEYS } from './stored-verification.js';
 
 const POLL_MS = 100;
 
@@ -29,6 +30,15 @@ export interface Erasure {
   /** Records and cached results that could not be read, and so not searched. */
   unreadable: number;
 }
+
+export interface ErasureHooks {
+  /** Gets the ids of the identifier's stored calls before they are erased, even if there are none, and those found later. */
+  onFound?(verificationIds: string[]): Promise<void>;
+  /** Called all along. It may throw to stop the erasure. */
+  onProgress?(): void;
+}
+
+type Call = Pick<KeyDetails, 'scope' | 'key' | 'executionId'>;
 
 /** Each form in which the identifier may be stored: one for each kind that can read it. */
 export function storedForms(typed: string, country?: string, kind?: IdentifierKind): string[] {
@@ -51,7 +61,7 @@ export function storedForms(typed: string, country?: string, kind?: IdentifierKi
 }
 
 /** Tests whether a key has the identifier written out in it, in any case and with or without its `+`. */
-function spellingTest(forms: readonly string[]): (key: string) => boolean {
+export function spellingTest(forms: readonly string[]): (key: string) => boolean {
   const words = forms
     .map((form) => form.replace(/^\+/, ''))
     .filter((word) => word.length >= MIN_SPELLED_LENGTH)
@@ -73,52 +83,63 @@ export async function eraseIdentifier(
   }: { idempotency: IdempotencyService; cache: ResultCache; database: Database },
   forms: readonly string[],
   waitMs: number,
+  hooks: ErasureHooks = {},
 ): Promise<Erasure> {
   const erasure: Erasure = { cachedResults: 0, keys: 0, ledgerEntries: 0, running: 0, unreadable: 0 };
   /** With those of earlier runs, which may have been cut off before they came to the ledger. */
   const erased = new Set<string>();
+  const reported = new Set<string>();
+  const found: Call[] = [];
+  const running: Call[] = [];
 
-  /** Resolves to the keys that need another look. */
-  const search = async (keys: (KeyDetails | undefined)[]): Promise<KeyDetails[]> => {
-    const running: KeyDetails[] = [];
-    for (const key of keys) {
-      if (!key) continue;
-      if (key.state === 'running') running.push(key);
-      else if (key.unreadable) erasure.unreadable++;
-      else if (key.response?.omitted === 'erased') erased.add(`${key.scope} ${key.key.toString()}`);
-      else if (!mentions(key, forms)) continue;
-      else if (await idempotency.erase(key)) {
-        erasure.keys++;
-        erased.add(`${key.scope} ${key.key.toString()}`);
-      } else running.push(key);
+  const search = (keys: (KeyDetails | undefined)[]): void => {
+    hooks.onProgress?.();
+    for (const details of keys) {
+      if (!details) continue;
+      const { scope, key, executionId } = details;
+      // Only an account's keys hold identifiers, and this erasure may be running under a key of its own.
+      if (!isId(scope)) continue;
+      if (details.state === 'running') running.push({ scope, key, executionId });
+      else if (details.unreadable) erasure.unreadable++;
+      else if (details.response?.omitted === 'erased') erased.add(`${scope} ${key.toString()}`);
+      else if (mentions(details, forms)) found.push({ scope, key, executionId });
     }
-    return running;
   };
 
-  let waiting: KeyDetails[][] = [];
-  for await (const page of allKeys(idempotency)) {
-    const running = await search(page);
-    if (running.length > 0) waiting.push(running);
-  }
-  for (const until = performance.now() + waitMs; waiting.length > 0 && performance.now() < until;) {
-    await sleep(POLL_MS);
-    const pages = waiting;
-    waiting = [];
-    for (const page of pages) {
-      const running = await search(await idempotency.inspectMany(page));
-      if (running.length > 0) waiting.push(running);
+  const eraseFound = async (): Promise<void> => {
+    await hooks.onFound?.(found.map(({ executionId }) => executionId));
+    for (const call of found.splice(0)) {
+      reported.add(call.executionId);
+      if (await idempotency.erase(call)) {
+        erasure.keys++;
+        erased.add(`${call.scope} ${call.key.toString()}`);
+      } else running.push(call);
     }
+  };
+
+  for await (const page of allKeys(idempotency)) search(page);
+  await eraseFound();
+  for (const until = performance.now() + waitMs; running.length > 0 && performance.now() < until;) {
+    await sleep(POLL_MS);
+    const waiting = running.splice(0);
+    while (waiting.length > 0) search(await idempotency.inspectMany(waiting.splice(0, PAGE_KEYS)));
+    if (found.length > 0) await eraseFound();
   }
-  erasure.running = waiting.flat().length;
+  erasure.running = running.length;
   // Last, because the calls that were waited for may have cached their answers.
   for (const form of forms) erasure.cachedResults += await cache.delete(form);
   erasure.unreadable += await cache.countUnreachable();
 
   // A call whose response has expired is known only by its key. Keys of bulk come from instances of version 0.1.
   const spellsIdentifier = spellingTest(forms);
-  erasure.ledgerEntries = await removeLedgerKeys(database, (accountId, bytes) => {
+  const expired = new Set<string>();
+  erasure.ledgerEntries = await removeLedgerKeys(database, (accountId, bytes, id) => {
+    hooks.onProgress?.();
     const key = bytes.toString();
-    return erased.has(`${accountId} ${key}`) || isBulkKey(key) || spellsIdentifier(key);
+    if (!erased.has(`${accountId} ${key}`) && !spellsIdentifier(key)) return isBulkKey(key);
+    if (!reported.has(id.toString())) expired.add(id.toString());
+    return true;
   });
+  if (expired.size > 0) await hooks.onFound?.([...expired]);
   return erasure;
 }

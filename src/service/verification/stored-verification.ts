@@ -2,7 +2,7 @@ import type { IdempotencyService, KeyDetails } from '../../index.js';
 import type { Verification } from './verification.js';
 
 /** Small enough that a page of large responses fits in memory and arrives within the deadline. */
-const PAGE_KEYS = 500;
+export const PAGE_KEYS = 500;
 
 /** The verification that a key replays, if it has one and it is well formed. */
 export function storedVerification({ response }: KeyDetails): Verification | undefined {

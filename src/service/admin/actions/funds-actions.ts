@@ -7,6 +7,7 @@ import { LedgerReader } from '../../billing/ledger-reader.js';
 import { formatMoney, sumMoney, type Micros } from '../../billing/money.js';
 import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
 import type { CreditDto, RefundDto } from '../dto/funds.dto.js';
+import { spellingsOf } from '../explain/explainer.js';
 import type { Details } from '../log/changes.js';
 import { OperatorLog, type Actor } from '../log/operator-log.js';
 import { TimeLimit } from '../time-limit.js';
@@ -86,7 +87,7 @@ export class FundsActions {
 
   /** A key that expired and was used again names two calls, and so may a key that looks like an id. */
   private async findVerification(accountId: number, call: string, limit: TimeLimit): Promise<string> {
-    const key = Buffer.from(call);
+    const [key] = spellingsOf(call) as [Buffer];
     const byId = await this.ledger.ofExecutions([[accountId, call.trim().toLowerCase()]]);
     const record = await this.idempotency.inspect({ scope: accountId, key });
     const entries = [

@@ -24,3 +24,5 @@ export const ApiNewKey = () =>
     nullable: true,
     description: 'A replay gives it again, unless `ADMIN_TOKEN` has changed since: it is then null.',
   });
+
+export const ACCOUNT_PARAM = { name: 'id', type: String, description: "The account's id, or its name." };

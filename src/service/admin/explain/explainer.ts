@@ -5,14 +5,13 @@ import { AccountsService } from '../../accounts/accounts.service.js';
 import { Currency } from '../../billing/currency.js';
 import { LedgerReader } from '../../billing/ledger-reader.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
-import { mentions } from '../../verification/stored-verification.js';
+import { mentions, PAGE_KEYS } from '../../verification/stored-verification.js';
 import { inGroups } from '../in-groups.js';
 import { TimeLimit } from '../time-limit.js';
 import { explanationOf, type AccountName, type Explanation } from './explanation.js';
 
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
-const PAGE_KEYS = 500;
 
 export interface Search {
   matches: Explanation[];
@@ -28,7 +27,7 @@ interface Address {
 }
 
 /** A key as it may be pasted: with space around it, or in the quotes of its header. */
-function spellingsOf(typed: string): Buffer[] {
+export function spellingsOf(typed: string): Buffer[] {
   const trimmed = typed.trim();
   const unquoted = trimmed.replace(/^"(.*)"$/, (_, inside: string) => inside.replace(/\\(.)/g, '$1'));
   const keys = [...new Set([typed, trimmed, unquoted])].filter(

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from 'node:http';
 import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { IdempotencyError } from '../../../index.js';
@@ -24,6 +25,7 @@ export function sendError(error: unknown, request: FailedRequest, reply: Fastify
   const body = exception.getResponse() as { code: string };
   request.errorCode = body.code;
   if (exception instanceof ApiError) reply.headers(exception.headers);
+  if (error instanceof IdempotencyError) reply.headers(headersOf(error));
   void reply
     .status(exception.getStatus())
     .header(REQUEST_ID_HEADER, request.id)
@@ -31,7 +33,20 @@ export function sendError(error: unknown, request: FailedRequest, reply: Fastify
     .send(body);
 }
 
+function headersOf({ code, final, retryAfterS }: IdempotencyError): Record<string, string> {
+  return {
+    'idempotency-error': code,
+    ...(final && { 'x-should-retry': 'false' }),
+    ...(retryAfterS !== undefined && { 'retry-after': String(retryAfterS) }),
+  };
+}
+
 function toException(error: unknown): HttpException | undefined {
+  // `IdempotencyService.run` refuses with these, and knows nothing of HTTP.
+  if (error instanceof IdempotencyError) {
+    const { status, code, message } = error;
+    return new HttpException({ statusCode: status, error: STATUS_CODES[status], code, message }, status);
+  }
   if (error instanceof ApiError) return error;
   if (error instanceof HttpException && error.cause instanceof IdempotencyError) return error;
   if (error instanceof DatabaseUnavailableError) {

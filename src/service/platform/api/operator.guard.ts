@@ -6,19 +6,21 @@ import { Settings } from '../settings.js';
 import { ApiError } from './api-error.js';
 import { bearerOf } from './bearer.js';
 
-/** Admits the operator only. With no token set, its routes look as if they did not exist. */
+/** Admits whoever has `token`. With no token set, the route looks as if it did not exist. */
+export function requireToken(request: FastifyRequest, token: string | undefined, whose: string): void {
+  if (!token) throw new ApiError('not_found', 'There is no such route.');
+  // Digests have one length, so comparing them gives away neither the token nor its length.
+  if (!timingSafeEqual(sha256(bearerOf(request) ?? ''), sha256(token))) {
+    throw new ApiError('unauthorized', `Send the ${whose} token as "Authorization: Bearer ...".`);
+  }
+}
+
 @Injectable()
 export class OperatorGuard implements CanActivate {
   constructor(private readonly settings: Settings) {}
 
   canActivate(context: ExecutionContext): true {
-    const token = this.settings.operatorToken;
-    if (!token) throw new ApiError('not_found', 'There is no such route.');
-    const given = bearerOf(context.getArgByIndex<FastifyRequest>(0)) ?? '';
-    // Digests have one length, so comparing them gives away neither the token nor its length.
-    if (!timingSafeEqual(sha256(given), sha256(token))) {
-      throw new ApiError('unauthorized', 'Send the operator token as "Authorization: Bearer ...".');
-    }
+    requireToken(context.getArgByIndex(0), this.settings.operatorToken, 'operator');
     return true;
   }
 }

@@ -2,6 +2,7 @@ import type { INestApplication } from '@nestjs/common';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 
 export const API_KEY_SCHEME = 'apiKey';
+export const ADMIN_TOKEN_SCHEME = 'adminToken';
 
 /** Serves `/openapi.json`, which is built from the controllers and their DTOs when it is first asked for. */
 export function serveOpenApi(app: INestApplication): void {
@@ -14,6 +15,11 @@ export function serveOpenApi(app: INestApplication): void {
       type: 'http',
       scheme: 'bearer',
       description: 'An API key, which starts with `oo_`.',
+    })
+    .addSecurity(ADMIN_TOKEN_SCHEME, {
+      type: 'http',
+      scheme: 'bearer',
+      description: 'The setting `ADMIN_TOKEN`. Without it, the routes under /admin are 404.',
     })
     .build();
   const document = () =>

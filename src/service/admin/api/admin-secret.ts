@@ -1,0 +1,48 @@
+import { createCipheriv, createDecipheriv, createHmac, scryptSync } from 'node:crypto';
+import { Injectable } from '@nestjs/common';
+import { Settings } from '../../platform/settings.js';
+
+/** RFC 3394's key wrap, with its standard initial value. */
+const KEY_WRAP = 'id-aes256-wrap';
+const KEY_WRAP_IV = Buffer.alloc(8, 0xa6);
+
+const PREFIX = 'oo_';
+const WRAPPED_PREFIX = 'wrapped:';
+
+/**
+ * Keeps what admin requests store from anyone who has the database but not `ADMIN_TOKEN`. It is derived
+ * slowly, so that a stored value is no quick test of a guess at the token.
+ */
+@Injectable()
+export class AdminSecret {
+  private derived?: Buffer;
+
+  constructor(private readonly settings: Settings) {}
+
+  /** The result has as many characters as the key. */
+  wrap(apiKey: string): string {
+    const cipher = createCipheriv(KEY_WRAP, this.secret.subarray(0, 32), KEY_WRAP_IV);
+    const wrapped = Buffer.concat([cipher.update(apiKey.slice(PREFIX.length), 'hex'), cipher.final()]);
+    return WRAPPED_PREFIX + wrapped.toString('base64url');
+  }
+
+  /** Nothing if it was wrapped under another token. */
+  unwrap(wrapped: string): string | undefined {
+    const decipher = createDecipheriv(KEY_WRAP, this.secret.subarray(0, 32), KEY_WRAP_IV);
+    try {
+      const bytes = Buffer.from(wrapped.slice(WRAPPED_PREFIX.length), 'base64url');
+      return PREFIX + Buffer.concat([decipher.update(bytes), decipher.final()]).toString('hex');
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** A digest against which no guess can be tested. */
+  digest(value: unknown): string {
+    return createHmac('sha256', this.secret.subarray(32)).update(JSON.stringify(value)).digest('hex');
+  }
+
+  private get secret(): Buffer {
+    return (this.derived ??= scryptSync(this.settings.adminToken!, 'onceover admin', 64));
+  }
+}

@@ -1,0 +1,79 @@
+import {
+  applyDecorators,
+  createParamDecorator,
+  Injectable,
+  UseGuards,
+  type CanActivate,
+  type ExecutionContext,
+} from '@nestjs/common';
+import { ApiBearerAuth, ApiTags } from '@nestjs/swagger';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { IdempotentOptions } from '../../../index.js';
+import { requireToken } from '../../platform/api/operator.guard.js';
+import { ApiErrors, type ErrorCode } from '../../platform/openapi/decorators.js';
+import { ADMIN_TOKEN_SCHEME } from '../../platform/openapi/document.js';
+import { Settings } from '../../platform/settings.js';
+import type { Actor } from '../log/operator-log.js';
+
+/** An account's scope is its id, so none can be this. */
+export const ADMIN_SCOPE = 'admin';
+
+/** A refusal is rolled back, so its key is free for the corrected request. */
+export const ADMIN_WRITES: IdempotentOptions = {
+  transactional: true,
+  scope: () => ADMIN_SCOPE,
+  releaseOn: [400, 402, 404, 409],
+};
+
+/** How long a request scans before it answers with what it has. */
+export const SCAN_MS = 5000;
+
+export const RequestActor = createParamDecorator((_data, context): Actor => {
+  const { ip, id } = context.getArgByIndex<FastifyRequest>(0);
+  return `api from ${ip}, request ${id}`;
+});
+
+@Injectable()
+export class AdminGuard implements CanActivate {
+  constructor(private readonly settings: Settings) {}
+
+  canActivate(context: ExecutionContext): true {
+    requireToken(context.getArgByIndex(0), this.settings.adminToken, 'admin');
+    context.getArgByIndex<FastifyReply>(1).header('cache-control', 'no-store');
+    return true;
+  }
+}
+
+/** Guards a controller with `AdminGuard`, and says so in the OpenAPI document. */
+export function RequiresAdminToken() {
+  return applyDecorators(
+    UseGuards(AdminGuard),
+    ApiTags('Admin'),
+    ApiBearerAuth(ADMIN_TOKEN_SCHEME),
+    ApiErrors(
+      'invalid_request',
+      'unauthorized',
+      'not_found',
+      'internal_error',
+      'idempotency_store_unavailable',
+    ),
+  );
+}
+
+/** The errors of every write, and this route's `own`. */
+export function ApiWriteErrors(...own: ErrorCode[]) {
+  return ApiErrors(
+    'invalid_request',
+    'idempotency_key_required',
+    'idempotency_key_invalid',
+    'idempotency_payload_unsupported',
+    'request_in_progress',
+    'idempotency_conflict',
+    'internal_error',
+    'idempotency_commit_failed',
+    'idempotency_lease_lost',
+    'idempotency_record_unreadable',
+    'idempotency_store_unavailable',
+    ...own,
+  );
+}

@@ -1,0 +1,141 @@
+import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { LedgerEntryDto } from '../../billing/billing.dto.js';
+import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '../../catalog/index.js';
+import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
+import type { Explanation, Use } from '../explain/explanation.js';
+import { STATE_MEANINGS, type ExplainedState } from '../explain/states.js';
+import { ApiAccountId, IsString } from './fields.js';
+
+const ApiState = () => ApiProperty({ type: String, enum: Object.keys(STATE_MEANINGS) });
+
+/** How to read an identifier. */
+class ReadingDto {
+  @ApiPropertyOptional({ description: 'For a national phone number, or a VAT number without its prefix.' })
+  @Optional()
+  @IsString('US')
+  country?: string;
+
+  @ApiPropertyOptional({ type: String, enum: IDENTIFIER_KINDS, description: 'Reads it as this kind only.' })
+  @Optional()
+  @OneOf(IDENTIFIER_KINDS)
+  kind?: IdentifierKind;
+}
+
+@ApiSchema({ name: 'ErasureRequest', additionalProperties: false })
+export class ErasureRequestDto extends ReadingDto {
+  @ApiProperty({ description: 'As people type it.' })
+  @IsString('+1 415 555 2671')
+  identifier!: string;
+}
+
+@ApiSchema({ name: 'Erasure' })
+export class ErasureDto {
+  @ApiProperty({ description: 'False if something may be left: see `running` and `unreadable`.' })
+  complete!: boolean;
+
+  @ApiCount('Cached results that were removed.')
+  cached_results!: number;
+
+  @ApiCount('Keys whose response or steps were erased.')
+  keys!: number;
+
+  @ApiCount('Ledger entries that lost their idempotency key.')
+  ledger_entries!: number;
+
+  @ApiCount('Calls that had not ended in time, and may yet store the identifier.')
+  running!: number;
+
+  @ApiCount('Records that could not be searched, because their key is not in `ENCRYPTION_KEYS`.')
+  unreadable!: number;
+
+  @ApiProperty()
+  replayed!: boolean;
+}
+
+@ApiSchema({ name: 'SearchRequest', additionalProperties: false })
+export class SearchRequestDto extends ReadingDto {
+  @ApiPropertyOptional({ description: 'An idempotency key, or the `id` of a response.' })
+  @Optional()
+  @IsString('order-1042')
+  call?: string;
+
+  @ApiPropertyOptional({ description: "In place of `call`: finds this identifier's stored calls." })
+  @Optional()
+  @IsString('+1 415 555 2671')
+  identifier?: string;
+
+  @ApiPropertyOptional({ description: 'An id or a name. Default: every account.' })
+  @Optional()
+  @IsString('Acme')
+  account?: string;
+
+  @ApiPropertyOptional({ description: 'With `identifier`: the `next_cursor` of the answer before.' })
+  @Optional()
+  @Text('the next_cursor of the answer before', /^[\w-]{0,256}\.[\w-]{0,256}$/)
+  cursor?: string;
+}
+
+@ApiSchema({ name: 'Use' })
+export class UseDto implements Use {
+  @ApiProperty({ format: 'uuid' })
+  verification_id!: string;
+
+  @ApiProperty({ format: 'date-time' })
+  at!: string;
+
+  @ApiState()
+  state!: ExplainedState;
+
+  @ApiMoney('Charges less refunds.')
+  net_charged!: string;
+}
+
+@ApiSchema({ name: 'Explanation' })
+export class ExplanationDto implements Explanation {
+  @ApiAccountId()
+  account!: string;
+
+  @ApiProperty()
+  account_name!: string;
+
+  @ApiNullableText('Null for an expired call that `bulk` made or that was erased.')
+  key!: string | null;
+
+  @ApiState()
+  state!: ExplainedState;
+
+  @ApiProperty({
+    type: 'object',
+    additionalProperties: true,
+    nullable: true,
+    description: 'Its attempts, times and stored response. Null once the key has expired.',
+  })
+  record!: Explanation['record'];
+
+  @ApiProperty({ type: [UseDto], description: 'A key that expired and was sent again has several.' })
+  uses!: UseDto[];
+
+  @ApiMoney('Over all uses.')
+  net_charged!: string;
+
+  @ApiCurrency()
+  currency!: string;
+
+  @ApiProperty({ type: [LedgerEntryDto] })
+  entries!: LedgerEntryDto[];
+}
+
+@ApiSchema({ name: 'Search' })
+export class SearchDto {
+  @ApiProperty({ type: [ExplanationDto] })
+  matches!: ExplanationDto[];
+
+  @ApiProperty({
+    description:
+      'False if there may be more: go on from `next_cursor` if there is one, or else name an account.',
+  })
+  complete!: boolean;
+
+  @ApiNullableText('Where a search by identifier stopped.')
+  next_cursor!: string | null;
+}

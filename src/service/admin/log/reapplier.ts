@@ -1,0 +1,79 @@
+import { Injectable } from '@nestjs/common';
+import { insertAccount } from '../../accounts/account-writes.js';
+import { Account } from '../../accounts/account.entity.js';
+import { namedInAnyCase } from '../../accounts/accounts.service.js';
+import { ApiError } from '../../platform/api/api-error.js';
+import { Eraser } from '../actions/eraser.js';
+import type { LogEntryDto } from '../dto/log.dto.js';
+import { applyChange, type Change, type Details } from './changes.js';
+import { OperatorLog, type OperatorSession } from './operator-log.js';
+
+export interface Reapplied {
+  applied: number;
+  /** Entries that the database's own log has, so that their effects are there too. */
+  present: number;
+  failed: { id: string; action: string; reason: string }[];
+}
+
+/** Applies the entries of an exported log that a restored database lacks, in their order and once each. */
+@Injectable()
+export class Reapplier {
+  constructor(
+    private readonly eraser: Eraser,
+    private readonly log: OperatorLog,
+  ) {}
+
+  async reapply(exported: readonly LogEntryDto[]): Promise<Reapplied> {
+    const entries = [...new Map(exported.map((entry) => [entry.id, entry])).values()];
+    entries.sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at) || a.number - b.number);
+    const missing: LogEntryDto[] = [];
+    for (const entry of entries) if (!(await this.log.has(entry.id))) missing.push(entry);
+
+    // One scan serves every erasure.
+    const erasures = missing.filter(({ action }) => action === 'erase');
+    const ids = erasures.flatMap(({ details }) => (details as Details['erase']).verification_ids);
+    const erased = erasures.length === 0 || (await this.eraser.eraseAgain(new Set(ids)));
+
+    const failed: Reapplied['failed'] = [];
+    for (const entry of missing) {
+      try {
+        if (entry.action === 'erase' && !erased)
+          throw new ApiError(
+            'invalid_request',
+            'One of the erased calls is running. Try again when it has ended.',
+          );
+        await this.log.transaction(entry.actor, (session) => apply(session, entry));
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        failed.push({ id: entry.id, action: entry.action, reason: error.message });
+      }
+    }
+    return { applied: missing.length - failed.length, present: entries.length - missing.length, failed };
+  }
+}
+
+async function apply(session: OperatorSession, entry: LogEntryDto): Promise<void> {
+  const { action, account, account_name: name, details } = entry;
+  const id = account === null ? null : Number(account);
+  if (action === 'create_account') await createAgain(session, id!, details as Details['create_account']);
+  else if (action !== 'erase') {
+    // An account that was made since the restore may have taken the id of a lost one.
+    if (!(await session.entities.existsBy(Account, { id: id!, name: name! })))
+      throw new ApiError('not_found', `There is no account ${id} named ${JSON.stringify(name)}.`);
+    await applyChange(session, action, id!, details as Details[Change]);
+  }
+  await session.log(action, id, details as Details[typeof action], entry);
+}
+
+async function createAgain(
+  session: OperatorSession,
+  id: number,
+  { name, rate_limit }: Details['create_account'],
+): Promise<void> {
+  if (await session.entities.existsBy(Account, [{ id }, namedInAnyCase(name)]))
+    throw new ApiError(
+      'name_in_use',
+      `Another account has the id ${id} or the name ${JSON.stringify(name)}.`,
+    );
+  await insertAccount(session, name, rate_limit, id);
+}

@@ -1,0 +1,36 @@
+import type { Database } from '../../../shared/mysql/database.js';
+import { datetime, matchPairs, sql } from '../../../shared/mysql/sql.js';
+import type { Micros } from '../../billing/money.js';
+
+/** An entry is timed before its account's lock is granted, so neighbours can be out of order by a few batches. */
+const NEAR_ENTRIES = 1000;
+
+/**
+ * Each account's balance at a moment, from its first `entries` entries. No index finds entries by time, so this
+ * halves the range of numbers until it is near, and adds up the entries around it.
+ */
+export async function balancesAt(
+  database: Database,
+  accounts: readonly { id: number; entries: number }[],
+  atMs: number,
+): Promise<Map<number, Micros>> {
+  const before = sql`created_at<${datetime(atMs)}`;
+  const ranges = accounts.map(({ id, entries }) => ({ id, entries, low: 0, high: entries }));
+  const middleOf = ({ low, high }: (typeof ranges)[number]) => Math.floor((low + high) / 2);
+  for (let wide; (wide = ranges.filter(({ low, high }) => high - low > NEAR_ENTRIES)).length > 0;) {
+    const middles = matchPairs([sql`account_id`, sql`number`], wide, (range) => [range.id, middleOf(range)]);
+    const rows = await database.rows<{ id: number }>(
+      sql`SELECT account_id id FROM ledger FORCE INDEX (PRIMARY) WHERE ${middles} AND ${before}`,
+    );
+    const earlier = new Set(rows.map(({ id }) => id));
+    for (const range of wide) range[earlier.has(range.id) ? 'low' : 'high'] = middleOf(range);
+  }
+  const sums = ranges.map(({ id, entries, low, high }) => {
+    const [first, last] = [low - NEAR_ENTRIES, Math.min(high + NEAR_ENTRIES, entries)];
+    return sql`
+      SELECT COALESCE(SUM(IF(number=${first},balance_after,IF(${before},amount,0))),0) balance
+      FROM ledger FORCE INDEX (PRIMARY) WHERE account_id=${id} AND number BETWEEN ${first} AND ${last}`;
+  });
+  const results = (await database.run((session) => session.rowsOfEach(sums))) as { balance: string }[][];
+  return new Map(ranges.map(({ id }, index) => [id, BigInt(results[index]![0]!.balance)]));
+}

@@ -1,0 +1,119 @@
+import { Injectable } from '@nestjs/common';
+import { Database } from '../../../shared/mysql/database.js';
+import { datetime, sql, type Sql } from '../../../shared/mysql/sql.js';
+import { DAY_MS } from '../../../shared/time.js';
+import { AccountsService } from '../../accounts/accounts.service.js';
+import { Currency } from '../../billing/currency.js';
+import { formatMoney, sumMoney } from '../../billing/money.js';
+import type { Period } from '../../billing/period.js';
+import { sumUsage, type UsageSums } from '../../billing/usage.js';
+import { callsToCount, type CallPlan, type CountedCall } from '../../billing/vendor-calls.js';
+import type { AccountUsageDto, AdminUsageDto, VendorCallsDto, VendorCallsRowDto } from '../dto/report.dto.js';
+import { inGroups } from '../in-groups.js';
+import { balancesAt } from './balances.js';
+
+/** Fewer than usual, because each account has a period's rows to read. */
+const GROUP_SIZE = 50;
+
+/** An account, joined to its usage of each product. With no usage, `product` is null. */
+type UsageRow = Record<keyof UsageSums | 'entries', string> & {
+  id: number;
+  name: string;
+  suspended: number;
+  product: string | null;
+};
+
+/** A daily count, or else the plan of an open hold. */
+type CallsRow = CountedCall & { calls: string; plan: string | null };
+
+function within({ from, to }: Period): Sql {
+  return sql`day BETWEEN DATE(${datetime(Date.parse(from))}) AND DATE(${datetime(Date.parse(to))})`;
+}
+
+function sumsOf({ calls, cacheHits, charged, refunded }: UsageRow): UsageSums {
+  return {
+    calls: BigInt(calls),
+    cacheHits: BigInt(cacheHits),
+    charged: BigInt(charged),
+    refunded: BigInt(refunded),
+  };
+}
+
+/** Figures over all accounts. They come from daily sums, so their cost does not grow with the ledger. */
+@Injectable()
+export class Reports {
+  constructor(
+    private readonly accounts: AccountsService,
+    private readonly currency: Currency,
+    private readonly database: Database,
+  ) {}
+
+  async usage(period: Period): Promise<AdminUsageDto> {
+    const rows: AccountUsageDto[] = [];
+    const all: UsageSums[] = [];
+    for (const ids of await this.groupsOfIds()) {
+      // One statement, so that the usage is that of each account's first `entries` entries, beside any traffic.
+      const found = await this.database.rows<UsageRow>(sql`
+        SELECT id, name, suspended, entries, product, calls, cacheHits, charged, refunded FROM accounts LEFT JOIN (
+          SELECT account_id, product, SUM(calls) calls, SUM(cache_hits) cacheHits, SUM(charged) charged,
+            SUM(refunded) refunded
+          FROM daily_usage FORCE INDEX (PRIMARY) WHERE account_id IN (${ids}) AND ${within(period)}
+          GROUP BY account_id, product
+        ) sums ON account_id=id WHERE id IN (${ids}) ORDER BY id, product`);
+      const accounts = [
+        ...new Map(found.map((row) => [row.id, { ...row, entries: Number(row.entries) }])).values(),
+      ];
+      const opening = await balancesAt(this.database, accounts, Date.parse(period.from));
+      const closing = await balancesAt(this.database, accounts, Date.parse(period.to) + DAY_MS);
+      for (const { id, name, suspended } of accounts) {
+        const products = found.filter((row) => row.id === id && row.product !== null);
+        const sums = products.map(sumsOf);
+        const spend = sumMoney(sums.map(({ charged, refunded }) => charged - refunded));
+        all.push(...sums);
+        rows.push({
+          account: String(id),
+          name,
+          status: suspended ? 'suspended' : 'active',
+          ...sumUsage(sums),
+          opening_balance: formatMoney(opening.get(id)!),
+          credited: formatMoney(closing.get(id)! - opening.get(id)! + spend),
+          closing_balance: formatMoney(closing.get(id)!),
+          products: products.map((row) => ({ product: row.product!, ...sumUsage([sumsOf(row)]) })),
+        });
+      }
+    }
+    return { ...period, rows, total: sumUsage(all), currency: this.currency.code };
+  }
+
+  /** The planned calls of an open hold are in doubt too: its attempt may be running, or may have crashed. */
+  async vendorCalls(period: Period): Promise<VendorCallsDto> {
+    const sums = new Map<string, VendorCallsRowDto>();
+    const add = ({ day, vendor, product, accountId, outcome }: CountedCall, calls: number) => {
+      if (day < period.from || day > period.to) return;
+      const name = [day, vendor, product, String(accountId).padStart(10), outcome].join(' ');
+      const sum = (sums.get(name)?.calls ?? 0) + calls;
+      sums.set(name, { day, vendor, product, account: String(accountId), outcome, calls: sum });
+    };
+    for (const ids of await this.groupsOfIds()) {
+      // One statement, so that a call is seen either in its hold or in the counts.
+      const rows = await this.database.rows<CallsRow>(sql`
+        SELECT account_id accountId, DATE_FORMAT(day,'%Y-%m-%d') day, vendor, product, outcome, calls, NULL plan
+        FROM daily_vendor_calls FORCE INDEX (PRIMARY) WHERE account_id IN (${ids}) AND ${within(period)}
+        UNION ALL SELECT account_id, NULL, NULL, NULL, NULL, NULL, call_plan
+        FROM holds WHERE account_id IN (${ids}) AND call_plan IS NOT NULL`);
+      for (const row of rows) {
+        if (row.plan === null) add(row, Number(row.calls));
+        else for (const call of callsToCount(row.accountId, JSON.parse(row.plan) as CallPlan)) add(call, 1);
+      }
+    }
+    return { ...period, rows: [...sums.keys()].sort().map((name) => sums.get(name)!) };
+  }
+
+  private async groupsOfIds(): Promise<number[][]> {
+    const accounts = await this.accounts.list({ select: { id: true } });
+    return inGroups(
+      accounts.map(({ id }) => id),
+      GROUP_SIZE,
+    );
+  }
+}

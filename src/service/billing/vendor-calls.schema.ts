@@ -1,0 +1,52 @@
+import { Column, Entity, PrimaryColumn, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { bigintColumn } from '../../shared/mysql/bigint-column.js';
+
+/** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
+export const VENDOR_OUTCOMES = ['settled', 'unknown', 'failed', 'refused', 'in_doubt'] as const;
+export type VendorOutcome = (typeof VENDOR_OUTCOMES)[number];
+
+/** Requests to vendors, by UTC day. One that several calls shared counts for the account that began it. */
+@Entity('daily_vendor_calls')
+export class DailyVendorCalls {
+  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
+  accountId!: number;
+
+  @PrimaryColumn({ type: 'date', utc: true })
+  day!: string;
+
+  @PrimaryColumn({ type: 'varchar', length: 64 })
+  vendor!: string;
+
+  @PrimaryColumn({ type: 'varchar', length: 64 })
+  product!: string;
+
+  @PrimaryColumn({ type: 'varchar', length: 16 })
+  outcome!: VendorOutcome;
+
+  @Column(bigintColumn('calls'))
+  calls!: bigint;
+}
+
+export class CreateVendorCalls implements MigrationInterface {
+  readonly name = 'create_vendor_calls_1798848001003';
+
+  async up(runner: QueryRunner): Promise<void> {
+    await runner.query(`
+      CREATE TABLE IF NOT EXISTS daily_vendor_calls (
+        account_id INT UNSIGNED NOT NULL,
+        day DATE NOT NULL,
+        vendor VARCHAR(64) NOT NULL,
+        product VARCHAR(64) NOT NULL,
+        outcome VARCHAR(16) NOT NULL,
+        calls BIGINT NOT NULL,
+        PRIMARY KEY (account_id, day, vendor, product, outcome)
+      ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
+    if (!(await runner.hasColumn('holds', 'call_plan')))
+      await runner.query('ALTER TABLE holds ADD call_plan TEXT NULL');
+  }
+
+  async down(runner: QueryRunner): Promise<void> {
+    await runner.query('DROP TABLE IF EXISTS daily_vendor_calls');
+    await runner.query('ALTER TABLE holds DROP call_plan');
+  }
+}

@@ -1,0 +1,54 @@
+import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { VendorOutcome } from './vendor-calls.schema.js';
+
+/** A request that reached a vendor. */
+export interface SentCall {
+  vendor: string;
+  product: string;
+  outcome: VendorOutcome;
+}
+
+/**
+ * The calls that one attempt may make. It is committed with the hold, before any of them, and the transaction
+ * that drops the hold counts them. So counting takes no round trip of its own, and happens once.
+ */
+export interface CallPlan {
+  attempt: number;
+  /** UTC. */
+  day: string;
+  calls: Omit<SentCall, 'outcome'>[];
+}
+
+/** What an attempt that has not been cut off knows of its calls. */
+export interface CallReport {
+  attempt: number;
+  calls: readonly SentCall[];
+}
+
+export type CountedCall = SentCall & { accountId: number; day: string };
+
+/** Without the report of the attempt that planned them, each call may or may not have been made. */
+export function callsToCount(accountId: number, plan: CallPlan, report?: CallReport): CountedCall[] {
+  const calls: readonly SentCall[] =
+    report?.attempt === plan.attempt
+      ? report.calls
+      : plan.calls.map((call) => ({ ...call, outcome: 'in_doubt' }));
+  return calls.map((call) => ({ ...call, accountId, day: plan.day }));
+}
+
+/** The statement that adds them to the daily counts, under their accounts' locks. */
+export function addVendorCalls(calls: readonly CountedCall[]): Sql {
+  const sums = new Map<string, { call: CountedCall; count: number }>();
+  for (const call of calls) {
+    const name = `${call.accountId} ${call.day} ${call.vendor} ${call.product} ${call.outcome}`;
+    sums.set(name, { call, count: (sums.get(name)?.count ?? 0) + 1 });
+  }
+  const rows = Array.from(
+    sums.values(),
+    ({ call: { accountId, day, vendor, product, outcome }, count }) =>
+      sql`(${accountId},DATE(${datetime(Date.parse(day))}),${vendor},${product},${outcome},${count})`,
+  );
+  return sql`
+    INSERT INTO daily_vendor_calls (account_id, day, vendor, product, outcome, calls) VALUES ${rows}
+    ON DUPLICATE KEY UPDATE calls=calls+VALUES(calls)`;
+}

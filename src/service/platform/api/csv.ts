@@ -1,0 +1,46 @@
+import { isAscii } from 'node:buffer';
+import { applyDecorators, type Type } from '@nestjs/common';
+import { ApiExtraModels, ApiOkResponse, getSchemaPath } from '@nestjs/swagger';
+import { stringify } from 'csv-stringify/sync';
+import type { FastifyReply } from 'fastify';
+
+export function wantsCsv(reply: FastifyReply, format: string | undefined): boolean {
+  return format ? format === 'csv' : /^text\/csv\b/i.test(reply.request.headers.accept ?? '');
+}
+
+/** Text that people chose, written so that a spreadsheet takes it for no formula. */
+export function asTextCell(text: string): string {
+  return text.replace(/^(?=[-=+@\s\uff0b\uff0d\uff1d\uff20])/, "'");
+}
+
+/** Sets the reply's headers, and returns its body. */
+export function csvFile<Row>(
+  reply: FastifyReply,
+  name: string,
+  columns: (keyof Row & string)[],
+  rows: Row[],
+): string {
+  reply.type('text/csv; charset=utf-8').header('content-disposition', `attachment; filename="${name}.csv"`);
+  // Some locales split cells at a semicolon or a tab.
+  const text = stringify(rows, {
+    header: true,
+    columns,
+    record_delimiter: 'windows',
+    quoted_match: /[;\t\r\n]/,
+  });
+  // Excel reads UTF-8 only after a byte order mark.
+  return isAscii(Buffer.from(text)) ? text : `\ufeff${text}`;
+}
+
+export function ApiJsonOrCsv(Dto: Type, description: string) {
+  return applyDecorators(
+    ApiExtraModels(Dto),
+    ApiOkResponse({
+      description,
+      content: {
+        'application/json': { schema: { $ref: getSchemaPath(Dto) } },
+        'text/csv': { schema: { type: 'string' } },
+      },
+    }),
+  );
+}
