@@ -3,12 +3,15 @@ import { Sealer } from '../shared/encryption/sealer.js';
 import { Database, type Log } from '../shared/mysql/database.js';
 import { migrate } from '../shared/mysql/migrate.js';
 import { Periodic } from '../shared/mysql/periodic.js';
+import { readServerSettings, type ServerSettings } from '../shared/mysql/server-settings.js';
 import { sql } from '../shared/mysql/sql.js';
 import { sweep, SWEEP_INTERVAL_MS } from '../shared/mysql/sweep.js';
 import { connectionOptions } from '../shared/mysql/url.js';
 import { RecordCodec } from './codec/record-codec.js';
 import { StepValues } from './codec/step-value.js';
 import { Events } from './core/events.js';
+import { InFlight } from './core/in-flight.js';
+import { Lapses } from './core/lapses.js';
 import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
@@ -25,6 +28,7 @@ import { ClaimStore } from './store/claim-store.js';
 import { KeyStates } from './store/key-states.js';
 import { KeyTable } from './store/key-table.js';
 import { RecoveryStore } from './store/recovery-store.js';
+import { SharedCommits } from './store/shared-commits.js';
 import { Transactions } from './store/transaction/transactions.js';
 import { WatchStore } from './store/watch-store.js';
 
@@ -40,6 +44,7 @@ export class Engine {
   readonly table: KeyTable;
   readonly tables: KeyStates;
   readonly leases: Leases;
+  readonly lapses: Lapses;
   readonly watcher: Watcher;
   readonly transactions: Transactions;
   private ownDataSource?: DataSource;
@@ -51,31 +56,40 @@ export class Engine {
     readonly settings: Settings,
     readonly database: Database,
     leaseDatabase: Database,
+    server: ServerSettings,
     sealer: Sealer,
     private readonly log: Log,
   ) {
     const { tablePrefix, leaseMs } = settings;
-    const table = (this.table = new KeyTable(tablePrefix));
+    const table = (this.table = new KeyTable(tablePrefix, server.hasSnapshotIsolation));
     this.cache = new ResultCache(database, sealer, log, tablePrefix);
     this.events = new Events(log);
     this.pending = new PendingWork(leaseMs, log);
     const values = new StepValues(database.appDataSource, undefined, settings.classes);
     this.codec = new RecordCodec(sealer, values, log);
     this.transactions = new Transactions(database.appDataSource, log);
-    this.leases = new Leases(leaseDatabase, table, leaseMs, log);
+    const inFlight = new InFlight(settings.maxInFlight);
+    this.leases = new Leases(leaseDatabase, table, inFlight, leaseMs, log);
+    this.lapses = new Lapses(database, table, this.leases);
     this.tables = new KeyStates(tablePrefix, leaseMs);
     const context = {
       claims: new ClaimStore(database, table),
-      attempts: new AttemptStore(database, table, this.transactions, values),
+      attempts: new AttemptStore(
+        database,
+        table,
+        new SharedCommits(database, table, this.transactions, values),
+      ),
       recoveries: new RecoveryStore(database, this.tables),
       transactions: this.transactions,
       leases: this.leases,
+      lapses: this.lapses,
+      inFlight,
       codec: this.codec,
       pending: this.pending,
       events: this.events,
       log,
     };
-    this.lifecycle = new Lifecycle(context, settings.maxInFlight);
+    this.lifecycle = new Lifecycle(context);
     this.recoverer = new Recoverer(context, this.lifecycle, settings);
     this.watcher = new Watcher(context, new WatchStore(database, this.tables));
     if (!settings.watch) return;
@@ -111,11 +125,26 @@ export class Engine {
     await Promise.all([loadTransformer(), prepareCommitHooks(dataSource)]);
     if (settings.migrate)
       await migrate(dataSource, idempotencyMigrations(tablePrefix), `${tablePrefix}migrations`);
-    const [database, leaseDatabase] = await Promise.all([
-      Database.open(dataSource, log),
-      Database.open(dataSource, log, 1),
-    ]);
-    const engine = new Engine(settings, database, leaseDatabase, sealer, log);
+    const database = await Database.open(dataSource, log);
+    let engine: Engine;
+    try {
+      const server = await readServerSettings(database);
+      if (server.undurable.length > 0)
+        log.warn(
+          `MySQL may lose commits in a crash, and their keys would then run again: ${server.undurable.join(' and ')}, not 1`,
+        );
+      engine = new Engine(
+        settings,
+        database,
+        await Database.openApart(dataSource, log, 1),
+        server,
+        sealer,
+        log,
+      );
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
     try {
       await database.rows(sql`SELECT label FROM ${engine.table.name}, ${engine.tables.recoveries} LIMIT 0`);
     } catch (cause) {

@@ -3,6 +3,7 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource } from 'typeorm';
 import { IdempotencyModule } from '../index.js';
 import { Database } from '../shared/mysql/database.js';
+import { forceAutocommit } from '../shared/mysql/sibling.js';
 import { AccountsModule } from './accounts/accounts.module.js';
 import type { AuthenticatedRequest } from './accounts/api-key.guard.js';
 import { AdminModule } from './admin/admin.module.js';
@@ -19,6 +20,7 @@ import { SettingsModule } from './platform/settings.module.js';
     TypeOrmModule.forRootAsync({
       inject: [Settings],
       useFactory: ({ database }: Settings) => ({ ...dataSourceOptions(database), retryAttempts: 1 }),
+      dataSourceFactory: async (options) => forceAutocommit(await new DataSource(options!).initialize()),
     }),
     IdempotencyModule.forRootAsync({
       inject: [Settings],

@@ -63,6 +63,10 @@ class Link {
 export class MysqlProxy {
   /** While it is set, new connections are closed at once. */
   refusing = false;
+  /** Limits what each connection sends to MySQL. */
+  bytesPerSecond = Infinity;
+  /** All that has been sent to MySQL. */
+  bytesSent = 0;
   private stalled = false;
   private traps: Trap[] = [];
   private readonly links = new Set<Link>();
@@ -126,6 +130,9 @@ export class MysqlProxy {
     client.on('data', (bytes) => {
       if (this.traps.length > 0) this.watch(link, bytes.toString('latin1'));
       link.pass(() => server.write(bytes));
+      this.bytesSent += bytes.length;
+      const takesMs = (1000 * bytes.length) / this.bytesPerSecond;
+      if (takesMs >= 1) setTimeout(() => client.resume(), takesMs, client.pause());
     });
     server.on('data', (bytes) => {
       link.onReply?.();

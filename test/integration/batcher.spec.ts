@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Batcher, type BatcherOptions } from '../../src/shared/mysql/batcher.js';
-import { DatabaseUnavailableError } from '../../src/shared/mysql/errors.js';
+import { DatabaseBusyError, DatabaseUnavailableError } from '../../src/shared/mysql/errors.js';
+import { TenantBatcher } from '../../src/shared/mysql/tenant-batcher.js';
 import { gate } from '../faults/wait.js';
 import { range } from './engines.js';
 
@@ -55,4 +56,40 @@ test.concurrent.each([
   await sleep(2100);
   open();
   expect(await result).toBe(expected);
+});
+
+test("one tenant's backlog does not keep another out of the next batch", async () => {
+  const { submit, open } = await busyBatcher({ tenantOf: (item) => (item < 1000 ? 'greedy' : 'quiet') });
+  const order: unknown[] = [];
+  const all = [...range(1000), 1000].map(async (item) => order.push(await submit(item)));
+  open();
+  await Promise.all(all);
+  expect(order).toEqual([0, 1000, ...range(1000).slice(1)]);
+});
+
+test('tenants that shared a batch with a blocked one are moved, done once, and share batches again', async () => {
+  const done: number[][] = [];
+  const batcher = new TenantBatcher<number, number>({
+    name: 'test',
+    tenantOf: (item) => item,
+    async run(items) {
+      if (items.includes(7)) throw await sleep(400, new DatabaseBusyError('locked'));
+      done.push(items);
+      return items;
+    },
+  });
+  const submitAll = () =>
+    Promise.all(range(30).map((item) => batcher.submit(item).catch((error: Error) => error.name)));
+  const expected = range(30).map((item) => (item === 7 ? 'DatabaseBusyError' : item));
+  const others = range(30).toSpliced(7, 1);
+
+  expect(await submitAll()).toEqual(expected);
+  expect(
+    done
+      .splice(0)
+      .flat()
+      .sort((a, b) => a - b),
+  ).toEqual(others);
+  expect(await submitAll()).toEqual(expected);
+  expect(done).toEqual([others]);
 });

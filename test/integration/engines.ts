@@ -1,4 +1,5 @@
 import { afterAll, beforeAll } from '@jest/globals';
+import { createConnection } from 'mysql2/promise';
 import { DataSource, type EntityManager } from 'typeorm';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
 import { keyBytes, scopeBytes } from '../../src/idempotency/codec/record-key.js';
@@ -39,8 +40,12 @@ beforeAll(loadTransformer);
 afterAll(() => Promise.all(closers.map((close) => close())));
 
 /** The library below HTTP, as one process has it. */
-export async function openInstance(url: string, options: Partial<IdempotencyOptions>, poolSize = 10) {
-  const dataSource = await new DataSource({ ...connectionOptions(url), poolSize }).initialize();
+export async function openInstance(
+  url: string,
+  options: Partial<IdempotencyOptions>,
+  appOptions: object = {},
+) {
+  const dataSource = await new DataSource({ ...connectionOptions(url), ...appOptions }).initialize();
   const logged: string[] = [];
   const record = (message: string) => void logged.push(message);
   const engine = await Engine.open(dataSource, resolveSettings({ scope: () => 1, ...options }), {
@@ -96,8 +101,8 @@ export async function openSite() {
   await database.query('CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL)');
   const proxy = await MysqlProxy.start({ path: database.options.socketPath! });
   const instances: Instance[] = [];
-  const open = async (url: string, options: Partial<IdempotencyOptions> = {}, poolSize?: number) => {
-    const instance = await openInstance(url, options, poolSize);
+  const open = async (url: string, options: Partial<IdempotencyOptions> = {}, appOptions?: object) => {
+    const instance = await openInstance(url, options, appOptions);
     instances.push(instance);
     return instance;
   };
@@ -110,9 +115,16 @@ export async function openSite() {
   return {
     ...database,
     proxy,
-    direct: (options?: Partial<IdempotencyOptions>, poolSize?: number) =>
-      open(database.url, options, poolSize),
+    direct: (options?: Partial<IdempotencyOptions>, appOptions?: object) =>
+      open(database.url, options, appOptions),
     proxied: (options?: Partial<IdempotencyOptions>) => open(proxy.url(database.name), options),
+    /** Runs statements in a session of their own, which keeps its locks until the returned function is called. */
+    async lock(...statements: string[]): Promise<() => Promise<void>> {
+      const session = await createConnection(database.url);
+      closers.push(async () => session.destroy());
+      for (const statement of statements) await session.query(statement);
+      return () => session.end();
+    },
     orders: async () =>
       (await database.query<{ name: string }>('SELECT name FROM orders ORDER BY name')).map(
         ({ name }) => name,

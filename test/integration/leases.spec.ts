@@ -17,7 +17,7 @@ async function answersOverThreeLeases(other: Instance, key: string): Promise<unk
 
 async function twoInstances(options = {}, poolSize?: number) {
   const site = await openSite();
-  return { site, owner: await site.direct(options, poolSize), other: await site.direct(options) };
+  return { site, owner: await site.direct(options, { poolSize }), other: await site.direct(options) };
 }
 
 test.concurrent(

@@ -12,7 +12,12 @@ export default async function globalSetup() {
   if (process.env.SUITE === 'nest11') nest11.install();
   const out = await compile();
   process.env.ONCEOVER_BUILD = out;
-  const { startMysql } = await import(pathToFileURL(join(out, 'test/support/mysql-server.js')).href);
+  const load = (file) => import(pathToFileURL(join(out, 'test/support', file)).href);
+  if (process.env.TEST_SERVER) {
+    const { serverProgram } = await load('mysql-versions.js');
+    process.env.ONCEOVER_MYSQLD = await serverProgram(process.env.TEST_SERVER);
+  }
+  const { startMysql } = await load('mysql-server.js');
   globalThis.mysql = await startMysql();
   process.env.ONCEOVER_TEST_MYSQL = globalThis.mysql.url('mysql');
 }

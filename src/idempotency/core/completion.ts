@@ -1,12 +1,20 @@
-import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
-import { StalledWritesError } from '../store/attempt-store.js';
+import {
+  DatabaseBusyError,
+  DatabaseUnavailableError,
+  describeError,
+  isServerError,
+} from '../../shared/mysql/errors.js';
 import { applyWrites } from '../store/commit-writes.js';
 import type { Completion } from '../store/records.js';
+import { StalledWritesError } from '../store/shared-commits.js';
 import type { Transaction } from '../store/transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 
 /** After this many tries that reached a shared write and ran out of time, the write is at fault. */
 const MAX_STALLED_COMMITS = 3;
+
+/** A shared write that MySQL has refused for this long, though not for a lock, counts as having thrown. */
+const MAX_REFUSED_MS = 3_600_000;
 
 class KeyLost extends Error {}
 
@@ -29,19 +37,29 @@ export function complete(
 }
 
 async function completeInBatch(
-  { attempts, pending }: LifecycleContext,
+  { attempts, pending, log }: LifecycleContext,
   completion: Completion,
   onOutage: () => void,
 ): Promise<boolean> {
-  let stalls = 0;
+  let hangs = 0;
+  let stalledAt: number | undefined;
   return pending.persist(async () => {
     try {
-      return await attempts.complete(completion, stalls > 0);
+      return await attempts.complete(completion, stalledAt !== undefined);
     } catch (cause) {
-      if (!(cause instanceof DatabaseUnavailableError)) throw new CommitRefused('', { cause });
-      if (cause instanceof StalledWritesError && ++stalls === MAX_STALLED_COMMITS)
-        throw new CommitRefused('', { cause: new Error('its onCommit writes keep timing out') });
-      throw cause;
+      if (cause instanceof StalledWritesError) {
+        const stalledMs = performance.now() - (stalledAt ??= performance.now());
+        if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
+          throw new CommitRefused('', { cause: new Error('its onCommit writes keep timing out') });
+        if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused('', { cause });
+      }
+      if (cause instanceof DatabaseUnavailableError) throw cause;
+      if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused('', { cause });
+      // The statement is all ours, so the fault is on the server, as with a privilege that was taken away.
+      if (stalledAt === undefined)
+        log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
+      stalledAt ??= performance.now();
+      throw new DatabaseBusyError(describeError(cause));
     }
   }, onOutage);
 }

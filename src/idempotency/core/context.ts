@@ -5,6 +5,8 @@ import type { ClaimStore } from '../store/claim-store.js';
 import type { RecoveryStore } from '../store/recovery-store.js';
 import type { Transactions } from '../store/transaction/transactions.js';
 import type { Events } from './events.js';
+import type { InFlight } from './in-flight.js';
+import type { Lapses } from './lapses.js';
 import type { Leases } from './leases.js';
 import type { PendingWork } from './pending-work.js';
 
@@ -15,6 +17,8 @@ export interface LifecycleContext {
   transactions: Transactions;
   recoveries: RecoveryStore;
   leases: Leases;
+  lapses: Lapses;
+  inFlight: InFlight;
   codec: RecordCodec;
   pending: PendingWork;
   events: Events;

@@ -1,10 +1,15 @@
+import { LOCK_WAIT_S } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { SHORT_LEASE_MS } from '../options.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
+import type { InFlight } from './in-flight.js';
 
 const RENEW_ROWS = 500;
+
+/** The longest that an owner lets pass between tries to renew a lease that is due. */
+export const RENEW_INTERVAL_MS = SHORT_LEASE_MS / 4;
 
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
@@ -20,15 +25,12 @@ export class Leases {
   constructor(
     private readonly database: Database,
     private readonly table: KeyTable,
+    private readonly inFlight: InFlight,
     private readonly leaseMs: number,
     log: Log,
   ) {
     // A lease is renewed when a quarter to a half of it has passed, which leaves time for a second try.
-    this.renewal = new Periodic(Math.min(leaseMs, SHORT_LEASE_MS) / 4, () => this.renewDue(), log);
-  }
-
-  get size(): number {
-    return this.held.size;
+    this.renewal = new Periodic(Math.min(leaseMs / 4, RENEW_INTERVAL_MS), () => this.renewDue(), log);
   }
 
   /** An outage lapses the leases of live owners too. They get one whole lease in which to renew. */
@@ -39,10 +41,11 @@ export class Leases {
   /** `onLost` is called if a renewal finds that the key has another owner, or none. */
   hold(lease: Lease, onLost: () => void): void {
     this.held.set(lease, onLost);
+    this.inFlight.add(lease.scope, 1);
   }
 
   drop(lease: Lease): void {
-    this.held.delete(lease);
+    if (this.held.delete(lease)) this.inFlight.add(lease.scope, -1);
   }
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
@@ -60,11 +63,11 @@ export class Leases {
   async renew(leases: Lease[], statement: 'renew' | 'renewUnlocked' = 'renew'): Promise<boolean> {
     const now = performance.now();
     const { leaseMs } = leases[0]!;
-    const deadlineMs = Math.max(1000, Math.min(DEADLINE_MS, leaseMs / 3));
-    const renewed = await this.database.run(
-      (session) => this.table[statement](session, leases, leaseMs),
+    // A wait for a locked table must end by itself first, or it would pass for an outage.
+    const deadlineMs = Math.max(1250 * LOCK_WAIT_S, Math.min(DEADLINE_MS, leaseMs / 3));
+    const renewed = await this.database.run((session) => this.table[statement](session, leases, leaseMs), {
       deadlineMs,
-    );
+    });
     if (renewed < leases.length) return false;
     for (const lease of leases) lease.renewedAt = now;
     return true;

@@ -1,7 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
-import { DatabaseUnavailableError, describeError, isMissingTable } from '../../shared/mysql/errors.js';
+import {
+  DatabaseBusyError,
+  DatabaseUnavailableError,
+  describeError,
+  isMissingTable,
+} from '../../shared/mysql/errors.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
 import type { SavedSteps, StoredResponse } from '../codec/record-codec.js';
 import { clip } from '../codec/record-key.js';
@@ -45,8 +50,6 @@ type Decision = Attempt | StoredResponse | 'busy' | 'again';
 
 /** The life of a key, free of any framework. */
 export class Lifecycle {
-  /** Claims and takeovers that are on their way to becoming attempts. */
-  private claiming = 0;
   private readonly lastChances: LastChanceQueue;
 
   /**
@@ -59,11 +62,8 @@ export class Lifecycle {
     run: async () => [],
   });
 
-  constructor(
-    private readonly context: LifecycleContext,
-    private readonly maxInFlight: number,
-  ) {
-    this.lastChances = new LastChanceQueue(context.pending, () => this.isFull);
+  constructor(private readonly context: LifecycleContext) {
+    this.lastChances = new LastChanceQueue(context.pending, () => context.inFlight.isFull);
   }
 
   /** Resolves to an attempt that the caller must end, or to a response to replay. */
@@ -122,14 +122,10 @@ export class Lifecycle {
   }
 
   /** Why no handler can start for this call now. */
-  private obstacleTo({ policy, lastChance, mayBeNested }: Call): string | undefined {
+  private obstacleTo({ scope, policy, lastChance, mayBeNested }: Call): string | undefined {
     if (lastChance) return undefined;
     if (!this.context.pending.admits(policy.mode, mayBeNested)) return 'shutting down';
-    return this.isFull ? 'overloaded' : undefined;
-  }
-
-  private get isFull(): boolean {
-    return this.claiming + this.context.leases.size >= this.maxInFlight;
+    return this.context.inFlight.hasRoomFor(scope) ? undefined : 'overloaded';
   }
 
   private admit(call: Call): void {
@@ -153,14 +149,19 @@ export class Lifecycle {
       claim.label = this.context.codec.encodeLabel({ ...claim, executionId: claim.owner }, call.label);
     const renewedAt = performance.now();
     let record: KeyRecord | undefined;
-    this.claiming++;
+    this.context.inFlight.add(call.scope, 1);
     try {
       record = await this.context.claims.claim(claim);
     } catch (error) {
-      this.withdraw(claim);
-      throw error;
+      // A lock or a full disk stops the insert, but a key that exists can still be read.
+      if (error instanceof DatabaseBusyError)
+        record = await this.context.claims.find(call).catch(() => undefined);
+      if (!record) {
+        this.withdraw(claim);
+        throw error;
+      }
     } finally {
-      this.claiming--;
+      this.context.inFlight.add(call.scope, -1);
     }
     if (record) {
       this.withdraw(claim);
@@ -182,7 +183,7 @@ export class Lifecycle {
   }
 
   private async decideOn(call: Call, record: KeyRecord): Promise<Decision> {
-    const { claims, codec, events, leases } = this.context;
+    const { claims, codec, events, lapses, leases } = this.context;
     if (record.expired) {
       await claims.deleteExpired(record);
       return 'again';
@@ -201,7 +202,7 @@ export class Lifecycle {
       return (await this.takeOver({ ...call, fingerprint }, record.fingerprint)) ?? 'again';
     }
     // Callers stop retrying at an unknown outcome, so it is not declared while the owner may still be alive.
-    if (record.state === 'running' && leases.mayLapseWrongly) return 'busy';
+    if (record.state === 'running' && !(await lapses.isGone(record))) return 'busy';
     throw new IdempotencyError('idempotency_outcome_unknown');
   }
 
@@ -221,7 +222,7 @@ export class Lifecycle {
     const claim = { ...claimFor(call, call.fingerprint), replaces };
     const renewedAt = performance.now();
     let resumption: Resumption | undefined;
-    this.claiming++;
+    this.context.inFlight.add(call.scope, 1);
     try {
       resumption = await claims.takeOver(claim);
     } catch (error) {
@@ -229,7 +230,7 @@ export class Lifecycle {
       pending.during(() => pending.persist(() => attempts.suspend(claim))).catch(() => undefined);
       throw error;
     } finally {
-      this.claiming--;
+      this.context.inFlight.add(call.scope, -1);
     }
     if (!resumption) return undefined;
 

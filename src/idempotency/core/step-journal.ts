@@ -142,8 +142,9 @@ export class StepJournal {
   }
 
   private async store(steps: SavedStep[]): Promise<void> {
-    const owned = await Promise.all(steps.map((step) => this.context.attempts.saveStep(step)));
+    const frame = steps.length === 1 ? steps[0]!.frame : Buffer.concat(steps.map((step) => step.frame));
+    const owned = await this.context.attempts.saveStep({ ...steps[0]!, frame });
     this.notes = this.notes.slice(steps.length);
-    if (owned.includes(false)) this.failure ??= this.loseLease();
+    if (!owned) this.failure ??= this.loseLease();
   }
 }

@@ -46,11 +46,13 @@ export class Watcher {
 
   /** Says whether more is waiting. */
   async report(): Promise<boolean> {
-    const { leases } = this.context;
+    const { leases, lapses } = this.context;
     if (leases.mayLapseWrongly) return false;
     const due = await this.store.due();
     const settled = due.filter(({ state }) => state === 'settled');
-    const waiting = due.filter(({ state, owner }) => state !== 'settled' && !leases.isHeldHere(owner));
+    const open = due.filter(({ state }) => state !== 'settled');
+    const ended = await Promise.all(open.map(async (key) => key.state === 'failed' || lapses.isGone(key)));
+    const waiting = open.filter((_, index) => ended[index]);
     for (const key of waiting) {
       if ((key.state === 'unknown' || key.state === 'abandoned') && (await this.store.claimReport(key)))
         this.announce(key.state, key);

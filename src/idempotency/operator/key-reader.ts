@@ -150,14 +150,23 @@ export class KeyReader {
     return row;
   }
 
-  private select(where: Sql, limit: number): Promise<Row[]> {
-    const { database, tables } = this.engine;
-    return database.rows<Row>(sql`
+  private async select(where: Sql, limit: number): Promise<Row[]> {
+    const { database, tables, lapses } = this.engine;
+    const rows = await database.rows<Row>(sql`
       SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt, handler, instance, label, steps, response,
         t.state storedState, ${tables.state} state,
         ${epochMs(sql`created_at`)} createdAt, ${epochMs(sql`lease_until`)} endedAt, ${epochMs(sql`expires_at`)} expiresAt
       FROM ${tables.keys} t FORCE INDEX (PRIMARY)
       WHERE ${where} AND NOT ${EXPIRED} ORDER BY scope, idempotency_key LIMIT ${limit}`);
+    const lapsed = rows.filter(
+      ({ storedState, state }) => storedState === 'running' && (state === 'unknown' || state === 'abandoned'),
+    );
+    await Promise.all(
+      lapsed.map(async (row) => {
+        if (!(await lapses.isGone(row))) row.state = 'running';
+      }),
+    );
+    return rows;
   }
 }
 

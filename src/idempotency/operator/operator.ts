@@ -78,10 +78,8 @@ export class Operator {
   }
 
   private async change(row: Row, force: boolean, statement: (where: Sql) => Sql): Promise<boolean> {
-    const { database, leases } = this.engine;
-    const mayBeAlive =
-      row.storedState === 'running' && (leases.isHeldHere(row.owner) || leases.mayLapseWrongly);
-    if (mayBeAlive && !force) return false;
+    const { database, lapses } = this.engine;
+    if (!force && row.storedState === 'running' && !(await lapses.isGone(row))) return false;
     const where = sql`${matching([row])} AND execution_id=${row.executionId} AND owner=${row.owner}
       AND state=${row.storedState} AND ${force || LAPSED}`;
     return (await database.write(statement(where))) === 1;

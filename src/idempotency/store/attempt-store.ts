@@ -1,59 +1,44 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
-import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
-import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
-import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
-import type { StepValues } from '../codec/step-value.js';
-import { applyWrites } from './commit-writes.js';
-import type { KeyTable } from './key-table.js';
-import { nameOf, type Completion, type Owned, type RecordState, type SavedStep } from './records.js';
-import type { Transaction } from './transaction/transaction.js';
-import type { Transactions } from './transaction/transactions.js';
-
-/** Longer than a paused process can hold a lock that the app's writes may be waiting for. */
-const LONE_DEADLINE_MS = 1.5 * SILENCE_LIMIT_S * 1000;
-
-/** Time ran out inside an `onCommit` write: perhaps this request's, perhaps another's in its batch. */
-export class StalledWritesError extends DatabaseUnavailableError {}
+import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
+import { BATCHED_BYTES, type KeyTable } from './key-table.js';
+import { nameOf, scopeOf, type Completion, type Owned, type RecordState, type SavedStep } from './records.js';
+import type { SharedCommits } from './shared-commits.js';
 
 /** What an owner writes. Each method resolves to false if the key has passed to another owner. */
 export class AttemptStore {
-  private readonly steps = new Batcher({
+  private readonly steps = bySize({
     name: 'step',
-    admitted: true,
-    bytesOf: (step) => step.frame.length,
-    run: (steps: SavedStep[]) =>
+    bytesOf: (step: SavedStep) => step.frame.length,
+    run: (steps, bytes) =>
       this.database.run(async (session, tries) => {
         const merged = mergeFrames(tries === 0 ? steps : await this.notYetSaved(session, steps));
         const all = merged.length === 0 || (await this.table.appendSteps(session, merged)) === merged.length;
         return all ? steps.map(() => true) : this.areOwned(session, steps, 'running');
-      }),
+      }, deadlineFor(bytes)),
   });
 
-  private readonly completions = new Batcher({
+  private readonly completions = bySize({
     name: 'complete',
-    admitted: true,
-    bytesOf: (completion) => completion.response.length,
-    run: (completions: Completion[]) =>
+    bytesOf: (completion: Completion) => completion.response.length,
+    run: (completions, bytes) =>
       this.database.run(async (session) => {
         const all = (await this.table.complete(session, completions)) === completions.length;
         return all ? completions.map(() => true) : this.areOwned(session, completions, 'completed');
-      }),
+      }, deadlineFor(bytes)),
   });
 
-  private readonly commits = new Batcher({
-    name: 'commit',
-    admitted: true,
-    bytesOf: (completion) => completion.response.length,
-    run: (completions: Completion[]) => this.commitAll(completions, DEADLINE_MS),
-  });
+  private readonly commits = this.newCommits('commit');
+  private readonly largeCommits = this.newCommits('large_commit');
 
   private readonly loneCommits = new Batcher({
     name: 'lone_commit',
     admitted: true,
     maxItems: 1,
     lanes: () => 3,
-    run: (completions: Completion[]) => this.commitAll(completions, LONE_DEADLINE_MS),
+    tenantOf: scopeOf,
+    run: (completions: Completion[]) => this.shared.commit(completions, { mixed: false, slow: true }, true),
   });
 
   private readonly suspensions = new Batcher({
@@ -78,18 +63,18 @@ export class AttemptStore {
   constructor(
     private readonly database: Database,
     private readonly table: KeyTable,
-    private readonly transactions: Transactions,
-    private readonly values: StepValues,
+    private readonly shared: SharedCommits,
   ) {}
 
   saveStep(step: SavedStep): Promise<boolean> {
-    return this.steps.submit(step);
+    return this.steps(step);
   }
 
   /** `alone` keeps the app's writes out of any batch, so that a slow one delays nobody else. */
   complete(completion: Completion, alone: boolean): Promise<boolean> {
-    if (completion.writes.length === 0) return this.completions.submit(completion);
-    return (alone ? this.loneCommits : this.commits).submit(completion);
+    if (completion.writes.length === 0) return this.completions(completion);
+    if (alone) return this.loneCommits.submit(completion);
+    return (completion.response.length > BATCHED_BYTES ? this.largeCommits : this.commits).submit(completion);
   }
 
   async suspend(owned: Owned): Promise<void> {
@@ -101,50 +86,29 @@ export class AttemptStore {
   }
 
   async saveStepIn(session: Session, step: SavedStep): Promise<boolean> {
-    return (await this.table.appendSteps(session, [step])) === 1;
+    return (await this.table.appendSteps(session, [step], true)) === 1;
   }
 
   async completeIn(session: Session, completion: Completion): Promise<boolean> {
-    return (await this.table.complete(session, [completion])) === 1;
+    return (await this.table.complete(session, [completion], true)) === 1;
   }
 
   hasStep(step: SavedStep): Promise<boolean> {
-    return this.database.run((session) => this.table.hasStep(session, step));
+    return this.database.run((session) => this.table.hasStep(session, step), deadlineFor(step.frame.length));
   }
 
   isCompleted(owned: Owned): Promise<boolean> {
     return this.database.run((session) => this.table.isCompleted(session, owned));
   }
 
-  private async commitAll(completions: Completion[], deadlineMs: number): Promise<boolean[]> {
-    let inWrites = false;
-    let transaction: Transaction | undefined;
-    try {
-      return await this.database.run(async (connection) => {
-        inWrites = false;
-        const current = (transaction = this.transactions.createOn(connection));
-        try {
-          const completed = await this.table.complete(await current.work.connect(), completions);
-          if (completed === 0) return await this.areOwned(connection, completions, 'completed');
-          // Only the writes of those completed just now may run. Failing makes the batcher tell them apart.
-          if (completed < completions.length) throw new Error('Some of the batch had lost its key');
-          inWrites = true;
-          await current.announceStart();
-          await applyWrites(current, completions, this.values);
-          inWrites = false;
-          await current.commit();
-          return completions.map(() => true);
-        } finally {
-          await current.rollBack();
-        }
-      }, deadlineMs);
-    } catch (error) {
-      // A write that ran out of time may still be running, and must not go on as ordinary work.
-      if (inWrites) void transaction?.rollBack(true);
-      throw inWrites && error instanceof DatabaseUnavailableError
-        ? new StalledWritesError(error.reason)
-        : error;
-    }
+  private newCommits(name: string): TenantBatcher<Completion, boolean> {
+    return new TenantBatcher<Completion, boolean>({
+      name,
+      admitted: true,
+      tenantOf: scopeOf,
+      bytesOf: (completion) => completion.response.length,
+      run: (completions: Completion[], facts) => this.shared.commit(completions, facts),
+    });
   }
 
   /** An earlier try may have been committed, though its answer was lost. */
@@ -155,12 +119,30 @@ export class AttemptStore {
 
   /** A write that matched nothing was fenced off, or was committed by a try whose answer was lost. */
   private async areOwned(session: Session, owners: readonly Owned[], state: RecordState): Promise<boolean[]> {
-    const records = await this.table.read(session, owners);
+    const records = await this.table.readOwners(session, owners);
     return owners.map((owned) => {
       const record = records.get(nameOf(owned));
       return record?.state === state && record.owner.equals(owned.owner);
     });
   }
+}
+
+/** Batches writes of our own. Large ones have lanes apart, so that they delay nobody else. */
+function bySize<Item extends Owned>(options: {
+  name: string;
+  bytesOf: (item: Item) => number;
+  run: (items: Item[], bytes: number) => Promise<boolean[]>;
+}): (item: Item) => Promise<boolean> {
+  const { name, bytesOf } = options;
+  const run = (items: Item[]) =>
+    options.run(
+      items,
+      items.reduce((sum, item) => sum + bytesOf(item), 0),
+    );
+  const common = { admitted: true, tenantOf: scopeOf, bytesOf, run };
+  const small = new Batcher<Item, boolean>({ ...common, name });
+  const large = new TenantBatcher<Item, boolean>({ ...common, name: `large_${name}` });
+  return (item) => (bytesOf(item) > BATCHED_BYTES ? large : small).submit(item);
 }
 
 function mergeFrames(steps: SavedStep[]): SavedStep[] {

@@ -1,12 +1,15 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
-import type { Database } from '../../shared/mysql/database.js';
-import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { deadlineFor, type Database } from '../../shared/mysql/database.js';
+import { classify, DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
+import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import type { KeyTable } from './key-table.js';
 import {
   nameOf,
+  scopeOf,
   type Claim,
   type KeyRecord,
+  type Owned,
   type RecordKey,
   type Resumption,
   type Takeover,
@@ -22,6 +25,7 @@ export class ClaimStore {
 
   private readonly claims = new Batcher({
     name: 'claim',
+    tenantOf: scopeOf,
     // Reads share no commit, so a second lane costs little and keeps Node busy while MySQL answers.
     lanes: () => (this.readFirst ? 2 : 1),
     run: (claims: Claim[]) =>
@@ -30,6 +34,7 @@ export class ClaimStore {
 
   private readonly lookups = new Batcher({
     name: 'look_up',
+    tenantOf: scopeOf,
     run: async (keys: RecordKey[]) => {
       const records = await this.database.run((session) => this.table.read(session, keys));
       return keys.map((key) => records.get(nameOf(key)));
@@ -48,14 +53,19 @@ export class ClaimStore {
       this.database.run((session) => this.table.deleteExpired(session, keys)).then(() => []),
   });
 
-  private readonly largeResponses = new Batcher({
-    name: 'large_response',
-    maxItems: 8,
-    run: async (records: KeyRecord[]) => {
-      const rows = await this.database.run((session) => this.table.readResponses(session, records));
-      return records.map((record) => {
-        const row = rows.get(nameOf(record));
-        return row?.owner.equals(record.owner) ? row.response : null;
+  private readonly largeReads = new TenantBatcher({
+    name: 'large_read',
+    tenantOf: scopeOf,
+    bytesOf: ({ bytes }) => bytes,
+    run: async (wanted: (Owned & { bytes: number })[]) => {
+      const bytes = wanted.reduce((sum, one) => sum + one.bytes, 0);
+      const rows = await this.database.run(
+        (session) => this.table.readLarge(session, wanted),
+        deadlineFor(bytes),
+      );
+      return wanted.map((owned) => {
+        const row = rows.get(nameOf(owned));
+        return row?.owner.equals(owned.owner) ? row.value : null;
       });
     },
   });
@@ -75,8 +85,12 @@ export class ClaimStore {
   }
 
   /** Resolves to nothing if another retry, or the old owner, was quicker. */
-  takeOver(claim: Takeover): Promise<Resumption | undefined> {
-    return this.takeovers.submit(claim);
+  async takeOver(claim: Takeover): Promise<Resumption | undefined> {
+    const taken = await this.takeovers.submit(claim);
+    const bytes = Number(taken?.stepBytes ?? 0);
+    if (!taken || taken.steps || bytes === 0) return taken;
+    const steps = await this.largeReads.submit({ ...claim, bytes });
+    return steps ? { ...taken, steps } : undefined;
   }
 
   async deleteExpired(key: RecordKey): Promise<void> {
@@ -85,7 +99,7 @@ export class ClaimStore {
 
   /** Resolves to null if the record has been replaced since it was read. */
   largeResponse(record: KeyRecord): Promise<Buffer | null> {
-    return this.largeResponses.submit(record);
+    return this.largeReads.submit({ ...record, bytes: record.responseBytes });
   }
 
   private async claimAll(session: Session, claims: Claim[], readFirst: boolean) {
@@ -103,9 +117,8 @@ export class ClaimStore {
     const written: Claim[] = [];
     for (let round = 0; absent.length > 0; round++) {
       if (round === MAX_CLAIM_ROUNDS) throw new DatabaseUnavailableError('a key keeps changing hands');
-      for (const claim of absent) claim.unansweredWrites++;
       written.push(...absent);
-      if ((await this.table.insert(session, absent)) === absent.length) break;
+      if ((await this.insert(session, absent)) === absent.length) break;
       absent = await stillAbsent(absent);
     }
     for (const claim of written) claim.unansweredWrites--;
@@ -113,7 +126,18 @@ export class ClaimStore {
     return claims.map((claim) => taken.get(claim));
   }
 
-  private async takeOverAll(session: Session, claims: Takeover[]): Promise<(Resumption | undefined)[]> {
+  private async insert(session: Session, claims: Claim[]): Promise<number> {
+    for (const claim of claims) claim.unansweredWrites++;
+    try {
+      return await this.table.insert(session, claims);
+    } catch (error) {
+      // It was rolled back, so there will be nothing to withdraw.
+      if (classify(error) === 'contention') for (const claim of claims) claim.unansweredWrites--;
+      throw error;
+    }
+  }
+
+  private async takeOverAll(session: Session, claims: Takeover[]) {
     const rows = await this.table.lockForTakeover(session, claims);
     const winners: Claim[] = [];
     const results = claims.map((claim) => {

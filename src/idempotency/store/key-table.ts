@@ -1,6 +1,15 @@
 import { hostname } from 'node:os';
 import type { Session } from '../../shared/mysql/session.js';
-import { caseOf, fromNow, identifier, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import {
+  caseOf,
+  epochMs,
+  fromNow,
+  identifier,
+  matchPairs,
+  NOW,
+  sql,
+  type Sql,
+} from '../../shared/mysql/sql.js';
 import type { Sweep } from '../../shared/mysql/sweep.js';
 import {
   nameOf,
@@ -9,12 +18,13 @@ import {
   type KeyRecord,
   type Owned,
   type RecordKey,
+  type RecordState,
   type Resumption,
   type SavedStep,
 } from './records.js';
 
-/** A larger response is read apart from its batch, which would otherwise have no bound in bytes. */
-const BATCHED_RESPONSE_BYTES = 32 * 1024;
+/** A larger response, or list of steps, is written and read apart from its batch, which it would hold up. */
+export const BATCHED_BYTES = 32 * 1024;
 
 const PRIMARY_KEY = [sql`scope`, sql`idempotency_key`] as const;
 const OWNER = sql`owner`;
@@ -45,7 +55,10 @@ export class KeyTable {
   readonly sweep: Sweep;
   private readonly keyed: Sql;
 
-  constructor(tablePrefix: string) {
+  constructor(
+    tablePrefix: string,
+    private readonly hasSnapshotIsolation: boolean,
+  ) {
     this.name = identifier(`${tablePrefix}keys`);
     this.keyed = sql`${this.name} t FORCE INDEX (PRIMARY)`;
     this.sweep = { table: this.name, primaryKey: PRIMARY_KEY, expired: EXPIRED };
@@ -71,10 +84,12 @@ export class KeyTable {
   async read(session: Session, keys: readonly RecordKey[]): Promise<Map<string, KeyRecord>> {
     const records = await session.rows<KeyRecord>(sql`
       SELECT scope, idempotency_key \`key\`, fingerprint, owner, execution_id executionId, state, resumable,
-        ${LAPSED} lapsed, ${EXPIRED} expired, IF(LENGTH(response)<=${BATCHED_RESPONSE_BYTES}, response, NULL) response
+        ${LAPSED} lapsed, ${EXPIRED} expired, LENGTH(response) responseBytes,
+        IF(LENGTH(response)<=${BATCHED_BYTES}, response, NULL) response
       FROM ${this.keyed} WHERE ${matching(keys)}`);
     for (const record of records) {
-      // The driver gives a truth value as 1 or '1', by server and by the app's options.
+      // The driver gives a number as 1 or '1', by server.
+      record.responseBytes = Number(record.responseBytes);
       record.resumable = Number(record.resumable) === 1;
       record.lapsed = Number(record.lapsed) === 1;
       record.expired = Number(record.expired) === 1;
@@ -82,26 +97,41 @@ export class KeyTable {
     return byName(records);
   }
 
-  async readOwners(session: Session, keys: readonly RecordKey[]): Promise<Map<string, Owned>> {
+  /** `settled` waits for commits that are still under way, so that their outcome is known. */
+  async readOwners(session: Session, keys: readonly RecordKey[], settled = false) {
     return byName(
-      await session.rows<Owned>(
-        sql`SELECT scope, idempotency_key \`key\`, owner FROM ${this.keyed} WHERE ${matching(keys)}`,
-      ),
+      await session.rows<Owned & { state: RecordState; untilMs: string; lapsedMs: string }>(sql`
+        SELECT scope, idempotency_key \`key\`, owner, state, ${epochMs(sql`lease_until`)} untilMs,
+          TIMESTAMPDIFF(MICROSECOND, lease_until, ${NOW}) DIV 1000 lapsedMs
+        FROM ${this.keyed} WHERE ${matching(keys)} ${settled ? sql`FOR UPDATE` : sql``}`),
     );
   }
 
-  async readResponses(session: Session, keys: readonly RecordKey[]) {
+  async readLarge(session: Session, keys: readonly RecordKey[]) {
     return byName(
-      await session.rows<Owned & { response: Buffer | null }>(sql`
-        SELECT scope, idempotency_key \`key\`, owner, response FROM ${this.keyed} WHERE ${matching(keys)}`),
+      await session.rows<Owned & { value: Buffer | null }>(sql`
+        SELECT scope, idempotency_key \`key\`, owner, COALESCE(response, steps) value
+        FROM ${this.keyed} WHERE ${matching(keys)}`),
     );
+  }
+
+  /** Moves the end of leases that have lapsed, and resolves to their rows. A locked row is left out. */
+  async shiftLapsed(session: Session, owners: readonly Owned[], byMs: number) {
+    const rows = await session.rows<Owned>(sql`
+      SELECT scope, idempotency_key \`key\`, owner FROM ${this.keyed}
+      WHERE ${ownedBy(owners)} AND ${LAPSED} FOR UPDATE SKIP LOCKED`);
+    if (rows.length > 0)
+      await session.write(sql`
+        UPDATE ${this.keyed} SET lease_until=lease_until+INTERVAL ${byMs * 1000} MICROSECOND WHERE ${matching(rows)}`);
+    return byName(rows);
   }
 
   /** A row that is locked has a live owner in mid-write, and is left out. */
   async lockForTakeover(session: Session, keys: readonly RecordKey[]) {
     return byName(
-      await session.rows<Owned & Resumption & { fingerprint: Buffer; open: unknown }>(sql`
-        SELECT scope, idempotency_key \`key\`, fingerprint, owner, execution_id executionId, attempt, steps,
+      await session.rows<Owned & Resumption & { fingerprint: Buffer; open: unknown; stepBytes: unknown }>(sql`
+        SELECT scope, idempotency_key \`key\`, fingerprint, owner, execution_id executionId, attempt,
+          LENGTH(steps) stepBytes, IF(LENGTH(steps)<=${BATCHED_BYTES}, steps, NULL) steps,
           (resumable AND state<>'completed' AND ${LAPSED} AND NOT ${EXPIRED}) open
         FROM ${this.keyed} WHERE ${matching(keys)} FOR UPDATE SKIP LOCKED`),
     );
@@ -135,7 +165,7 @@ export class KeyTable {
   }
 
   /** Takes at most one entry for each record. */
-  appendSteps(session: Session, steps: readonly SavedStep[]): Promise<number> {
+  appendSteps(session: Session, steps: readonly SavedStep[], inApps = false): Promise<number> {
     const frames = caseOf(
       OWNER,
       steps,
@@ -143,7 +173,7 @@ export class KeyTable {
       (step) => step.frame,
     );
     return session.write(sql`
-      UPDATE ${this.keyed} SET steps=CONCAT(COALESCE(steps,X''),${frames}) WHERE ${ownedBy(steps)}`);
+      ${this.update(inApps)} SET steps=CONCAT(COALESCE(steps,X''),${frames}) WHERE ${ownedBy(steps)}`);
   }
 
   /** Waits for a commit that is still under way, so that its outcome is known. */
@@ -160,13 +190,13 @@ export class KeyTable {
     return rows.length > 0;
   }
 
-  complete(session: Session, completions: readonly Completion[]): Promise<number> {
+  complete(session: Session, completions: readonly Completion[], inApps = false): Promise<number> {
     const each = (value: (one: Completion) => Buffer | number) =>
       caseOf(OWNER, completions, (one) => one.owner, value);
     const { status } = completions[0]!;
     const statuses = completions.every((one) => one.status === status) ? status : each((one) => one.status);
     return session.write(sql`
-      UPDATE ${this.keyed} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
+      ${this.update(inApps)} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
         response=${each((one) => one.response)}
       WHERE ${ownedBy(completions)}`);
   }
@@ -182,5 +212,15 @@ export class KeyTable {
 
   deleteExpired(session: Session, keys: readonly RecordKey[]): Promise<number> {
     return session.write(sql`DELETE t FROM ${this.keyed} WHERE ${matching(keys)} AND ${EXPIRED}`);
+  }
+
+  /**
+   * `inApps` says that the transaction is the app's, whose snapshot may be older than the last renewal of the
+   * lease. MariaDB would refuse the write for that, though the fence looks at the row as it is now.
+   */
+  private update(inApps: boolean): Sql {
+    return inApps && this.hasSnapshotIsolation
+      ? sql`SET STATEMENT innodb_snapshot_isolation=OFF FOR UPDATE ${this.keyed}`
+      : sql`UPDATE ${this.keyed}`;
   }
 }

@@ -41,6 +41,7 @@ export interface KeyRecord extends Owned {
   expired: boolean;
   /** Null until the record is completed, and for a response that is too large to come in a batch. */
   response: Buffer | null;
+  responseBytes: number;
 }
 
 export interface Resumption {
@@ -73,4 +74,8 @@ export interface SavedStep extends Owned {
 /** Equal for equal keys, and ordered as the primary key is. */
 export function nameOf({ scope, key }: RecordKey): string {
   return `${scope.toString('hex')} ${key.toString('hex')}`;
+}
+
+export function scopeOf({ scope }: RecordKey): string {
+  return scope.toString('latin1');
 }

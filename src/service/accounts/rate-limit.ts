@@ -8,9 +8,12 @@ export interface RateState {
   rateDebtNs: bigint;
 }
 
-/** The stored time is at most a second ahead. One far ahead means that the clock stepped back, and is ignored. */
+/**
+ * The stored time is at most a second ahead of whoever wrote it, and `nowNs` is from before the wait for the
+ * account's lock. A time further ahead means that the clock stepped back, and is ignored.
+ */
 function debtOf({ rateDebtNs }: RateState, nowNs: bigint): bigint {
-  return rateDebtNs > nowNs && rateDebtNs <= nowNs + 60n * SECOND_NS ? rateDebtNs : nowNs;
+  return rateDebtNs > nowNs && rateDebtNs <= nowNs + 4n * SECOND_NS ? rateDebtNs : nowNs;
 }
 
 function costOf({ rateLimit }: RateState): bigint {
@@ -25,6 +28,9 @@ export function remainingCalls(state: RateState, nowNs: bigint): number {
   return Number((nowNs + SECOND_NS - debtOf(state, nowNs)) / costOf(state));
 }
 
+/** A call that was admitted under a higher limit takes what room is left, and none from the seconds to come. */
 export function countCall(state: RateState, nowNs: bigint): void {
-  state.rateDebtNs = debtOf(state, nowNs) + costOf(state);
+  const [debt, full] = [debtOf(state, nowNs), nowNs + SECOND_NS];
+  const next = debt + costOf(state);
+  if (debt < full) state.rateDebtNs = next < full ? next : full;
 }

@@ -1,21 +1,23 @@
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
-import { Raw, type EntityManager } from 'typeorm';
+import { LRUCache } from 'lru-cache';
+import type { EntityManager } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
 import { managerOnly, type Execution } from '../../index.js';
-import { Batcher } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
+import { isLockWaitTimeout } from '../../shared/mysql/errors.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
-import { NOW } from '../../shared/mysql/sql.js';
+import { NOW, sql } from '../../shared/mysql/sql.js';
+import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { withRepository } from '../platform/repository.js';
 import { Settings } from '../platform/settings.js';
-import { Hold } from './billing.entities.js';
 import { Books, type HoldKey } from './books.js';
 import { Headroom } from './headroom.js';
 import type { Micros } from './money.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
+const LOG_INTERVAL_MS = 60_000;
 
 export interface HoldRequest extends HoldKey {
   amount: Micros;
@@ -51,28 +53,18 @@ export interface Balance {
 /** Holds the most that a call can cost, then charges what settled. A replay never reaches it. */
 @Injectable()
 export class BillingService implements OnModuleDestroy {
-  private readonly holdSweep = new Periodic(
-    HOLD_SWEEP_MS,
-    () => this.freeExpiredHolds(),
-    new Logger('Billing'),
-  );
-
+  private readonly logger = new Logger('Billing');
+  private readonly holdSweep = new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger);
   private readonly headroom = new Headroom();
+  /** Accounts whose lock has been logged lately. */
+  private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
 
-  private readonly holds = new Batcher({
-    name: 'hold',
-    run: (requests: HoldRequest[]) =>
-      this.database.transaction((session, tries) =>
-        this.applyToBooks(session, requests, hold, (request) => tries > 0 || !request.first),
-      ),
-  });
-
-  private readonly releases = new Batcher({
-    name: 'release_hold',
-    run: (keys: HoldKey[]) =>
-      this.database.transaction((session) =>
-        this.applyToBooks(session, keys, (books, { executionId }) => books.dropHold(executionId)),
-      ),
+  private readonly holds = this.batched('hold', hold, (request, repeated) => repeated || !request.first);
+  private readonly releases = this.batched('release_hold', (books, { executionId }) =>
+    books.dropHold(executionId),
+  );
+  private readonly expiries = this.batched('expire_hold', (books, { executionId }) => {
+    if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
   });
 
   constructor(
@@ -131,6 +123,24 @@ export class BillingService implements OnModuleDestroy {
     },
   );
 
+  /** Accounts share batches, but for one whose row is kept locked. */
+  private batched<Item extends HoldKey, Result>(
+    name: string,
+    apply: (books: Books, item: Item) => Result,
+    mayHaveHold: (item: Item, repeated: boolean) => boolean = () => true,
+  ): TenantBatcher<Item, Result> {
+    return new TenantBatcher({
+      name,
+      tenantOf: (item) => item.accountId,
+      run: (items: Item[], { mixed, repeated }) =>
+        this.database.transaction(
+          (session, tries) =>
+            this.applyToBooks(session, items, apply, (item) => mayHaveHold(item, repeated || tries > 0)),
+          { impatient: mixed },
+        ),
+    });
+  }
+
   private async applyToBooks<Item extends HoldKey, Result>(
     session: Session,
     items: Item[],
@@ -138,7 +148,10 @@ export class BillingService implements OnModuleDestroy {
     mayHaveHold: (item: Item) => boolean = () => true,
   ): Promise<Result[]> {
     const accountIds = [...new Set(items.map((item) => item.accountId))];
-    const books = await Books.lock(session, accountIds, items.filter(mayHaveHold));
+    const books = await Books.lock(session, accountIds, items.filter(mayHaveHold)).catch((error: unknown) => {
+      if (isLockWaitTimeout(error) && accountIds.length === 1) this.logLocked(accountIds[0]!);
+      throw error;
+    });
     const results = items.map((item) => apply(books, item));
     for (const id of accountIds)
       this.headroom.record(id, { available: books.available(id), remainingCalls: books.remainingCalls(id) });
@@ -146,20 +159,19 @@ export class BillingService implements OnModuleDestroy {
     return results;
   }
 
+  private logLocked(accountId: number): void {
+    if (this.locked.has(accountId)) return;
+    this.locked.set(accountId, true);
+    this.logger.warn(`Account ${accountId} is locked by another MySQL session, and its calls wait for that`);
+  }
+
   private async freeExpiredHolds(): Promise<boolean> {
-    const expired = Raw((expiresAt) => `${expiresAt} <= ${NOW.text}`);
-    const rows = await withRepository(this.database, Hold, (holds) =>
-      holds.find({ where: { expiresAt: expired }, take: HOLD_SWEEP_ROWS }),
-    );
-    if (rows.length === 0) return false;
-    const keys = rows.map(({ accountId, executionId }) => ({
-      accountId,
-      executionId: executionId.toString(),
-    }));
-    await this.database.transaction((session) =>
-      this.applyToBooks(session, keys, (books, { executionId }) => {
-        if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
-      }),
+    const rows = await this.database.rows<{ accountId: number; executionId: Buffer }>(sql`
+      SELECT account_id accountId, execution_id executionId FROM holds WHERE expires_at<=${NOW} LIMIT ${HOLD_SWEEP_ROWS}`);
+    await Promise.all(
+      rows.map(({ accountId, executionId }) =>
+        this.expiries.submit({ accountId, executionId: executionId.toString() }),
+      ),
     );
     return rows.length === HOLD_SWEEP_ROWS;
   }

@@ -36,6 +36,8 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
     ...database,
     // Billing sends several statements in a round trip. Their values are always hexadecimal or numbers.
     multipleStatements: true,
+    // Calls use the library's pool, so this one keeps no idle connection.
+    extra: { ...(database.extra as object), maxIdle: 4, idleTimeout: 2000, gracefulEnd: true },
     entities: [
       ...idempotencyEntities(),
       Account,

@@ -1,11 +1,11 @@
-import { bulkhead, type BulkheadPolicy } from 'cockatiel';
 import { Breaker, type BreakerState } from './breaker.js';
 import { unsent, type Answer } from './outcome.js';
+import { Slots } from './slots.js';
 import type { RemoteRouteFields } from './vendor.js';
 
 /** The cap, queue and breaker of a route, or of one country on it. */
 export class Lane {
-  private readonly slots: BulkheadPolicy;
+  private readonly slots: Slots;
   private readonly breaker: Breaker;
 
   /** `halt` is shared by all lanes of the route. */
@@ -13,7 +13,7 @@ export class Lane {
     private readonly limits: RemoteRouteFields,
     private readonly halt: Breaker,
   ) {
-    this.slots = bulkhead(limits.concurrency, limits.queue);
+    this.slots = new Slots(limits.concurrency, limits.queue);
     this.breaker = new Breaker(
       limits.breaker_failures,
       limits.breaker_cooldown_ms,
@@ -26,15 +26,15 @@ export class Lane {
   }
 
   get inFlight(): number {
-    return this.limits.concurrency - this.slots.executionSlots;
+    return this.slots.inFlight;
   }
 
   get queued(): number {
-    return this.limits.queue - this.slots.queueSlots;
+    return this.slots.queued;
   }
 
-  get isUsable(): boolean {
-    return this.admits && (this.slots.executionSlots > 0 || this.slots.queueSlots > 0);
+  isUsable(account: string): boolean {
+    return this.admits && this.slots.hasRoomFor(account);
   }
 
   private get admits(): boolean {
@@ -42,25 +42,10 @@ export class Lane {
   }
 
   /** Waits at most one `timeout_ms` for a slot, and then gives `call` the whole of another. */
-  run(call: () => Promise<Answer>): Promise<Answer> {
-    if (!this.isUsable) return Promise.resolve(unsent(this.admits ? 'busy' : 'circuit_open'));
-    if (this.slots.executionSlots > 0) return this.slots.execute(() => this.guarded(call));
-
-    // The bulkhead's own cancellation would leave the calls behind a cancelled one waiting beside a free slot.
-    return new Promise((resolve) => {
-      let gaveUp = false;
-      const giveUp = () => {
-        gaveUp = true;
-        resolve(unsent('busy'));
-      };
-      const timer = setTimeout(giveUp, this.limits.timeout_ms);
-      this.slots
-        .execute(async () => {
-          clearTimeout(timer);
-          if (!gaveUp) resolve(await this.guarded(call));
-        })
-        .catch(giveUp);
-    });
+  async run(account: string, call: () => Promise<Answer>): Promise<Answer> {
+    if (!this.admits) return unsent('circuit_open');
+    const answer = await this.slots.run(account, this.limits.timeout_ms, () => this.guarded(call));
+    return answer ?? unsent('busy');
   }
 
   private guarded(call: () => Promise<Answer>): Promise<Answer> {

@@ -84,20 +84,26 @@ export class OpenRoute {
   }
 
   /** Whether a call could start now, for an identifier that `screen` did not answer. */
-  isUsable(identifier: string): boolean {
+  isUsable(identifier: string, account: string): boolean {
     const { remote } = this.adapter;
-    return remote !== undefined && this.laneFor(remote, identifier).isUsable;
+    return remote !== undefined && this.laneFor(remote, identifier).isUsable(account);
   }
 
   /** `screened` says that the route answered with no call. Never rejects. */
-  async check(identifier: string, key: string): Promise<{ answer: Answer; screened: boolean }> {
+  async check(
+    identifier: string,
+    key: string,
+    account: string,
+  ): Promise<{ answer: Answer; screened: boolean }> {
     const { remote } = this.adapter;
     const start = performance.now();
     const screened = this.screen(identifier);
     if (screened || !remote) {
       return { answer: this.record(screened ?? failed('internal_error'), start), screened: true };
     }
-    const answer = await this.laneFor(remote, identifier).run(() => this.ask(remote, identifier, key));
+    const answer = await this.laneFor(remote, identifier).run(account, () =>
+      this.ask(remote, identifier, key),
+    );
     return { answer, screened: false };
   }
 

@@ -24,14 +24,14 @@ export class VendorRouter {
   }
 
   /** Whether some route would take the check now. It reserves nothing, so `check` can still end `unsent`. */
-  isAvailable(product: Product, identifier: string, group = ''): boolean {
+  isAvailable(product: Product, identifier: string, group = '', account = group): boolean {
     const { routes, running } = this.routingOf(product);
     if (running.has(`${group} ${identifier}`)) return true;
     return routes.some((route, index) => {
       const isLast = index === routes.length - 1;
       if (isLast && !route.isRemote) return true;
       const screened = route.screen(identifier);
-      return screened ? isLast || screened.status !== 'unknown' : route.isUsable(identifier);
+      return screened ? isLast || screened.status !== 'unknown' : route.isUsable(identifier, account);
     });
   }
 
@@ -45,13 +45,22 @@ export class VendorRouter {
     return this.routingOf(product).routes.reduce((sum, route) => sum + route.deadlineMs, 0);
   }
 
-  /** Never rejects. A check joins one of its `group` that is running, and shares its promise and its key. */
-  check(product: Product, identifier: string, idempotencyKey: string, group = ''): Promise<Outcome> {
+  /**
+   * Never rejects. A check joins one of its `group` that is running, and shares its promise and its key.
+   * Otherwise it waits for its `account`'s turn at the vendor.
+   */
+  check(
+    product: Product,
+    identifier: string,
+    idempotencyKey: string,
+    group = '',
+    account = group,
+  ): Promise<Outcome> {
     const { routes, running } = this.routingOf(product);
     const name = `${group} ${identifier}`;
     let outcome = running.get(name);
     if (!outcome) {
-      outcome = tryInOrder(routes, identifier, idempotencyKey).then((answer) => {
+      outcome = tryInOrder(routes, identifier, idempotencyKey, account).then((answer) => {
         running.delete(name);
         return toOutcome(answer, product);
       });
@@ -95,10 +104,15 @@ export class VendorRouter {
   }
 }
 
-async function tryInOrder(routes: readonly OpenRoute[], identifier: string, key: string): Promise<Answer> {
+async function tryInOrder(
+  routes: readonly OpenRoute[],
+  identifier: string,
+  key: string,
+  account: string,
+): Promise<Answer> {
   let last = unsent('unavailable');
   for (const route of routes) {
-    const { answer, screened } = await route.check(identifier, key);
+    const { answer, screened } = await route.check(identifier, key, account);
     // A route that does not cover the identifier has sent nothing either.
     if (answer.status !== 'unsent' && !(screened && answer.status === 'unknown')) return answer;
     last = answer;

@@ -54,7 +54,12 @@ export class CheckService {
   }
 
   hasRoute(accountId: number, product: Product, request: ResolvedRequest): boolean {
-    return this.router.isAvailable(product, request.identifier, groupOf(accountId, product, request));
+    return this.router.isAvailable(
+      product,
+      request.identifier,
+      groupOf(accountId, product, request),
+      String(accountId),
+    );
   }
 
   async check(
@@ -69,7 +74,13 @@ export class CheckService {
     const find = async (): Promise<Check> => {
       if (hit) return { finding: hit, cached: true };
       const group = groupOf(accountId, product, request);
-      const asking = this.router.check(product, identifier, `${execution.id}:${product.id}`, group);
+      const asking = this.router.check(
+        product,
+        identifier,
+        `${execution.id}:${product.id}`,
+        group,
+        String(accountId),
+      );
       const asker = this.askers.get(asking) ?? accountId;
       this.askers.set(asking, asker);
       const outcome = await asking;

@@ -8,6 +8,8 @@ export interface BatcherOptions<Item, Result> {
   run: (items: Item[]) => Promise<Result[]>;
   maxItems?: number;
   bytesOf?: (item: Item) => number;
+  /** Whose item it is. When more is waiting than a batch can take, tenants take turns. */
+  tenantOf?: (item: Item) => string | number;
   /** How many batches may be in flight now. Default: one. */
   lanes?: () => number;
   /**
@@ -34,6 +36,7 @@ const MAX_WAIT_MS = 2000;
 interface Waiter<Item, Result> {
   item: Item;
   since: number;
+  tenant?: string | number;
   resolve: (result: Result) => void;
   reject: (error: unknown) => void;
 }
@@ -43,7 +46,7 @@ interface Waiter<Item, Result> {
  * concurrent callers share statements and commits while a lone caller waits for no timer.
  */
 export class Batcher<Item, Result> {
-  private readonly queue: Waiter<Item, Result>[] = [];
+  private queue: Waiter<Item, Result>[] = [];
   private busyLanes = 0;
   private stalled = false;
 
@@ -54,7 +57,7 @@ export class Batcher<Item, Result> {
     return new Promise((resolve, reject) => {
       if (this.queue.length >= (this.options.admitted ? MAX_QUEUED_ADMITTED : MAX_QUEUED))
         return reject(new DatabaseUnavailableError('the queue is full'));
-      this.queue.push({ item, since: performance.now(), resolve, reject });
+      this.queue.push({ item, since: performance.now(), tenant: undefined, resolve, reject });
       if (this.busyLanes < (this.options.lanes?.() ?? 1)) {
         this.busyLanes++;
         outsideRequests(() => setImmediate(this.next));
@@ -77,13 +80,38 @@ export class Batcher<Item, Result> {
       while (queue[0] && queue[0].since < cutoff) queue.shift()!.reject(error);
     }
 
-    const most = Math.min(queue.length, options.maxItems ?? MAX_ITEMS);
+    const count = this.fitting(queue);
+    if (count === queue.length || !options.tenantOf) return queue.splice(0, count);
+    const batch = this.inTurns(options.tenantOf);
+    batch.length = this.fitting(batch);
+    const taken = new Set(batch);
+    this.queue = queue.filter((waiter) => !taken.has(waiter));
+    return batch;
+  }
+
+  /** How many from the start make one batch. */
+  private fitting(waiters: Waiter<Item, Result>[]): number {
+    const { maxItems = MAX_ITEMS, bytesOf } = this.options;
+    const most = Math.min(waiters.length, maxItems);
     let count = 0;
     for (let bytes = 0; count < most; count++) {
-      bytes += options.bytesOf?.(queue[count]!.item) ?? 0;
+      bytes += bytesOf?.(waiters[count]!.item) ?? 0;
       if (count > 0 && bytes > MAX_BYTES) break;
     }
-    return queue.splice(0, count);
+    return count;
+  }
+
+  /** Each tenant's first item, then each one's second, and so on. */
+  private inTurns(tenantOf: (item: Item) => string | number): Waiter<Item, Result>[] {
+    const rounds: Waiter<Item, Result>[][] = [];
+    const counts = new Map<string | number, number>();
+    for (const waiter of this.queue) {
+      const tenant = (waiter.tenant ??= tenantOf(waiter.item));
+      const round = counts.get(tenant) ?? 0;
+      counts.set(tenant, round + 1);
+      if (round < MAX_ITEMS) (rounds[round] ??= []).push(waiter);
+    }
+    return rounds.flat();
   }
 
   private async settle(batch: Waiter<Item, Result>[]): Promise<void> {

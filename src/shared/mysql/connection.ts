@@ -9,10 +9,15 @@ import { sql, type Sql } from './sql.js';
  */
 export const SILENCE_LIMIT_S = 4;
 
-// READ COMMITTED takes no gap locks, which batched statements would deadlock on.
+/** MySQL itself ends a wait for a row or a table, since a statement that we gave up on would keep its locks. */
+export const LOCK_WAIT_S = 1;
+
 const SET_UP = [
+  // READ COMMITTED takes no gap locks, which batched statements would deadlock on.
   sql`SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`,
-  sql`SET SESSION autocommit=1, innodb_lock_wait_timeout=1,
+  // Whatever the server's defaults are, a statement is committed, whole, and a COMMIT only commits.
+  sql`SET SESSION autocommit=1, completion_type=0, sql_safe_updates=0, sql_select_limit=18446744073709551615,
+      sql_big_selects=1, innodb_lock_wait_timeout=${LOCK_WAIT_S}, lock_wait_timeout=${LOCK_WAIT_S},
       wait_timeout=${SILENCE_LIMIT_S}, net_read_timeout=${SILENCE_LIMIT_S}, net_write_timeout=${SILENCE_LIMIT_S}`,
 ];
 
@@ -68,6 +73,18 @@ export class Connection extends Session {
       .promise()
       .query({ sql: statement.text, rowsAsArray: true, nestTables: false, typeCast });
     return (rows as unknown as number[][])[0]!;
+  }
+
+  /** Runs the app's own statements, which expect its ways of writing values and reading rows. */
+  async withFormat<T>(format: object | undefined, work: () => Promise<T>): Promise<T> {
+    const { raw } = this;
+    const ours = raw.config;
+    if (format) raw.config = Object.assign(Object.create(ours) as typeof ours, ours, format);
+    try {
+      return await work();
+    } finally {
+      raw.config = ours;
+    }
   }
 
   async rollBack(): Promise<void> {

@@ -1,12 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PoolConnection } from 'mysql2';
 import type { DataSource } from 'typeorm';
-import { outsideRequests } from '../outside-requests.js';
-import { Connection, SILENCE_LIMIT_S } from './connection.js';
+import { LOCK_WAIT_S, SILENCE_LIMIT_S, type Connection } from './connection.js';
 import { withDeadline } from './deadline.js';
-import { classify, DatabaseUnavailableError, describeError } from './errors.js';
+import {
+  classify,
+  DatabaseBusyError,
+  DatabaseUnavailableError,
+  describeError,
+  isLockWaitTimeout,
+  isTooManyConnections,
+} from './errors.js';
 import { Periodic } from './periodic.js';
-import { siblingOf } from './sibling.js';
+import { Pool } from './pool.js';
 import { sql, type Sql } from './sql.js';
 
 export interface Log {
@@ -18,9 +23,39 @@ export interface Log {
 /** `tries` counts the earlier tries, any of which may have been committed. */
 export type Work<T> = (connection: Connection, tries: number) => Promise<T>;
 
+export interface RunOptions {
+  deadlineMs?: number;
+  /** The work is for several tenants, so it gives up after one wait for a lock, which may be only one's. */
+  impatient?: boolean;
+  /** Gives the error for a missed deadline, if the work knows that MySQL is not to blame. */
+  whyLate?: () => Error | undefined;
+}
+
+interface Loan extends RunOptions {
+  /** After this time, another wait for a lock would not end by the deadline. */
+  lastWaitAt: number;
+  expired?: boolean;
+  connection?: Connection;
+  /** Why the last try failed, if MySQL was there but busy. */
+  busyWith?: string;
+}
+
 export const DEADLINE_MS = 3000;
 
 const KEEP_ALIVE_MS = (SILENCE_LIMIT_S * 1000) / 4;
+const MAX_CONNECTIONS = 24;
+const LOG_INTERVAL_MS = 60_000;
+const AGAIN = Symbol('again');
+
+/** The slowest link that is allowed for, 400 kB/s. A value takes twice its size in a statement. */
+const BYTES_PER_MS = 200;
+
+/** The deadline for work that sends or reads values of this size in all. */
+export function deadlineFor(bytes: number): { deadlineMs: number } {
+  return { deadlineMs: DEADLINE_MS + Math.round(bytes / BYTES_PER_MS) };
+}
+
+const shared = new WeakMap<DataSource, Promise<Database>>();
 
 /**
  * A small pool beside the app's own, so that busy handlers cannot starve it. All work has a deadline,
@@ -29,10 +64,12 @@ const KEEP_ALIVE_MS = (SILENCE_LIMIT_S * 1000) / 4;
 export class Database {
   private available = true;
   private recoveredAt = -Infinity;
+  private users = 0;
+  private readonly loggedAt = new Map<string, number>();
   private readonly keepAlive: Periodic;
 
   private constructor(
-    private readonly pool: DataSource,
+    private readonly pool: Pool,
     readonly appDataSource: DataSource,
     private readonly log: Log,
   ) {
@@ -40,31 +77,36 @@ export class Database {
     this.keepAlive = new Periodic(KEEP_ALIVE_MS, () => this.ping(), log);
   }
 
-  static async open(appDataSource: DataSource, log: Log, maxConnections = 16): Promise<Database> {
-    const pool = siblingOf(appDataSource, {
-      connectionLimit: maxConnections + 1,
-      maxIdle: maxConnections,
-      idleTimeout: 2 * KEEP_ALIVE_MS,
-      gracefulEnd: true,
-      waitForConnections: true,
-      queueLimit: 1024,
-      connectTimeout: DEADLINE_MS,
-      trace: false,
-    });
-    return new Database(await pool.initialize(), appDataSource, log);
+  /** All who open one DataSource share a pool, until the last of them closes it. */
+  static async open(appDataSource: DataSource, log: Log): Promise<Database> {
+    const opening = shared.get(appDataSource) ?? Database.openApart(appDataSource, log, MAX_CONNECTIONS);
+    shared.set(appDataSource, opening);
+    try {
+      const database = await opening;
+      database.users++;
+      return database;
+    } catch (error) {
+      shared.delete(appDataSource);
+      throw error;
+    }
   }
 
-  run<T>(work: Work<T>, deadlineMs = DEADLINE_MS): Promise<T> {
-    const loan: Loan = { expired: false };
+  static async openApart(appDataSource: DataSource, log: Log, size: number): Promise<Database> {
+    return new Database(await Pool.open(appDataSource, size, DEADLINE_MS), appDataSource, log);
+  }
+
+  run<T>(work: Work<T>, { deadlineMs = DEADLINE_MS, impatient, whyLate }: RunOptions = {}): Promise<T> {
+    const loan: Loan = { impatient, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
     return withDeadline(this.repeat(work, loan), deadlineMs, () => {
       loan.expired = true;
       loan.connection?.destroy();
-      return this.unavailable(`no answer in ${deadlineMs} ms`);
+      if (loan.busyWith) return this.busy(loan.busyWith);
+      return whyLate?.() ?? this.unavailable(`no answer in ${deadlineMs} ms`);
     });
   }
 
-  transaction<T>(work: Work<T>, deadlineMs?: number): Promise<T> {
-    return this.run((connection, tries) => connection.transaction(() => work(connection, tries)), deadlineMs);
+  transaction<T>(work: Work<T>, options?: RunOptions): Promise<T> {
+    return this.run((connection, tries) => connection.transaction(() => work(connection, tries)), options);
   }
 
   rows<Row>(statement: Sql): Promise<Row[]> {
@@ -75,11 +117,12 @@ export class Database {
     return this.run((connection) => connection.write(statement));
   }
 
-  /** Also drops a connection to a demoted primary, which would go on answering reads with old data. */
+  /** Also drops a connection to a demoted primary or an Aurora reader, which would go on answering with old data. */
   ping(): Promise<void> {
     return this.run(async (connection) => {
-      const [row] = await connection.rows<{ readOnly: unknown }>(sql`SELECT @@read_only readOnly`);
-      if (!/^(0|OFF)$/.test(String(row?.readOnly))) throw this.unavailable('the server is read-only');
+      const [row] = await connection.rows<object>(sql`SELECT @@read_only, @@innodb_read_only`);
+      if (!Object.values(row!).every((value) => /^(0|OFF)$/.test(String(value))))
+        throw this.unavailable('the server is read-only');
     });
   }
 
@@ -88,45 +131,60 @@ export class Database {
     return !this.available || performance.now() - this.recoveredAt < ms;
   }
 
+  /** The error for work that MySQL is holding up. Each reason is logged once a minute. */
+  busy(reason: string): DatabaseBusyError {
+    const error = new DatabaseBusyError(reason);
+    const now = performance.now();
+    if (now - (this.loggedAt.get(reason) ?? -Infinity) >= LOG_INTERVAL_MS) {
+      this.loggedAt.set(reason, now);
+      this.log.warn(error.message);
+    }
+    return error;
+  }
+
   async close(): Promise<void> {
+    if (--this.users > 0) return;
+    if (this.users === 0) shared.delete(this.appDataSource);
     await this.keepAlive.stop();
-    // Closing waits for MySQL to say goodbye, which a stalled connection never does.
-    await Promise.race([
-      this.pool.destroy().catch(() => undefined),
-      sleep(DEADLINE_MS, null, { ref: false }),
-    ]);
+    await this.pool.close(DEADLINE_MS);
   }
 
   private async repeat<T>(work: Work<T>, loan: Loan): Promise<T> {
-    for (let tries = 0; ; tries++) {
-      const connection = (loan.connection = await this.borrow());
-      if (loan.expired) {
-        connection.release();
-        throw new DatabaseUnavailableError('deadline passed');
-      }
+    for (let rounds = 0, tries = 0; !loan.expired; rounds++) {
+      loan.connection = undefined;
       try {
-        await connection.prepare();
-        const result = await work(connection, tries);
-        if (!this.available) this.recover();
-        return result;
+        const result = await this.pool.lend((connection) => this.tryOn(connection, work, tries++, loan));
+        if (result !== AGAIN) return result;
       } catch (error) {
-        const failure = classify(error);
-        if (failure === 'connection') connection.destroy();
-        else await connection.rollBack().catch(() => connection.destroy());
-        if (failure === 'rejected' || loan.expired) throw error;
-      } finally {
-        connection.release();
+        if (loan.connection) throw error;
+        if (!isTooManyConnections(error)) throw this.unavailable(describeError(error));
+        // One of ours may be back in the pool in a moment.
+        loan.busyWith = describeError(error);
       }
-      if (tries > 0) await sleep(Math.random() * Math.min(2 ** tries, 200));
+      if (rounds > 0) await sleep(Math.random() * Math.min(2 ** rounds, 200));
     }
+    throw new DatabaseUnavailableError('deadline passed');
   }
 
-  private async borrow(): Promise<Connection> {
+  private async tryOn<T>(connection: Connection, work: Work<T>, tries: number, loan: Loan) {
+    loan.connection = connection;
     try {
-      const raw = (await outsideRequests(() => this.pool.driver.obtainMasterConnection())) as PoolConnection;
-      return new Connection(raw);
+      if (loan.expired) return AGAIN;
+      await connection.prepare();
+      const result = await work(connection, tries);
+      if (!this.available) this.recover();
+      return result;
     } catch (error) {
-      throw this.unavailable(describeError(error));
+      const failure = classify(error);
+      if (failure === 'connection') connection.destroy();
+      else await connection.rollBack().catch(() => connection.destroy());
+      if (failure === 'rejected' || loan.expired) throw error;
+      loan.busyWith = failure === 'connection' ? undefined : describeError(error);
+      const cannotWait = isLockWaitTimeout(error) && (loan.impatient || performance.now() > loan.lastWaitAt);
+      if (failure === 'trouble' || cannotWait) throw this.busy(describeError(error));
+      return AGAIN;
+    } finally {
+      connection.release();
     }
   }
 
@@ -143,9 +201,4 @@ export class Database {
     this.available = false;
     return error;
   }
-}
-
-interface Loan {
-  expired: boolean;
-  connection?: Connection;
 }

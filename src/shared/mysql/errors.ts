@@ -1,23 +1,64 @@
 /** MySQL gave no answer in time. A write that ends this way may or may not have been committed. */
 export class DatabaseUnavailableError extends Error {
-  override readonly name = 'DatabaseUnavailableError';
+  override readonly name: string = 'DatabaseUnavailableError';
 
-  constructor(readonly reason: string) {
-    super(`MySQL is unavailable (${reason})`);
+  constructor(
+    readonly reason: string,
+    message = `MySQL is unavailable (${reason})`,
+  ) {
+    super(message);
+  }
+}
+
+/** MySQL is there, but did not take this work now: something is locked, or has run out. Other work may go through. */
+export class DatabaseBusyError extends DatabaseUnavailableError {
+  override readonly name = 'DatabaseBusyError';
+
+  constructor(reason: string) {
+    super(reason, `MySQL is holding work up (${reason})`);
   }
 }
 
 /**
- * - `contention`: the work was not applied, and the connection is fine.
+ * - `contention`: the work was not applied, and the connection is fine. It may be repeated at once.
+ * - `trouble`: the server cannot do it for now, as with a full disk. An error that we do not know counts as this.
  * - `connection`: this connection is of no more use, and a commit on it is in doubt.
- * - `rejected`: repeating would fail the same way.
+ * - `rejected`: the statement or its values are at fault, so repeating would fail the same way.
  */
-export type Failure = 'contention' | 'connection' | 'rejected';
+export type Failure = 'contention' | 'trouble' | 'connection' | 'rejected';
+
+const LOCK_WAIT_TIMEOUT = 1205;
 
 const CONTENTION = new Set([
-  1205, // lock wait timeout
+  1020, // MariaDB: a row has changed since the snapshot, and the transaction was rolled back
+  LOCK_WAIT_TIMEOUT,
   1213, // deadlock
+  1412, // a table was altered after the snapshot
   3101, // Group Replication rolled the transaction back at certification
+]);
+
+const TOO_MANY_CONNECTIONS = new Set([1040, 1203, 1226]);
+
+/** The SQLSTATE classes that blame the server or the transaction, and the one for errors that have no class. */
+const SERVER_STATES = /^(08|25|40|70|HY|XA)/;
+
+/** Faults of a statement that MySQL gives no class. */
+const REJECTED = new Set([
+  1093, // the target table is also read
+  1111, // a misplaced aggregate
+  1175, // safe update mode
+  1193, // no such variable
+  1267, // mixed collations
+  1270, // mixed collations
+  1271, // mixed collations
+  1364, // a column has no default
+  1366, // a value of the wrong type
+  1442, // a trigger writes to its own table
+  1525, // a wrong date or time
+  1526, // no partition for the value
+  3105, // a value for a generated column
+  3572, // NOWAIT met a lock, which is the answer that it asks for
+  3819, // a check constraint
 ]);
 
 const CONNECTION = new Set([
@@ -57,9 +98,24 @@ function driverErrorOf(error: unknown): DriverError {
 
 export function classify(error: unknown): Failure {
   if (error instanceof DatabaseUnavailableError) return 'connection';
-  const { errno = 0, fatal } = driverErrorOf(error);
+  const { errno = 0, fatal, sqlState = '' } = driverErrorOf(error);
   if (CONTENTION.has(errno)) return 'contention';
-  return fatal || CONNECTION.has(errno) ? 'connection' : 'rejected';
+  if (fatal || CONNECTION.has(errno)) return 'connection';
+  const isPassing = TOO_MANY_CONNECTIONS.has(errno) || (SERVER_STATES.test(sqlState) && !REJECTED.has(errno));
+  return isPassing ? 'trouble' : 'rejected';
+}
+
+/** Whether the error is MySQL's answer, and not the driver's or the app's. */
+export function isServerError(error: unknown): boolean {
+  return driverErrorOf(error).sqlState !== undefined;
+}
+
+export function isLockWaitTimeout(error: unknown): boolean {
+  return driverErrorOf(error).errno === LOCK_WAIT_TIMEOUT;
+}
+
+export function isTooManyConnections(error: unknown): boolean {
+  return TOO_MANY_CONNECTIONS.has(driverErrorOf(error).errno ?? 0);
 }
 
 export function isDuplicateKey(error: unknown): boolean {

@@ -1,5 +1,7 @@
 import { MigrationExecutor, type DataSource, type MigrationInterface, type QueryRunner } from 'typeorm';
-import { siblingOf } from './sibling.js';
+import { isServerError } from './errors.js';
+import { forceAutocommit, siblingOf } from './sibling.js';
+import { identifier, sql } from './sql.js';
 
 export type MigrationClass = new () => MigrationInterface;
 
@@ -20,20 +22,36 @@ export async function migrate(
 ): Promise<string[]> {
   const dataSource = await siblingOf(appDataSource, {}, { migrations, migrationsTableName }).initialize();
   try {
-    const runner = dataSource.createQueryRunner();
-    const [lock] = (await runner.query(`SELECT GET_LOCK(${LOCK_NAME}, ${LOCK_WAIT_S}) held`)) as {
-      held: unknown;
-    }[];
-    if (Number(lock?.held) !== 1) {
-      throw new Error(`Another instance has been migrating this database for over ${LOCK_WAIT_S} s`);
-    }
-    await check?.(runner);
+    const runner = forceAutocommit(dataSource).createQueryRunner();
     const executor = new MigrationExecutor(dataSource, runner);
     // MySQL commits each DDL statement by itself, so every migration is written to be safe to repeat.
     executor.transaction = 'none';
+    if (!(await isUpToDate(runner, migrations, migrationsTableName))) await lock(runner);
+    await check?.(runner);
     return (await executor.executePendingMigrations()).map((migration) => migration.name);
   } finally {
     // Closing the connection frees the lock.
     await dataSource.destroy();
   }
+}
+
+async function isUpToDate(runner: QueryRunner, migrations: MigrationClass[], table: string) {
+  const reading = runner.query(sql`SELECT name FROM ${identifier(table)}`.text) as Promise<
+    { name: string }[]
+  >;
+  const applied = new Set((await reading.catch(() => [])).map(({ name }) => name));
+  return migrations.every((Migration) => applied.has(new Migration().name ?? Migration.name));
+}
+
+async function lock(runner: QueryRunner): Promise<void> {
+  let rows: { held: unknown }[];
+  try {
+    rows = (await runner.query(`SELECT GET_LOCK(${LOCK_NAME}, ${LOCK_WAIT_S}) held`)) as typeof rows;
+  } catch (error) {
+    // Galera clusters refuse named locks. There, of instances that migrate at once, some may have to boot again.
+    if (isServerError(error)) return;
+    throw error;
+  }
+  if (Number(rows[0]?.held) !== 1)
+    throw new Error(`Another instance has been migrating this database for over ${LOCK_WAIT_S} s`);
 }

@@ -1,9 +1,43 @@
-import type { PoolOptions } from 'mysql2';
+import type { Pool, PoolConnection, PoolOptions } from 'mysql2';
 import { DataSource, type DataSourceOptions } from 'typeorm';
 
 export type MysqlOptions = Extract<DataSourceOptions, { type: 'mysql' | 'mariadb' }>;
 
-/** A new DataSource on the primary server of the app's, with none of its entities or start-up tasks. */
+/** The driver's options that say how to connect. The character set and the time zone belong to a connection too. */
+const CONNECTING =
+  `uri host port localAddress socketPath stream database user password password1 password2 password3
+  passwordSha1 ssl authPlugins authSwitchHandler insecureAuth enableCleartextPlugin allowPublicKeyRetrieval
+  serverPublicKey compress connectAttributes connectTimeout enableKeepAlive keepAliveInitialDelay maxAllowedPacket
+  disableEval multipleStatements noBackslashEscapes charset charsetNumber timezone`.split(/\s+/);
+
+/** The driver's options that say how values are written and rows are read. */
+const FORMATTING =
+  `typeCast queryFormat namedPlaceholders stringifyObjects rowsAsArray nestTables supportBigNumbers
+  bigNumberStrings decimalNumbers dateStrings jsonStrings`.split(/\s+/);
+
+function pick(options: object | undefined, names: string[]): Record<string, unknown> {
+  const entries = Object.entries(options ?? {});
+  return Object.fromEntries(entries.filter(([name, value]) => names.includes(name) && value !== undefined));
+}
+
+/** The options of the app's that a sibling leaves out, and that the app's own statements need. */
+export function formatOf({ options }: DataSource): object | undefined {
+  const format = { ...pick(options, FORMATTING), ...pick(options.extra as object | undefined, FORMATTING) };
+  return Object.keys(format).length > 0 ? format : undefined;
+}
+
+/** For a DataSource of our own that is not a sibling: it commits each statement, whatever the server's default is. */
+export function forceAutocommit(dataSource: DataSource): DataSource {
+  const seen = new WeakSet<PoolConnection>();
+  (dataSource.driver as unknown as { pool: Pool }).pool.on('acquire', (raw) => {
+    // The driver sends statements in order, and a connection that fails this one fails the next.
+    if (!seen.has(raw)) raw.query('SET SESSION autocommit=1, completion_type=0', () => undefined);
+    seen.add(raw);
+  });
+  return dataSource;
+}
+
+/** A new DataSource on the primary server of the app's. It takes from the app how to connect, and nothing else. */
 export function siblingOf(
   appDataSource: DataSource,
   pool: PoolOptions,
@@ -13,20 +47,19 @@ export function siblingOf(
   if (options.type !== 'mysql' && options.type !== 'mariadb') {
     throw new Error(`Onceover needs a DataSource of type "mysql" or "mariadb", not "${options.type}"`);
   }
+  const extra = options.extra as PoolOptions | undefined;
+  const { type, driver, url, username } = { ...options, ...options.replication?.master };
   return new DataSource({
-    ...options,
-    ...options.replication?.master,
-    replication: undefined,
-    entities: [],
-    subscribers: [],
-    migrations: [],
-    synchronize: false,
-    dropSchema: false,
-    migrationsRun: false,
-    cache: false,
-    logging: false,
-    logger: undefined,
-    extra: { ...(options.extra as PoolOptions | undefined), ...pool },
+    type,
+    driver: driver as unknown,
+    url,
+    username,
+    ...pick({ ...options, ...options.replication?.master }, CONNECTING),
+    // Fenced writes count the rows that they match.
+    flags: String(extra?.flags ?? options.flags ?? '')
+      .split(',')
+      .filter((flag) => flag && !/FOUND_ROWS/i.test(flag)),
+    extra: { ...pick(extra, CONNECTING), ...pool },
     ...overrides,
   });
 }

@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Batcher } from '../../shared/mysql/batcher.js';
+import type { Database } from '../../shared/mysql/database.js';
+import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { DAY_MS } from '../../shared/time.js';
+import type { KeyTable } from '../store/key-table.js';
+import { nameOf, type Owned } from '../store/records.js';
+import { RENEW_INTERVAL_MS, type Leases } from './leases.js';
+
+/** In this time, an owner that is alive and can write tries three times to renew. */
+const GRACE_MS = 3 * RENEW_INTERVAL_MS + 75;
+const MAX_REMEMBERED = 10_000;
+
+/**
+ * A lease also lapses while its owner lives, if MySQL does not take the renewal: the table or the row is
+ * locked, or the disk is full. So before an owner counts as gone, we write to its row as a renewal would, give
+ * it time to do the same, and write again. That needs no memory of the past, so a new process can do it too.
+ */
+export class Lapses {
+  /** By owner and end of lease. */
+  private readonly verdicts = new Map<string, Promise<boolean>>();
+
+  private readonly reads = new Batcher({
+    name: 'read_lease',
+    run: async (owners: Owned[]) => {
+      const rows = await this.database.run((session) => this.table.readOwners(session, owners));
+      return owners.map((owned) => rows.get(nameOf(owned)));
+    },
+  });
+
+  private readonly touches = ([-1, 1] as const).map(
+    (byMs) =>
+      new Batcher({
+        name: 'touch_lease',
+        run: async (owners: Owned[]) => {
+          const rows = await this.database.transaction((session) =>
+            this.table.shiftLapsed(session, owners, byMs),
+          );
+          return owners.map((owned) => rows.get(nameOf(owned))?.owner.equals(owned.owner) ?? false);
+        },
+      }),
+  );
+
+  constructor(
+    private readonly database: Database,
+    private readonly table: KeyTable,
+    private readonly leases: Leases,
+  ) {}
+
+  /** Whether this owner has left its key unfinished. It is false for as long as that cannot be told. */
+  async isGone({ scope, key, owner }: Owned): Promise<boolean> {
+    const owned = { scope, key, owner };
+    try {
+      const lease = await this.reads.submit(owned);
+      if (!lease?.owner.equals(owner)) return false;
+      if (lease.state !== 'running') return lease.state === 'suspended';
+      const lapsedMs = Number(lease.lapsedMs);
+      if (lapsedMs < 0 || this.leases.isHeldHere(owner) || this.leases.mayLapseWrongly) return false;
+      return lapsedMs > DAY_MS || (await this.verdictOn(owned, `${owner.toString('hex')} ${lease.untilMs}`));
+    } catch (error) {
+      if (error instanceof DatabaseUnavailableError) return false;
+      throw error;
+    }
+  }
+
+  private verdictOn(owned: Owned, name: string): Promise<boolean> {
+    let verdict = this.verdicts.get(name);
+    if (verdict) return verdict;
+    if (this.verdicts.size >= MAX_REMEMBERED) this.verdicts.clear();
+    this.verdicts.set(name, (verdict = this.staysLapsed(owned)));
+    void verdict.catch(() => false).then((gone) => gone || this.verdicts.delete(name));
+    return verdict;
+  }
+
+  private async staysLapsed(owned: Owned): Promise<boolean> {
+    if (!(await this.touches[0]!.submit(owned))) return false;
+    await sleep(GRACE_MS);
+    return this.touches[1]!.submit(owned);
+  }
+}

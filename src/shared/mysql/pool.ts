@@ -1,0 +1,65 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PoolConnection } from 'mysql2';
+import type { DataSource } from 'typeorm';
+import { outsideRequests } from '../outside-requests.js';
+import { Connection, SILENCE_LIMIT_S } from './connection.js';
+import { atMost } from './deadline.js';
+import { siblingOf } from './sibling.js';
+
+/** Up to this many loans in a second, one connection can serve them in turn. */
+const QUIET_LOANS = 60;
+const TURN_MS = 30;
+
+/**
+ * Our connections. Every instance has a pool, and the server has one limit for them all, so a quiet pool
+ * lends one connection in turn where it could open several, and closes those that it has no use for.
+ */
+export class Pool {
+  private recentLoans: number[] = [];
+  private turn: Promise<unknown> = Promise.resolve();
+
+  private constructor(private readonly dataSource: DataSource) {}
+
+  static async open(appDataSource: DataSource, size: number, connectTimeout: number): Promise<Pool> {
+    const dataSource = siblingOf(appDataSource, {
+      connectionLimit: size + 1,
+      maxIdle: size,
+      idleTimeout: (SILENCE_LIMIT_S * 1000) / 2,
+      gracefulEnd: true,
+      waitForConnections: true,
+      queueLimit: 1024,
+      connectTimeout,
+      trace: false,
+    });
+    return new Pool(await dataSource.initialize());
+  }
+
+  /** `work` must release the connection or destroy it. */
+  async lend<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    if (!this.isQuiet()) return work(await this.borrow());
+    const before = this.turn;
+    const loan = before.then(() => this.borrow()).then(work);
+    this.turn = before.then(() => atMost(TURN_MS, loan)).catch(() => undefined);
+    return loan;
+  }
+
+  /** Closing waits for MySQL to say goodbye, which a stalled connection never does. */
+  async close(waitMs: number): Promise<void> {
+    await Promise.race([
+      this.dataSource.destroy().catch(() => undefined),
+      sleep(waitMs, null, { ref: false }),
+    ]);
+  }
+
+  /** Counts a loan too. */
+  private isQuiet(): boolean {
+    const now = performance.now();
+    this.recentLoans.push(now);
+    return this.recentLoans.length <= QUIET_LOANS || this.recentLoans.shift()! < now - 1000;
+  }
+
+  private async borrow(): Promise<Connection> {
+    const raw = await outsideRequests(() => this.dataSource.driver.obtainMasterConnection());
+    return new Connection(raw as PoolConnection);
+  }
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../faults/wait.js';
+import { finish, openSite, placeOrder, placeOrders, range, type Instance, type Site } from './engines.js';
+
+const options = { leaseMs: 1000, retentionMs: 3_600_000 };
+const keys = range(6).map((index) => `k${index}`);
+
+/** What a peer's callers, its reconciler and its listeners make of the keys for `ms`. */
+async function seenBy(peer: Instance, ms: number): Promise<unknown[]> {
+  const seen = new Set<unknown>();
+  const stop = peer.operator.on('unknown', () => seen.add('reported'));
+  const end = performance.now() + ms;
+  const looks = [
+    () => Promise.all(keys.map((key) => peer.ask(key))),
+    async () => (await peer.operator.listUnknown()).keys.map(() => 'listed'),
+    async () => ((await peer.operator.free({ scope: 'a', key: 'k0' })) ? ['freed'] : []),
+  ];
+  await Promise.all(
+    looks.map(async (look) => {
+      for (; performance.now() < end; await sleep(50)) for (const sight of await look()) seen.add(sight);
+    }),
+  );
+  stop();
+  return [...seen];
+}
+
+function replays(peer: Instance): Promise<unknown> {
+  return until('the replays', async () => {
+    const answers = await Promise.all(keys.map((key) => peer.ask(key)));
+    return !answers.includes('request_in_progress') && answers;
+  });
+}
+
+/** Writes to the tables fail with the error, until the returned function is called. */
+async function refuseWrites(site: Site, errno: number, sqlState: string, events: string[]) {
+  await site.query('CREATE TABLE refusing (id INT)');
+  for (const [index, event] of events.entries())
+    await site.query(`
+      CREATE TRIGGER refuse${index} BEFORE ${event} FOR EACH ROW
+      IF EXISTS (SELECT 1 FROM refusing) THEN SIGNAL SQLSTATE '${sqlState}' SET MYSQL_ERRNO=${errno}; END IF`);
+  await site.query('INSERT INTO refusing VALUES (1)');
+  return () => site.query('DELETE FROM refusing');
+}
+
+test.concurrent.each(['shared', 'own'])(
+  'while an ALTER waits behind a reader, keys with %s onCommit writes stay in progress',
+  async (kind) => {
+    const site = await openSite();
+    const [owner, peer] = [await site.direct(options), await site.direct(options)];
+    peer.engine.startWatching(new Map());
+    const runs = await Promise.all(keys.map((key) => owner.own(key)));
+    const endReader = await site.lock('BEGIN', 'SELECT * FROM orders');
+    const altering = site.query('ALTER TABLE orders ADD note TEXT');
+    await until('the ALTER to wait', async () =>
+      (await site.query('SHOW PROCESSLIST')).some(
+        ({ db, Info }) => db === site.name && String(Info).startsWith('ALTER'),
+      ),
+    );
+    for (const [index, run] of runs.entries()) {
+      if (kind === 'shared') run.onCommit(placeOrders, keys[index]!);
+      else run.onCommit(placeOrder(keys[index]!));
+    }
+    const finishing = Promise.all(runs.map((run) => finish(run)));
+
+    expect(await seenBy(peer, 7000)).toEqual(['request_in_progress']);
+    await endReader();
+    await Promise.all([altering, finishing]);
+    expect(await replays(peer)).toEqual(keys.map(() => 'done'));
+    expect(await site.orders()).toEqual(keys);
+    expect(owner.logged.join()).not.toContain('unavailable');
+  },
+);
+
+test.concurrent.each([
+  ['a read lock', (site: Site) => site.lock('LOCK TABLES onceover_keys READ')],
+  ['a lock on their rows', (site: Site) => site.lock('BEGIN', 'SELECT 1 FROM onceover_keys FOR UPDATE')],
+  ['a full disk', (site: Site) => refuseWrites(site, 1114, 'HY000', ['UPDATE ON onceover_keys'])],
+])('an owner that cannot renew for %s is not called unknown, then or just after', async (_, block) => {
+  const site = await openSite();
+  const [owner, idle] = [await site.direct(options), await site.direct(options)];
+  idle.engine.startWatching(new Map());
+  const runs = await Promise.all(keys.map((key) => owner.own(key)));
+  const unblock = await block(site);
+  await sleep(2500);
+  const newcomer = await site.direct(options);
+  const seeing = Promise.all([seenBy(idle, 6000), seenBy(newcomer, 6000)]);
+  await sleep(4000);
+  await unblock();
+
+  expect(await seeing).toEqual([['request_in_progress'], ['request_in_progress']]);
+  expect(await Promise.all(runs.map((run) => finish(run)))).toEqual(keys.map(() => 'commit'));
+});
+
+test.concurrent(
+  'an owner that died under a lock is unknown after it, and replays go on meanwhile',
+  async () => {
+    const site = await openSite();
+    const [owner, peer] = [await site.direct(options), await site.direct(options)];
+    await finish(await owner.own('finished'));
+    await owner.own('dead');
+    const unlock = await site.lock('LOCK TABLES onceover_keys READ');
+    await owner.close();
+    await sleep(options.leaseMs);
+    expect(await Promise.all(['finished', 'new', 'dead'].map((key) => peer.ask(key)))).toEqual([
+      'done',
+      'idempotency_store_unavailable',
+      'request_in_progress',
+    ]);
+    await unlock();
+    await until('the verdict', async () => (await peer.ask('dead')) === 'idempotency_outcome_unknown');
+    expect(await peer.operator.free({ scope: 'a', key: 'dead' })).toBe(true);
+  },
+);
+
+test.concurrent.each([
+  ['a full disk', 1114, 'HY000', 'UPDATE ON onceover_keys', true],
+  ["a full disk under the app's table", 1114, 'HY000', 'INSERT ON orders', true],
+  ['an error that we have never heard of', 4999, 'HY000', 'UPDATE ON onceover_keys', true],
+  ['a privilege that was taken away', 1142, '42000', 'UPDATE ON onceover_keys', false],
+])('finished responses outlast %s', async (_, errno, sqlState, event, withWrites) => {
+  const site = await openSite();
+  const instance = await site.direct(options);
+  const runs = await Promise.all(keys.map((key) => instance.own(key)));
+  const written = withWrites ? keys.slice(0, 3) : [];
+  written.forEach((key, index) => runs[index]!.onCommit(placeOrders, key));
+  const mend = await refuseWrites(site, errno, sqlState, [event]);
+  expect(await Promise.all(runs.map((run) => finish(run)))).toContain('idempotency_commit_failed');
+  await mend();
+  expect(await replays(instance)).toEqual(keys.map(() => 'done'));
+  expect(await site.orders()).toEqual(written);
+});
