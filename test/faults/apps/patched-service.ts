@@ -72,7 +72,7 @@ const DEFECTS = {
   'the charge outside the commit': () =>
     wrap(AttemptStore.prototype, 'complete', async (original, args, store) => {
       const [completion, ...rest] = args as [Completion];
-      await (Reflect.get(store, 'transactions') as Transactions).run(async (manager) => {
+      await (Reflect.get(store, 'shared').transactions as Transactions).run(async (manager) => {
         for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
       });
       return original({ ...completion, writes: [] }, ...rest);
