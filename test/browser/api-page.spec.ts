@@ -1,23 +1,40 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { createDatabase } from '../support/mysql.js';
 import { startService } from '../support/service.js';
 import { launchChromium, openTab } from './chromium.js';
 
-test('the API page makes a call, and asks nothing of any other host', async () => {
+test('the first visit leads to the API page, whose calls its curl replays, and which asks nothing of any other host', async () => {
   const database = await createDatabase();
   const [service, browser] = await Promise.all([startService(database), launchChromium()]);
   try {
     const account = await service.createAccount({ credit: '1' });
-    const { page, requests, complaints } = await openTab(browser, `${service.url}/docs`);
+    const { page, requests, complaints } = await openTab(browser, service.url);
+    expect(page.url()).toBe(`${service.url}/docs`);
     await page.getByRole('button', { name: 'Authorize', exact: true }).click();
     await page.locator('.auth-container input').fill(account.apiKey);
     await page.locator('.auth-container').first().getByText('Authorize', { exact: true }).click();
     await page.locator('.auth-container').getByText('Close').click();
     await page.getByText('Check an identifier').click();
     await page.getByRole('button', { name: 'Try it out' }).click();
-    await page.getByRole('button', { name: 'Execute' }).click();
 
-    expect(await page.locator('.live-responses-table').innerText()).toContain('"+14155552671"');
-    expect((await account.get('/v1/balance')).json.available).toBe('0.999');
+    for (const key of ['müller-1042', '注文-🧾', "it's $5"]) {
+      await page.getByPlaceholder('Idempotency-Key').fill(key);
+      // The page takes in what was typed after a pause.
+      await page.waitForTimeout(1000);
+      const answered = page.waitForResponse(/verifications/);
+      await page.getByRole('button', { name: 'Execute' }).click();
+      const first = await (await answered).json();
+      expect(first).toMatchObject({ identifier: '+14155552671', replayed: false });
+
+      const command = await page.locator('.curl-command pre').innerText();
+      const { stdout } = await promisify(execFile)('bash', ['-c', command], {
+        env: { PATH: process.env.PATH },
+      });
+      expect(JSON.parse(stdout)).toEqual({ ...first, replayed: true });
+      expect((await account.get('/v1/ledger')).text).toContain(JSON.stringify(key));
+    }
+    expect((await account.get('/v1/balance')).json.available).toBe('0.997');
     expect(requests.filter((url) => !url.startsWith(service.url) && !url.startsWith('data:'))).toEqual([]);
     expect(complaints).toEqual([]);
   } finally {

@@ -42,9 +42,9 @@ export async function openTab(browser: Browser, url: string, options: BrowserCon
       page
         .locator(`${selector} tbody tr`)
         .evaluateAll((rows) => rows.map((row) => [...row.children].map((cell) => cell.textContent!.trim()))),
-    async search(key: string, accountId = '') {
+    async search(key: string, account = '') {
       await page.getByLabel('Idempotency key').fill(key);
-      await page.getByLabel('Account id').fill(accountId);
+      await page.getByLabel('Account name or id').fill(account);
       await page.getByRole('button', { name: 'Search' }).click();
       await settled();
     },

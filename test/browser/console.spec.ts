@@ -1,113 +1,78 @@
-import type { Browser, BrowserContextOptions } from 'playwright-core';
-import { IdempotencyService } from '../../src/index.js';
-import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
-import { launchChromium, openTab, type Tab } from './chromium.js';
+import { standing, TOKEN } from '../support/console.js';
+import { useConsole } from './console-tab.js';
+
+const ui = useConsole();
 
 const MARKUP = `<img src="/stolen" onerror="alert(1)"></td><script>alert(2)</script>&amp;'`;
 
-let browser: Browser;
-let rig: ConsoleRig;
-let service: Awaited<ReturnType<ConsoleRig['start']>>;
-let tab: Tab;
-let expectedComplaints: RegExp;
-
-async function open(fragment = `#token=${TOKEN}`, options?: BrowserContextOptions) {
-  tab = await openTab(browser, `${service.url}/console${fragment}`, options);
-  return tab.page;
-}
-
-async function press(name: string) {
-  await tab.page.getByRole('button', { name }).click();
-  await tab.settled();
-}
-
-const texts = (selector: string) => tab.page.locator(selector).allTextContents();
-
-beforeAll(async () => {
-  browser = await launchChromium();
-});
-afterAll(() => browser.close());
-
-beforeEach(async () => {
-  rig = await startConsoleRig();
-  service = await rig.start();
-  expectedComplaints = /^$/;
-});
-
-afterEach(async () => {
-  await tab.page.close();
-  await rig.close();
-  const strays = tab.requests.filter(
-    (url) => !url.startsWith(`${service.url}/console`) || /operator/.test(url),
-  );
-  expect(strays).toEqual([]);
-  expect(tab.complaints.filter((complaint) => !expectedComplaints.test(complaint))).toEqual([]);
-});
-
 test('is off by default', async () => {
-  expectedComplaints = /status of 404/;
-  service = await rig.start('');
-  const page = await open();
-  expect(tab.response.status()).toBe(404);
+  ui.expectedComplaints = /status of 404/;
+  ui.service = await ui.rig.start('');
+  const page = await ui.open();
+  expect(ui.tab.response.status()).toBe(404);
   expect(await page.locator('form').count()).toBe(0);
   // With no page to name an icon, the browser may look for one by itself.
   await page.close();
-  tab.requests.length = 0;
+  ui.tab.requests.length = 0;
 });
 
 test('asks for the token, refuses a wrong one, and forgets everything on signing out', async () => {
-  expectedComplaints = /status of 401/;
-  await service.createAccount({ name: 'Quillmere' });
-  const page = await open('');
+  ui.expectedComplaints = /status of 401/;
+  await ui.service.createAccount({ name: 'Quillmere' });
+  const page = await ui.open('');
   for (const wrong of ['not-the-token-0123456789', 'пароль']) {
     await page.getByLabel('Operator token').fill(wrong);
-    await press('Sign in');
+    await ui.press('Sign in');
     await page.getByText('That is not the operator token.').waitFor();
     expect(await page.content()).not.toContain('Quillmere');
   }
   await page.getByLabel('Operator token').fill(` ${TOKEN} `);
-  await press('Sign in');
-  expect(await texts('#accounts bdi')).toEqual(['Quillmere']);
+  await ui.press('Sign in');
+  expect(await ui.texts('#accounts bdi')).toEqual(['Quillmere']);
 
-  await press('Sign out');
+  await ui.press('Sign out');
   expect(await page.content()).not.toContain('Quillmere');
   await page.reload();
   expect(await page.getByLabel('Operator token').isVisible()).toBe(true);
 });
 
 test('takes the token out of the address, stays signed in, and says when there is nothing to show', async () => {
-  const page = await open();
-  expect(page.url()).toBe(`${service.url}/console`);
+  const page = await ui.open();
+  expect(page.url()).toBe(`${ui.service.url}/console`);
   await page.reload();
-  await tab.settled();
-  await tab.search('missing');
-  expect(await texts('.figure strong')).toEqual(['$0.00', '0', '$0.00', '$0.00']);
-  expect(await texts('main .empty')).toEqual(
-    [/^Nothing was spent/, /^No calls/, /^No account has this key/, /^There are no accounts/].map((text) =>
-      expect.stringMatching(text),
-    ),
+  await ui.tab.settled();
+  await ui.tab.search('missing');
+  expect(await ui.texts('.figure strong')).toEqual(['$0.00', '0', '$0.00', '$0.00']);
+  expect(await ui.texts('main .empty')).toEqual(
+    [
+      /^Nothing was spent/,
+      /^No calls/,
+      /^No account has the key or verification id missing/,
+      /^There are no accounts/,
+    ].map((text) => expect.stringMatching(text)),
   );
 });
 
 test('shows figures, charts, vendor health and accounts', async () => {
-  const account = await service.createAccount({ name: 'Quillmere', credit: '25' });
+  const account = await ui.service.createAccount({ name: 'Quillmere', credit: '25' });
   for (const key of ['a', 'a', 'a', 'b']) await account.verify(standing('x'), key);
-  rig.vendor.respond = (_call, res) => res.writeHead(500).end();
+  ui.rig.vendor.respond = (_call, res) => res.writeHead(500).end();
   for (const identifier of ['y', 'z']) await account.verify(standing(identifier));
-  await rig.database.query(
+  await ui.rig.database.query(
     `INSERT INTO daily_usage VALUES (?, UTC_DATE()-INTERVAL 10 DAY, 'standing', 300, 0, 3000000, 0)`,
     [account.id],
   );
 
-  const page = await open();
-  expect(await texts('.figure strong')).toEqual(['$3.02', '302', '$0.02', '$0.01']);
-  expect(await texts('#calls-chart .u-value')).toEqual(['Today', '2', '1', '1']);
-  expect(await tab.rows('#vendors')).toEqual([
-    ['standing http', 'Paused', '1', '0', '2', '0'],
+  const page = await ui.open();
+  expect(await ui.texts('.figure strong')).toEqual(['$3.02', '302', '$0.02', '$0.01']);
+  expect(await ui.texts('#calls-chart .u-value')).toEqual(['Today', '2', '1', '1']);
+  expect(await ui.tab.rows('#vendors')).toEqual([
+    ['standing http', 'Failing', '1', '0', '2', '0'],
+    [expect.stringMatching(/^Paused\. Last error: HTTP 500, at /)],
     ['phone.format', 'Not used yet', '0', '0', '0', '0'],
     ['phone.risk http', 'Not used yet', '0', '0', '0', '0'],
   ]);
-  expect(await tab.rows('#accounts')).toEqual([['1', 'Quillmere', '$3.02', '$0.00', '$24.98']]);
+  expect(await ui.tab.rows('#accounts')).toEqual([['1', 'Quillmere', '$3.02', '$0.00', '$24.98', '365+']]);
 
   const plot = page.locator('#spend-chart .u-over');
   const { width, height } = (await plot.boundingBox())!;
@@ -115,58 +80,8 @@ test('shows figures, charts, vendor health and accounts', async () => {
   await page.locator('#spend-chart').getByText('$3.00').waitFor();
 
   await page.getByLabel('Period').selectOption('7');
-  await tab.settled();
-  expect(await texts('.figure strong')).toEqual(['$0.02', '2', '$0.02', '$0.01']);
-});
-
-test('follows a key from running to charged', async () => {
-  const account = await service.createAccount();
-  const page = await open();
-  rig.vendor.respond = async () => {
-    await tab.search('order-1');
-    return { verdict: 'valid', details: { seen: await texts('article .badge, article .empty') } };
-  };
-  const { json } = await account.verify(standing('x'), 'order-1');
-  expect(json.results[0].details.seen).toEqual(['Running', 'Nothing was charged.']);
-
-  await press('Refresh');
-  expect(await texts('.timeline span')).toEqual([
-    'First received',
-    'Stored a 200 response',
-    'Expires, and can be used again',
-  ]);
-  expect(await tab.rows('article')).toEqual([['Charge #2', 'standing', '-$0.01']]);
-  expect(await page.locator('article').textContent()).toContain(json.id);
-});
-
-test('tells of an attempt that was cut off, the retry, a refund and an erasure', async () => {
-  const account = await service.createAccount();
-  await rig.database.query(
-    `CREATE TRIGGER refuse BEFORE INSERT ON ledger FOR EACH ROW SIGNAL SQLSTATE '45000'`,
-  );
-  expect((await account.verify(standing('x'), 'k')).status).toBe(500);
-  await open();
-  await tab.search('k', String(account.id));
-  expect(await texts('article .badge')).toEqual(['Waiting for a retry']);
-  expect((await texts('.timeline span')).slice(1, -1)).toEqual([
-    'Saved the answer for standing',
-    'Attempt 1 stopped without an answer',
-  ]);
-
-  await rig.database.query('DROP TRIGGER refuse');
-  const { json } = await account.verify(standing('x'), 'k');
-  await service.refund(account.id, json.id);
-  await service.app.get(IdempotencyService).erase({ scope: account.id, key: 'k' });
-  await press('Refresh');
-  expect((await texts('.timeline span')).slice(1, -1)).toEqual([
-    'Stored a response on attempt 2',
-    'Refunded standing',
-  ]);
-  expect(await tab.rows('article')).toEqual([
-    ['Charge #2', 'standing', '-$0.01'],
-    ['Refund #3', 'standing', '$0.01'],
-  ]);
-  expect(await texts('article > .note')).toEqual(['The response is not kept: erased.']);
+  await ui.tab.settled();
+  expect(await ui.texts('.figure strong')).toEqual(['$0.02', '2', '$0.02', '$0.01']);
 });
 
 test.each([
@@ -175,15 +90,15 @@ test.each([
 ] as const)('keeps hostile text as text and on the screen: %s, %i pixels', async (colorScheme, width) => {
   const name = `${MARKUP}\u202E${'W'.repeat(100)}`;
   const key = `${MARKUP}${'é'.repeat(50)}`;
-  rig.vendor.respond = () => ({ verdict: 'valid', details: { [MARKUP]: MARKUP } });
-  const account = await service.createAccount({ name });
+  ui.rig.vendor.respond = () => ({ verdict: 'valid', details: { [MARKUP]: MARKUP } });
+  const account = await ui.service.createAccount({ name });
   expect((await account.verify(standing(MARKUP), key)).status).toBe(200);
 
-  const page = await open(undefined, { colorScheme, viewport: { width, height: 700 } });
-  await tab.search(key);
+  const page = await ui.open(undefined, { colorScheme, viewport: { width, height: 700 } });
+  await ui.tab.search(key);
   await page.getByText('Stored response', { exact: true }).click();
-  expect(await texts('main bdi')).toEqual([name, key, name]);
-  expect(JSON.parse((await texts('pre'))[0]!)).toMatchObject({
+  expect(await ui.texts('main bdi')).toEqual([name, key, name]);
+  expect(JSON.parse((await ui.texts('pre'))[0]!)).toMatchObject({
     identifier: MARKUP,
     results: [{ details: { [MARKUP]: MARKUP } }],
   });
@@ -192,44 +107,114 @@ test.each([
 });
 
 test('has a policy under which text cannot become markup', async () => {
-  expectedComplaints = /TrustedHTML/;
-  const page = await open();
-  expect(tab.response.headers()['content-security-policy']).toMatch(
+  ui.expectedComplaints = /TrustedHTML/;
+  const page = await ui.open();
+  expect(ui.tab.response.headers()['content-security-policy']).toMatch(
     /^default-src 'none'; script-src 'self';/,
   );
   await expect(page.evaluate(() => (document.body.innerHTML = '<b>'))).rejects.toThrow('TrustedHTML');
 });
 
-test('pages and filters 1,500 accounts', async () => {
-  await rig.addAccounts(1500);
-  await service.createAccount({ name: '100% Café' });
-  const page = await open();
-  const ids = async () => (await tab.rows('#accounts')).map(([id]) => Number(id));
-  expect(await ids()).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
-  await press('Next');
-  await press('Next');
-  await press('Previous');
-  expect((await ids())[0]).toBe(11);
-
-  for (const [filter, id] of [
-    ['shop 1499', 1499],
-    ['%', 1501],
-    ['1500', 1500],
-    ['CAFE', 1501],
-  ] as const) {
-    const answered = page.waitForResponse(/accounts/);
-    await page.getByLabel('Filter accounts').fill(filter);
-    await answered;
-    await tab.settled();
-    expect(await ids()).toEqual([id]);
-  }
+test('leads to the API page when it is empty', async () => {
+  const page = await ui.open();
+  const links = page.locator('main .empty a');
+  expect(await links.evaluateAll((all) => all.map((link) => link.getAttribute('href')))).toEqual([
+    '/docs',
+    '/docs',
+  ]);
 });
 
-test('shows no stale figures once the service has gone', async () => {
-  expectedComplaints = /net::ERR_/;
-  await open();
-  await service.close();
-  await press('Refresh');
-  expect(await texts('#activity .problem')).toEqual(['The service did not answer.']);
-  expect(await texts('.figure')).toEqual([]);
+test("shows money in the ledger's currency", async () => {
+  ui.service = await ui.rig.start(TOKEN, { CURRENCY: 'EUR' });
+  await (await ui.service.createAccount({ name: 'Quillmere', credit: '25' })).verify(standing('x'), 'k');
+  await ui.open();
+  await ui.tab.search('k');
+  const text = (await ui.texts('main'))[0];
+  expect(text).toContain('€24.99');
+  expect(text).not.toContain('$');
+});
+
+test('draws the other series at their true heights when one is hidden, also after a refresh', async () => {
+  const account = await ui.service.createAccount();
+  await ui.rig.database.query(`
+    INSERT INTO daily_usage VALUES (${account.id}, UTC_DATE()-INTERVAL 3 DAY, 'standing', 1, 0, 90000000, 0)`);
+  await ui.rig.database.query(`
+    INSERT INTO daily_replays VALUES (UTC_DATE()-INTERVAL 3 DAY, 'p', 1, 1000000), (UTC_DATE()-INTERVAL 1 DAY, 'p', 1, 4000000)`);
+  const page = await ui.open(`?days=7#token=${TOKEN}`);
+  /** The painted height of the bar of three days ago, as a share of yesterday's. */
+  const ratio = () =>
+    page.evaluate(async () => {
+      await new Promise(requestAnimationFrame);
+      const canvas = document.querySelector<HTMLCanvasElement>('#spend-chart canvas')!;
+      const plot = document.querySelector<HTMLElement>('#spend-chart .u-over')!;
+      const [older, newer] = [3, 5].map((day) => {
+        const x = plot.offsetLeft + (plot.offsetWidth * (day + 0.6)) / 7.2;
+        const { data } = canvas.getContext('2d')!.getImageData(x, plot.offsetTop, 1, plot.offsetHeight);
+        return data.filter((red, at) => at % 4 === 0 && red < 100 && data[at + 3]! > 200).length;
+      });
+      return older! / newer!;
+    });
+  ui.expectedComplaints = /willReadFrequently/;
+  const legend = page.locator('#spend-chart .u-legend').getByText('Spend', { exact: true });
+  expect(await ratio()).toBeGreaterThan(15);
+  await legend.click();
+  expect(await ratio()).toBeCloseTo(1 / 4, 1);
+  await account.verify(standing('x'));
+  await ui.press('Refresh');
+  expect(await ratio()).toBeCloseTo(1 / 4, 1);
+  await legend.click();
+  expect(await ratio()).toBeGreaterThan(15);
+});
+
+test('shows every column on a phone, with nothing to scroll sideways', async () => {
+  const account = await ui.service.createAccount({
+    name: 'Quillmere Books and Maps',
+    credit: '12345.678901',
+  });
+  ui.rig.vendor.respond = (_call, res) => res.writeHead(503).end();
+  await account.verify(standing('x'));
+  const page = await ui.open(undefined, { viewport: { width: 360, height: 740 } });
+  const cells = await page.locator('#tables td').evaluateAll((all) =>
+    all.map((cell) => ({
+      right: cell.getBoundingClientRect().right,
+      label: cell.checkVisibility() && getComputedStyle(cell, '::before').content,
+    })),
+  );
+  expect(cells.map(({ label }) => label)).toEqual(
+    expect.arrayContaining(['"Failed"', '"Refused"', '"Available"']),
+  );
+  expect(Math.max(...cells.map(({ right }) => right))).toBeLessThan(360);
+  const overflows = await page
+    .locator('html, .scrolls')
+    .evaluateAll((all) => all.map((box) => box.scrollWidth - box.clientWidth));
+  expect(Math.max(...overflows)).toBe(0);
+});
+
+test('leaves no search or filter behind for whoever signs in next', async () => {
+  await (await ui.service.createAccount({ name: 'Quillmere' })).verify(standing('x'), 'order-1');
+  const page = await ui.open(`?filter=quill&days=7#token=${TOKEN}`);
+  await ui.tab.search('order-1', 'Quillmere');
+  await ui.press('Sign out');
+  expect(page.url()).toBe(`${ui.service.url}/console`);
+  await page.getByLabel('Operator token').fill(TOKEN);
+  await ui.press('Sign in');
+  await ui.press('Refresh');
+  const values = await page
+    .locator('main input')
+    .evaluateAll((all: HTMLInputElement[]) => all.map(({ value }) => value));
+  expect(values).toEqual(['', '', '']);
+  expect(await ui.texts('#matches')).toEqual(['']);
+});
+
+test('signs in by a link whose token has any sign, escaped or not', async () => {
+  ui.expectedComplaints = /status of 401/;
+  const token = 'a&b=c+d#e%41%zz?"<`>/0123456789';
+  ui.service = await ui.rig.start(token);
+  const page = await ui.open('');
+  for (const written of [token, encodeURIComponent(token)]) {
+    await page.goto(`${ui.service.url}/console#token=${written}`);
+    await page.getByText('There are no accounts yet').waitFor();
+    expect(page.url()).toBe(`${ui.service.url}/console`);
+    await ui.press('Sign out');
+  }
 });

@@ -9,6 +9,7 @@ import { launchChromium, openTab } from './chromium.js';
 const [path = 'docs/console.png', colorScheme = 'light', width = '1240'] = process.argv.slice(2);
 const DAYS = 30;
 const COMPANIES = ['Quillmere Books', 'Tarnwick Freight', 'Ospreyfold Bank', 'Lumbrook Tickets'];
+const CREDITS = ['500', '250', '48', '100'];
 
 let seed = 7;
 const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
@@ -31,7 +32,7 @@ const env = {
 const service = await startService(database, env);
 const accounts: Awaited<ReturnType<typeof service.createAccount>>[] = [];
 for (const [index, name] of COMPANIES.entries()) {
-  accounts.push(await service.createAccount({ name, credit: String(500 - 100 * index) }));
+  accounts.push(await service.createAccount({ name, credit: CREDITS[index] }));
 }
 
 let orders = 0;
@@ -44,6 +45,12 @@ async function call(retryRate: number): Promise<void> {
   const sends = random() < retryRate ? 2 : 1;
   for (let sent = 0; sent < sends; sent++) await account.verify(body, key);
 }
+
+for (let sent = 0; sent < 3; sent++)
+  await accounts[0]!.verify(
+    { identifier: '+1 (415) 555-9871', products: ['phone.format', 'phone.line_type'] },
+    'order-1042',
+  );
 
 // Each day's calls are really made, and the day's totals are then moved into the past.
 for (let ago = DAYS - 1; ago >= 0; ago--) {
@@ -64,10 +71,6 @@ for (let ago = DAYS - 1; ago >= 0; ago--) {
   );
 }
 await database.query(`DELETE FROM daily_replays WHERE process_id<>UNHEX(MD5('past'))`);
-await accounts[0]!.verify(
-  { identifier: '+1 (415) 555-9871', products: ['phone.format', 'phone.line_type'] },
-  'order-1042',
-);
 
 const browser = await launchChromium();
 const tab = await openTab(browser, `${service.url}/console#token=${TOKEN}`, {

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { CallReplayCounter, MAX_CALLS } from '../../src/service/admin/console/call-replay-counter.js';
 import { ReplayCounter } from '../../src/service/admin/console/replay-counter.js';
+import { IdempotencyService } from '../../src/index.js';
 import { send } from '../support/http.js';
 import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
 import { apiCaller } from '../support/service.js';
@@ -61,7 +63,8 @@ describe('access', () => {
     const answers = await Promise.all([
       service.read('activity?days=0'),
       service.read('activity?days=1e9'),
-      service.read('accounts?after=x'),
+      service.read('accounts?page=x'),
+      service.read('accounts?sort=constructor'),
       service.read('accounts?filter=a&filter=b'),
       service.search({ key: 'é'.repeat(96) }),
       service.search({ key: 'k', account: 1.5 }),
@@ -69,9 +72,11 @@ describe('access', () => {
     ]);
     expect(
       answers.map(
-        ({ status, json }) => `${status} ${/days|after|filter|key|account/.exec(json.message)?.[0]}`,
+        ({ status, json }) => `${status} ${/days|page|sort|filter|key|account/.exec(json.message)?.[0]}`,
       ),
-    ).toEqual(['days', 'days', 'after', 'filter', 'key', 'account', 'key'].map((name) => `400 ${name}`));
+    ).toEqual(
+      ['days', 'days', 'page', 'sort', 'filter', 'key', 'account', 'key'].map((name) => `400 ${name}`),
+    );
   });
 });
 
@@ -155,7 +160,7 @@ describe('activity', () => {
 });
 
 describe('search by key', () => {
-  type Match = { key: string; account: { id: number } };
+  type Match = { key: string; account: string };
 
   test('finds a key as it is pasted, and no other', async () => {
     const service = await rig.start();
@@ -167,17 +172,67 @@ describe('search by key', () => {
       ]);
     }
     await rig.database.query('UPDATE onceover_keys SET expires_at=UTC_TIMESTAMP()-INTERVAL 1 DAY');
-    expect((await service.search({ key: 'Clé-1' })).json).toEqual({ matches: [], more: false });
+    expect((await service.search({ key: 'Clé-1' })).json.matches).toMatchObject([{ state: 'expired' }]);
   });
 
   test('shows a key that many accounts use for the first ten, or for the one asked', async () => {
     const service = await rig.start();
     for (let made = 0; made < 12; made++) await (await service.createAccount()).verify(PHONE, '1');
-    const owners = async (account?: number) => {
+    const owners = async (account?: string) => {
       const { matches, more } = (await service.search({ key: '1', account })).json;
-      return [matches.map((match: Match) => match.account.id), more];
+      return [matches.map((match: Match) => Number(match.account)), more];
     };
     expect(await owners()).toEqual([[1, 2, 3, 4, 5, 6, 7, 8, 9, 10], true]);
-    expect(await owners(12)).toEqual([[12], false]);
+    expect(await owners('12')).toEqual([[12], false]);
+  });
+});
+
+describe("a call's replays", () => {
+  const rows = () => rig.database.query('SELECT * FROM call_replays');
+
+  test('add up over instances and saves, and survive a save that fails or is repeated', async () => {
+    const [first, second] = [await rig.start(), await rig.start('')];
+    const counter = first.app.get(CallReplayCounter);
+    const account = await first.createAccount();
+    const body = standing(`"id":"${'0'.repeat(36)}"`);
+    for (const _ of [1, 2]) await account.verify(body, 'k');
+    await counter.flush();
+    await rig.database.query('RENAME TABLE call_replays TO away');
+    for (const _ of [1, 2]) {
+      expect((await account.verify(body, 'k')).json.replayed).toBe(true);
+      await expect(counter.flush()).rejects.toThrow('call_replays');
+    }
+    await rig.database.query('RENAME TABLE away TO call_replays');
+    await Promise.all([counter.flush(), counter.flush()]);
+    await apiCaller(second.url, account.apiKey).verify(body, 'k');
+    await second.close();
+    expect((await first.search({ key: 'k' })).json.matches[0].replays.count).toBe(4);
+  });
+
+  test('are stored without the key, stop at an erasure, and are swept', async () => {
+    const service = await rig.start();
+    const counter = service.app.get(CallReplayCounter);
+    const account = await service.createAccount();
+    const call = () => account.verify(standing('x'), 'anna@example.com');
+    for (const _ of [1, 2]) await call();
+    await service.app.get(IdempotencyService).erase({ scope: account.id, key: 'anna@example.com' });
+    await call();
+    await counter.flush();
+    await counter.sweep();
+    expect(await rows()).toMatchObject([{ replays: 1 }]);
+    expect(Object.values((await rows())[0]!).join()).not.toContain('anna');
+    await rig.database.query('UPDATE call_replays SET expires_at=expires_at-INTERVAL 30 DAY');
+    await counter.sweep();
+    expect(await rows()).toEqual([]);
+  });
+
+  test('take bounded memory', async () => {
+    const counter = (await rig.start()).app.get(CallReplayCounter);
+    for (let id = 0; id < MAX_CALLS + 10; id++) counter.count(String(id), Date.now());
+    counter.count('0', Date.now());
+    await counter.flush();
+    expect(await rig.database.query('SELECT COUNT(*) calls, MAX(replays) most FROM call_replays')).toEqual([
+      { calls: MAX_CALLS, most: 2 },
+    ]);
   });
 });

@@ -37,6 +37,7 @@ describe('onceover dev', () => {
     expect(answer).toMatchObject({ replayed: false, results: [{ verdict: 'valid' }] });
     const balance = (await apiCaller(before.url, before.apiKey).get('/v1/balance')).json;
     expect(Number(balance.available)).toBeCloseTo(100 - Number(answer.charged), 6);
+    expect(first.output.stdout).toMatch(/API page +http:\S+\/docs\n/);
     expect(first.output.stdout).toMatch(/\/console#token=([\w-]{32})\n +Operator token +\1\n/);
 
     const pid = await mysqlPid();

@@ -177,7 +177,10 @@ describe('logs', () => {
   test('say only where the service listens when silent', async () => {
     const server = await startServer('src/cli/main.ts', ['serve'], { ...world.env, LOG_LEVEL: 'silent' });
     await apiCaller(server.url, 'wrong').get('/v1/balance');
-    expect(JSON.parse((await server.stop()).stdout).message).toBe(`Listening on ${server.url}`);
+    expect(JSON.parse((await server.stop()).stdout)).toMatchObject({
+      message: `Listening on ${server.url}`,
+      docs: `${server.url}/docs`,
+    });
   });
 
   test('have every call at the debug level, still with no secret', async () => {

@@ -25,8 +25,8 @@ export async function startConsoleRig() {
   return {
     database,
     vendor,
-    async start(OPERATOR_TOKEN = TOKEN) {
-      const service = await startService(database, { PRODUCTS_FILE, OPERATOR_TOKEN });
+    async start(OPERATOR_TOKEN = TOKEN, env = {}) {
+      const service = await startService(database, { PRODUCTS_FILE, OPERATOR_TOKEN, ...env });
       running.add(service);
       const headers = { authorization: `Bearer ${TOKEN}` };
       return {

@@ -50,6 +50,7 @@ async function serveOn(mysql: LocalMysql): Promise<void> {
 Listening on ${url}
 
   Demo API key    ${apiKey}
+  API page        ${url}/docs
   Console         ${url}/console${ownToken ? '' : `#token=${operatorToken}`}
   Operator token  ${shownToken}
   Database        ${databaseUrl}

@@ -18,6 +18,7 @@ export const ORIGINAL_COLUMNS: Record<string, string> = {
   ledger_currency: 'id code',
   operator_log: 'number id created_at actor action account_id details',
   daily_replays: 'day process_id replays saved',
+  call_replays: 'execution_id process_id replays batch last_at expires_at',
 };
 
 /** The rows of a statement that reads one table, or `undefined` if there is no such table. */

@@ -9,6 +9,7 @@ import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
 import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
 import { CreateVendorCalls, DailyVendorCalls } from '../billing/vendor-calls.schema.js';
 import { CreateOperatorLog, OperatorLogRow } from '../admin/log/operator-log.schema.js';
+import { CallReplays, CreateCallReplays } from '../admin/console/call-replays.schema.js';
 import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schema.js';
 // The same exports as the library's entry, without Nest: TypeORM's command line loads this file through
 // ts-node, which cannot resolve Nest 12's subpaths.
@@ -28,6 +29,7 @@ const MIGRATIONS: MigrationClass[] = [
   CreateLedgerCurrency,
   CreateOperatorLog,
   CreateVendorCalls,
+  CreateCallReplays,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
@@ -49,6 +51,7 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
       LedgerCurrency,
       OperatorLogRow,
       DailyReplays,
+      CallReplays,
     ],
     migrations: MIGRATIONS,
     migrationsTableName: MIGRATIONS_TABLE,

@@ -31,7 +31,7 @@ export async function serveUntilSignal(appModule: Type): Promise<void> {
   });
   const stopped = untilSignal();
   // At every level, since whoever started the service may be waiting for this line.
-  log.child({}, { level: 'info' }).info(`Listening on ${url}`);
+  log.child({ docs: url + DOCS_PAGE.prefix }, { level: 'info' }).info(`Listening on ${url}`);
   await stopped;
   await app.close();
 }
@@ -60,6 +60,7 @@ export async function serve(appModule: Type, settings: Settings): Promise<Servic
   });
   observeRequests(adapter.getInstance(), log, app.get<Metrics | null>(Metrics));
   serveOpenApi(app);
+  adapter.getInstance().get('/', (_request, reply) => reply.redirect(DOCS_PAGE.prefix));
   adapter.getInstance().register(staticPage, DOCS_PAGE);
   if (settings.operatorToken) adapter.getInstance().register(staticPage, CONSOLE_PAGE);
   try {

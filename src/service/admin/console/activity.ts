@@ -1,16 +1,19 @@
 import { Injectable } from '@nestjs/common';
 import { In, MoreThanOrEqual } from 'typeorm';
+import { Account } from '../../accounts/account.entity.js';
 import { DailyUsage } from '../../billing/billing.entities.js';
-import { formatMoney } from '../../billing/money.js';
+import { formatMoney, type Micros } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
 import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
-import { AccountList } from './account-list.js';
 import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from './days.js';
 import { ReplayCounter } from './replay-counter.js';
 import { DailyReplays } from './replays.schema.js';
+
+/** Keeps a statement about many accounts far inside its deadline, however many there are. */
+const GROUP_SIZE = 200;
 
 type Figure =
   'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
@@ -34,7 +37,6 @@ function sum(rows: readonly Row[]) {
 export class Activity {
   constructor(
     private readonly database: Database,
-    private readonly accounts: AccountList,
     private readonly replays: ReplayCounter,
     private readonly catalog: Catalog,
     private readonly router: VendorRouter,
@@ -53,20 +55,33 @@ export class Activity {
     };
   }
 
-  /** What each of these accounts spent in the last `length` days. */
-  async spendOf(accountIds: readonly number[], length: number): Promise<Map<number, string>> {
-    if (accountIds.length === 0) return new Map();
+  /** What each account spent in the last `length` days. */
+  async spendByAccount(length: number): Promise<Map<number, Micros>> {
     const from = formatDay(await this.firstDay(length));
-    const rows = await withRepository(this.database, DailyUsage, (usage) =>
-      usage
-        .createQueryBuilder()
-        .select('account_id', 'id')
-        .addSelect('SUM(charged-refunded)', 'spend')
-        .where({ accountId: In(accountIds), day: MoreThanOrEqual(from) })
-        .groupBy('account_id')
-        .getRawMany<{ id: number; spend: string }>(),
+    const spend = new Map<number, Micros>();
+    for (const ids of await this.accountGroups()) {
+      const rows = await withRepository(this.database, DailyUsage, (usage) =>
+        usage
+          .createQueryBuilder()
+          .select('account_id', 'id')
+          .addSelect('SUM(charged-refunded)', 'spend')
+          .where({ accountId: In(ids), day: MoreThanOrEqual(from) })
+          .groupBy('account_id')
+          .getRawMany<{ id: number; spend: string }>(),
+      );
+      for (const row of rows) spend.set(row.id, BigInt(row.spend));
+    }
+    return spend;
+  }
+
+  /** Usage is indexed by account first, so naming the accounts turns a scan into look-ups. */
+  private async accountGroups(): Promise<number[][]> {
+    const found = await withRepository(this.database, Account, (accounts) =>
+      accounts.find({ select: { id: true } }),
     );
-    return new Map(rows.map(({ id, spend }) => [id, formatMoney(BigInt(spend))]));
+    return Array.from({ length: Math.ceil(found.length / GROUP_SIZE) }, (_, index) =>
+      found.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE).map(({ id }) => id),
+    );
   }
 
   private async firstDay(length: number): Promise<Day> {
@@ -78,8 +93,7 @@ export class Activity {
     const paid = this.catalog.products.filter((product) => !this.router.isLocal(product));
     const byVendor = paid.length > 0 ? sql`product IN (${paid.map(({ id }) => id)})` : sql`FALSE`;
     const rows: Row[] = [];
-    for (const group of await this.accounts.inGroups()) {
-      const ids = group.map(({ id }) => id);
+    for (const ids of await this.accountGroups()) {
       const part = await this.database.rows<Row>(sql`
         SELECT ${DAY_COLUMN} day, SUM(charged-refunded) spend, SUM(calls) checks, SUM(cache_hits) cacheHits,
           SUM(IF(${byVendor},cache_hits,0)) vendorCallsSaved,

@@ -1,14 +1,14 @@
 import { Body, Controller, Get, Header, HttpCode, Post, Query, UseGuards } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
+import { Currency } from '../../billing/currency.js';
 import { OperatorGuard } from '../../platform/api/operator.guard.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { VendorRouter } from '../../vendors/index.js';
+import { VerificationService } from '../../verification/verification.service.js';
 import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
 import { AccountsQueryDto, ActivityQueryDto, KeySearchDto } from './console.dto.js';
 import { KeySearch } from './key-search.js';
-
-const PAGE_ACCOUNTS = 10;
 
 const NoStore = () => Header('cache-control', 'no-store');
 
@@ -22,33 +22,29 @@ export class ConsoleController {
     private readonly accountList: AccountList,
     private readonly keySearch: KeySearch,
     private readonly router: VendorRouter,
+    private readonly verifications: VerificationService,
+    private readonly currency: Currency,
   ) {}
 
   @Get('activity')
   @NoStore()
   overview(@Query(new DtoPipe(ActivityQueryDto)) { days }: ActivityQueryDto) {
-    return this.activity.over(Number(days));
+    return this.withCurrency(this.activity.over(Number(days)));
   }
 
   @Get('vendors')
   @NoStore()
   vendors() {
-    return { routes: this.router.health() };
+    const { unrouted } = this.verifications;
+    return {
+      routes: this.router.health().map((route) => ({ ...route, refused: unrouted.get(route.product) ?? 0 })),
+    };
   }
 
   @Get('accounts')
   @NoStore()
-  async accounts(@Query(new DtoPipe(AccountsQueryDto)) { filter, after, days }: AccountsQueryDto) {
-    const found = await this.accountList.page(filter, Number(after), PAGE_ACCOUNTS + 1);
-    const page = found.slice(0, PAGE_ACCOUNTS);
-    const spend = await this.activity.spendOf(
-      page.map(({ id }) => id),
-      Number(days),
-    );
-    return {
-      accounts: page.map((account) => ({ ...account, spend: spend.get(account.id) ?? '0' })),
-      next: found.length > page.length ? page.at(-1)!.id : null,
-    };
+  accounts(@Query(new DtoPipe(AccountsQueryDto)) { days, sort, filter, page }: AccountsQueryDto) {
+    return this.withCurrency(this.accountList.page({ days: Number(days), sort, filter, page: Number(page) }));
   }
 
   /** It changes nothing. A key may hold an identifier, and a POST keeps that out of proxies' logs. */
@@ -56,6 +52,10 @@ export class ConsoleController {
   @HttpCode(200)
   @NoStore()
   keys(@Body(new DtoPipe(KeySearchDto)) { key, account }: KeySearchDto) {
-    return this.keySearch.find(key, account === undefined ? undefined : Number(account));
+    return this.withCurrency(this.keySearch.find(key, account));
+  }
+
+  private async withCurrency<Answer extends object>(answer: Promise<Answer>) {
+    return { ...(await answer), currency: this.currency.code };
   }
 }

@@ -1,8 +1,9 @@
 import { MustBe, Optional } from '../../catalog/index.js';
 import { Digits } from '../../platform/api/validation.pipe.js';
+import { ORDERS } from './account-list.js';
 
 const MAX_DAYS = 90;
-const MAX_ID = 2 ** 32 - 1;
+const MAX_PAGE = 999_999;
 
 const IsText = () => MustBe('text', (value) => typeof value === 'string');
 
@@ -15,16 +16,19 @@ export class AccountsQueryDto extends ActivityQueryDto {
   @IsText()
   filter = '';
 
-  /** The last id of the page before. */
-  @Digits(0, MAX_ID)
-  after = '0';
+  @MustBe(`one of ${Object.keys(ORDERS).join(', ')}`, (value) => Object.hasOwn(ORDERS, String(value)))
+  sort: keyof typeof ORDERS = 'spend';
+
+  @Digits(1, MAX_PAGE)
+  page = '1';
 }
 
 export class KeySearchDto {
   @IsText()
   key!: string;
 
+  /** Its name or id. */
   @Optional()
-  @Digits(1, MAX_ID)
-  account?: string | number;
+  @IsText()
+  account?: string;
 }

@@ -1,56 +1,82 @@
-import { loader } from './api.js';
-import { badge, byId, empty, table, theirs } from './dom.js';
-import { money } from './format.js';
+import { loader, session } from './api.js';
+import { apiPageLink, badge, byId, el, empty, moneyColumn, table, theirs } from './dom.js';
+import { count, counted } from './format.js';
+import { setView, view } from './view.js';
 
 const TYPING_PAUSE_MS = 200;
+const YEAR_DAYS = 365;
 
-const COLUMNS = [
-  ['Id', (account) => String(account.id)],
-  ['Name', (account) => [theirs(account.name), ' ', account.suspended && badge('Suspended', 'bad')]],
-  ['Spend', (account) => money(account.spend), 'number'],
-  ['Held', (account) => money(account.held), 'number'],
-  ['Available', (account) => money(account.available), 'number'],
+function daysLeft({ days_left: days, available }) {
+  if (days === null) return '–';
+  if (days === 0 && Number(available) > 0) return '< 1';
+  return days > YEAR_DAYS ? `${YEAR_DAYS}+` : count(days);
+}
+
+const columnsFor = (accounts) => [
+  ['Id', (account) => String(account.id), 'id'],
+  [
+    'Name',
+    ({ name, suspended, low }) => [
+      theirs(name),
+      ' ',
+      suspended && badge('Suspended', 'bad'),
+      low && badge('Low funds', 'warn'),
+    ],
+  ],
+  moneyColumn('Spend', accounts, 'spend'),
+  moneyColumn('Held', accounts, 'held'),
+  moneyColumn('Available', accounts, 'available'),
+  ['Days left', daysLeft, 'number'],
 ];
 
-const filter = byId('account-filter');
+function nothing(total) {
+  if (total > 0) return empty('No account matches.');
+  const command = el('code', 'onceover account create');
+  return empty(
+    'There are no accounts yet. Make one with ',
+    command,
+    ', then try a call in ',
+    apiPageLink(),
+    '.',
+  );
+}
 
-/** The id after which each page so far starts. The last is the page that is shown. */
-let starts = [0];
-let next;
+let shown = { page: 1, pages: 1 };
 let typing;
 
-function show(page) {
-  next = page.next;
-  const nothing = filter.value
-    ? 'No account matches.'
-    : 'There are no accounts yet. Make one with "onceover account create".';
+function show({ accounts, page, pages, total, low }) {
+  shown = { page, pages };
   byId('account-rows').replaceChildren(
-    page.accounts.length > 0 ? table(COLUMNS, page.accounts) : empty(nothing),
+    accounts.length > 0 ? table(columnsFor(accounts), accounts) : nothing(total),
   );
-  byId('previous').disabled = starts.length === 1;
-  byId('next').disabled = !next;
-  byId('pager').hidden = starts.length === 1 && !next;
+  byId('low-accounts').replaceChildren(low > 0 ? badge(`${counted(low, 'account')} low`, 'warn') : '');
+  byId('page').textContent = `Page ${count(page)} of ${count(pages)}`;
+  byId('previous').disabled = page === 1;
+  byId('next').disabled = page === pages;
+  byId('pager').hidden = pages === 1;
 }
 
 const load = loader(byId('accounts'), show, () => {
-  byId('account-rows').replaceChildren();
-  byId('pager').hidden = true;
+  for (const id of ['account-rows', 'low-accounts', 'page']) byId(id).replaceChildren();
 });
 
-export function loadAccounts() {
-  next = undefined;
-  const query = { days: byId('period').value, filter: filter.value, after: starts.at(-1) };
-  return load({ path: 'accounts', query });
-}
+export const loadAccounts = () => load({ path: 'accounts', query: { ...view } });
 
-function turnTo(pages) {
-  starts = pages;
+function change(changes) {
+  setView({ page: '1', ...changes });
   void loadAccounts();
 }
 
-byId('next').addEventListener('click', () => next && turnTo([...starts, next]));
-byId('previous').addEventListener('click', () => starts.length > 1 && turnTo(starts.slice(0, -1)));
-filter.addEventListener('input', () => {
+function turn(by) {
+  shown.page = Math.min(Math.max(1, shown.page + by), shown.pages);
+  change({ page: String(shown.page) });
+}
+
+byId('next').addEventListener('click', () => turn(1));
+byId('previous').addEventListener('click', () => turn(-1));
+byId('account-sort').addEventListener('change', ({ target }) => change({ sort: target.value }));
+byId('account-filter').addEventListener('input', ({ target }) => {
   clearTimeout(typing);
-  typing = setTimeout(() => turnTo([0]), TYPING_PAUSE_MS);
+  typing = setTimeout(() => change({ filter: target.value }), TYPING_PAUSE_MS);
 });
+session.addEventListener('change', () => clearTimeout(typing));

@@ -1,7 +1,8 @@
 import { loader } from './api.js';
 import { DayChart } from './chart.js';
-import { byId, el } from './dom.js';
+import { apiPageLink, byId, el } from './dom.js';
 import { count, counted, money, percent, roundMoney, shortCount, shortMoney } from './format.js';
+import { view } from './view.js';
 
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((step) => step * 10 ** power),
@@ -15,7 +16,7 @@ const charts = [
     ],
     format: roundMoney,
     formatTick: shortMoney,
-    nothing: 'Nothing was spent in this period.',
+    nothing: () => ['Nothing was spent in this period.'],
   }),
   new DayChart(byId('calls-chart'), {
     series: [
@@ -26,7 +27,7 @@ const charts = [
     format: count,
     formatTick: shortCount,
     steps: WHOLE_STEPS,
-    nothing: 'No calls were charged or replayed in this period.',
+    nothing: () => ['No calls were charged or replayed in this period. Try one in ', apiPageLink(), '.'],
   }),
 ];
 
@@ -67,4 +68,4 @@ const load = loader(byId('activity'), show, () => {
   for (const chart of charts) chart.show([]);
 });
 
-export const loadActivity = () => load({ path: 'activity', query: { days: byId('period').value } });
+export const loadActivity = () => load({ path: 'activity', query: { days: view.days } });

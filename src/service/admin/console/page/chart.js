@@ -9,11 +9,12 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 
 /**
  * Stacked bars for each day. Each series is `{ label, tone, value }`, the top one first. The legend reads
- * the day under the pointer, or else today.
+ * the day under the pointer, or else today, and a click on it hides a series.
  */
 export class DayChart {
   #plot;
   #days = [];
+  #hidden = new Set();
 
   constructor(element, { series, format, formatTick, steps, nothing }) {
     Object.assign(this, { element, series, format, formatTick, steps, nothing });
@@ -27,15 +28,26 @@ export class DayChart {
     this.#plot = undefined;
     this.element.replaceChildren();
     if (days.length === 0) return;
-    // Each bar rises from the axis, and those after it are drawn over its lower part.
+    if (!days.some((day) => this.series.some(({ value }) => Number(value(day)) !== 0))) {
+      return this.element.append(empty(...this.nothing()));
+    }
+    this.#plot = new uPlot(this.#options(days), this.#stacked(), this.element);
+  }
+
+  /** Each bar rises from the axis, and the shown ones after it are drawn over its lower part. */
+  #stacked() {
     const heights = this.series.map(({ value }, index) => {
-      const below = this.series.slice(index + 1);
-      return days.map((day) =>
+      const below = this.series.slice(index + 1).filter(({ label }) => !this.#hidden.has(label));
+      return this.#days.map((day) =>
         below.reduce((top, lower) => top + Math.max(0, lower.value(day)), Number(value(day))),
       );
     });
-    if (!heights.flat().some(Boolean)) return this.element.append(empty(this.nothing));
-    this.#plot = new uPlot(this.#options(days), [[...days.keys()], ...heights], this.element);
+    return [[...this.#days.keys()], ...heights];
+  }
+
+  #restack(plot) {
+    this.#hidden = new Set(plot.series.filter(({ show }) => !show).map(({ label }) => label));
+    plot.setData(this.#stacked());
   }
 
   #size() {
@@ -56,12 +68,13 @@ export class DayChart {
     };
     return {
       ...this.#size(),
+      hooks: { setSeries: [(plot) => this.#restack(plot)] },
       padding: [10, 16, 0, 0],
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       legend: { markers: { width: 0, fill: (_, index) => colour(this.series[index - 1].tone) } },
       scales: {
         x: { time: false, range: [-0.6, today + 0.6] },
-        y: { range: (_, least, most) => [Math.min(0, least), Math.max(0, most) * 1.08] },
+        y: { range: (_, least, most) => [Math.min(0, least), Math.max(0, most) * 1.08 || 1] },
       },
       axes: [
         {
@@ -83,6 +96,7 @@ export class DayChart {
         { label: ' ', value: (_plot, _x, _series, index) => (index == null ? 'Today' : nameOf(index)) },
         ...this.series.map(({ label, tone, value }) => ({
           label,
+          show: !this.#hidden.has(label),
           points: { show: false },
           value: (_plot, _y, _series, index) => this.format(value(days[index ?? today])),
           fill: colour(tone),

@@ -1,41 +1,49 @@
-import { loadAccounts } from './accounts.js';
-import { loadActivity } from './activity.js';
 import { session } from './api.js';
 import { byId } from './dom.js';
 import { loadKeys } from './keys.js';
-import { loadVendors } from './vendors.js';
+import { refresh } from './refresh.js';
+import { resetView, setView, takeViewFromAddress } from './view.js';
 
-function refresh() {
-  void Promise.all([loadActivity(), loadVendors(), loadAccounts(), loadKeys()]);
-}
+/** The characters that a browser escapes by itself in a fragment. */
+const BROWSER_ESCAPES = /%(22|3C|3E|60)/g;
+const ASCII_ESCAPES = /%[2-7][\dA-F]/gi;
 
 function showSession(refusal) {
   const signedIn = session.token() !== null;
   byId('sign-in').hidden = signedIn;
-  byId('controls').hidden = byId('console').hidden = !signedIn;
+  byId('controls').hidden = byId('age').hidden = byId('console').hidden = !signedIn;
   byId('refusal').textContent = refusal ?? '';
   byId('token').value = '';
-  if (signedIn) refresh();
+  if (signedIn) void refresh();
   else byId('token').focus();
 }
 
-/** Browsers never send a fragment. It is removed so that the address can be shared. */
-function takeTokenFromAddress() {
-  const token = new URLSearchParams(location.hash.slice(1).replaceAll('+', '%2B')).get('token');
-  if (token === null) return false;
-  history.replaceState(null, '', location.pathname);
-  session.start(token);
+/** A token may hold any sign, so it is all that follows `#token=`, whether or not the link's writer escaped it. */
+function readAddress() {
+  const written = /^#token=(.*)/.exec(location.hash)?.[1];
+  takeViewFromAddress();
+  if (written === undefined) return false;
+  const readings = [ASCII_ESCAPES, BROWSER_ESCAPES].map((escapes) =>
+    written.replace(escapes, (escape) => decodeURIComponent(escape)),
+  );
+  session.start(...new Set([...readings, written]));
   return true;
 }
 
 session.addEventListener('change', ({ detail }) => showSession(detail));
-addEventListener('hashchange', takeTokenFromAddress);
+addEventListener('hashchange', readAddress);
 byId('sign-in').addEventListener('submit', (event) => {
   event.preventDefault();
   session.start(byId('token').value.trim());
 });
-byId('sign-out').addEventListener('click', () => session.end());
-byId('refresh').addEventListener('click', refresh);
-byId('period').addEventListener('change', refresh);
+byId('sign-out').addEventListener('click', () => {
+  resetView();
+  session.end();
+});
+byId('refresh').addEventListener('click', () => void Promise.all([refresh(), loadKeys()]));
+byId('period').addEventListener('change', ({ target }) => {
+  setView({ days: target.value, page: '1' });
+  void refresh();
+});
 
-if (!takeTokenFromAddress()) showSession();
+if (!readAddress()) showSession();
