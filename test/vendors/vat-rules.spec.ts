@@ -136,6 +136,8 @@ describe('vat.format', () => {
     ['CO', 'a NIT without its check digit', '900.123.457'],
     ['CL', 'a RUT without its check digit', '76.123.456'],
     ['AR', 'an identity card', 'DNI 26.123.456'],
+    ['BR', 'an identity card', '12.345.678-9'],
+    ['BR', 'a placeholder', '111.111.111-11'],
     ['MX', 'a CURP', 'LOPA800101MDFPRN09'],
   ])('has no verdict in %s on %s', async (country, _, typed) => {
     expect(await check(typed, country)).toMatchObject(endedAs('unknown', 'unsupported_kind'));

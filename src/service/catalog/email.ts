@@ -1,7 +1,7 @@
 import { unescape } from 'node:querystring';
 import { domainToASCII } from 'node:url';
-import { isEmail } from 'class-validator';
 import { IdentifierError } from './identifier-error.js';
+import { isEmail } from './validators.js';
 
 /** RFC 5321 allows nearly anything between the quotes. */
 const QUOTED_LOCAL_PART = /^"(?:[^"\\\p{Cc}]|\\[ -~])*"@(?:\[[^\s@]*\]|[^\s@"()<>,;/|]*)$/u;
@@ -57,6 +57,8 @@ function unwrap(text: string): string {
 function assertAlone(text: string): void {
   const parts = text.split('@');
   if (parts.length === 1) return;
+  if (text.includes('**'))
+    throw new IdentifierError('identifier is masked with asterisks: send the whole address');
   if (parts.slice(1, -1).some((between) => /[\s,;/|]/.test(between))) throw moreThanOne();
   const holdsAddress = parts.slice(1).some((after, place) => {
     const address = `${parts[place]!.split(LOCAL_PART_BOUNDARY).at(-1)}@${DOMAIN_AT_START.exec(after)?.[0] ?? ''}`;

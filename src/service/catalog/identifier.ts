@@ -1,9 +1,9 @@
-import { isISO31661Alpha2 } from 'class-validator';
 import { parseDigits } from 'libphonenumber-js/max';
 import { normalizeEmail } from './email.js';
 import { normalizeIban } from './iban.js';
 import { IdentifierError } from './identifier-error.js';
 import { normalizePhone } from './phone.js';
+import { isISO31661Alpha2 } from './validators.js';
 import { normalizeVat } from './vat.js';
 
 export const IDENTIFIER_KINDS = ['phone', 'email', 'iban', 'vat', 'text'] as const;

@@ -7,7 +7,7 @@ import {
   type PhoneNumber,
 } from 'libphonenumber-js/max';
 import { IdentifierError } from './identifier-error.js';
-import { runsOf } from './runs.js';
+import { runsOf, splitAtDivider } from './runs.js';
 
 /** Any words that end in a colon or a dot, or stand before a +. Two letters alone may be a country. */
 const LABEL = /^\p{L}[\p{L} ./-]{2}[^\d+:]{0,40}?(?:(?:\.?:|\.(?= ?[\d(+])) ?|(?=\(?\+))/u;
@@ -19,6 +19,8 @@ const CARRIER_PLACEHOLDER = /^((?:\+ ?55 ?)?\(?0?) ?\(?(?:xx|\*\*)\)? ?(?=\(?\d\
 const DIGITS_AND_PUNCTUATION = /^\+?[ ()./-]*\d[\d ()./-]*$/;
 /** As in `1. (11) 3123-4567`. */
 const LIST_NUMBER = /^\d[.)] /;
+/** How Brazil lays out a CPF and a CNPJ. A CPF has as many digits as a mobile number. */
+const TAX_NUMBER = /\d\.\d{3}\.\d{3}(?:\/\d{4})?-\d\d$/;
 const DOUBLE_ZERO = /^00[ (.-]*[1-9]/;
 
 /** Prefixes for dialling that people still write, and that libphonenumber does not remove. */
@@ -32,7 +34,11 @@ const DIALLING_FORMS = [
 
 /** With as many digits, a national number that is wrong may well be an international one without its +. */
 const INTERNATIONAL_DIGITS = 11;
-const MIN_DIGITS_BEFORE_SLASH = 8;
+/** So many digits may be a whole number, if only a local one. */
+const LOCAL_DIGITS = 8;
+/** Fewer digits than this before a divider are an area code. */
+const SHORT_NUMBER_DIGITS = 6;
+const MAX_STRAY_DIGITS = 3;
 /** E.164 allows 15, and prefixes for dialling add a few. */
 const MAX_DIGITS = 18;
 
@@ -43,8 +49,11 @@ const OTHER_TEXT =
 
 /** Gives E.164, without the extension. */
 export function normalizePhone(typed: string, country: string | undefined): string {
-  const spaced = typed.replace(/\s+/g, ' ');
+  // A new line divides digits as a slash does.
+  const spaced = typed.replace(/(?<=\d) *[\t\r\n]\s*(?=\d)/g, '/').replace(/\s+/g, ' ');
   if (!/\d/.test(spaced)) return spaced;
+  if (TAX_NUMBER.test(spaced))
+    throw new IdentifierError('identifier is laid out as a CPF or a CNPJ: send a phone number');
   const unlabelled = spaced.replace(LABEL, '');
   const text = unlabelled
     .replace(EXTENSION, ' ext. $1')
@@ -60,19 +69,26 @@ export function normalizePhone(typed: string, country: string | undefined): stri
 }
 
 function read(text: string, country: string | undefined): string {
-  if (text.startsWith('+')) return readInternational(text);
+  if (text.startsWith('+')) return readInternational(text, country);
   if (!DIGITS_AND_PUNCTUATION.test(text) && !parse(text, 'US')) throw new IdentifierError(OTHER_TEXT);
   if (country === undefined && DOUBLE_ZERO.test(text)) return readInternational(`+${text.slice(2)}`);
   if (country === undefined || !isSupportedCountry(country)) throw new IdentifierError(NO_COUNTRY);
   return readNational(text, country);
 }
 
-function readInternational(text: string): string {
+function readInternational(text: string, home?: string): string {
   const phone = parse(text);
   if (!phone && !DIGITS_AND_PUNCTUATION.test(text)) throw new IdentifierError(OTHER_TEXT);
   const valid = validNumber(phone, text);
   if (valid) return valid;
   assertCertainlyWrong(phone, text);
+  // People put a + before their area code, as in `+11 91234-5678`.
+  const national = home && isSupportedCountry(home) ? parse(text.slice(1), home) : undefined;
+  if (national?.isValid() && national.countryCallingCode !== phone?.countryCallingCode) {
+    throw new IdentifierError(
+      'identifier is no international number, but reads as one of its country without the +: add the country code',
+    );
+  }
   // A wrong number keeps every digit: the parser drops a trunk prefix on each pass, which could mend it.
   return phone?.ext ? phone.number : `+${parseDigits(text)}`;
 }
@@ -105,17 +121,26 @@ function validNumber(
   country?: CountryCode,
 ): string | undefined {
   if (!phone) return undefined;
-  if (phone.isValid()) {
-    // `030 1234567/68` is two numbers, though Germany has numbers that long.
-    const first = text.includes('/') ? parse(text.slice(0, text.lastIndexOf('/')), country) : undefined;
-    const isTwo = first !== undefined && first.isValid() && first.number !== phone.number;
-    if (isTwo && first.nationalNumber.length >= MIN_DIGITS_BEFORE_SLASH)
-      throw new IdentifierError(OTHER_TEXT);
-    return phone.number;
+  const valid = phone.isValid() ? phone : withoutDiallingPrefix(phone);
+  if (valid && !phone.ext) assertNoStrayDigits(valid, text, country);
+  return valid?.number;
+}
+
+function withoutDiallingPrefix({ number }: PhoneNumber): PhoneNumber | undefined {
+  const form = DIALLING_FORMS.find(({ pattern }) => pattern.test(number));
+  const mended = form && parse(number.replace(form.pattern, form.replacement));
+  return mended?.isValid() ? mended : undefined;
+}
+
+/** `030 1234567 - 12` and Mexico's `5512-3456/57` are a number and other digits, though together they are valid. */
+function assertNoStrayDigits(phone: PhoneNumber, text: string, country?: CountryCode): void {
+  const { head, tail } = splitAtDivider(text) ?? {};
+  if (head === undefined || tail === undefined) return;
+  const headDigits = phone.nationalNumber.length - tail.length;
+  const mayBeShortNumber = headDigits >= SHORT_NUMBER_DIGITS && tail.length <= MAX_STRAY_DIGITS;
+  if (headDigits >= LOCAL_DIGITS || (mayBeShortNumber && parse(head, country)?.isValid())) {
+    throw new IdentifierError(OTHER_TEXT);
   }
-  const form = DIALLING_FORMS.find(({ pattern }) => pattern.test(phone.number));
-  const mended = form && parse(phone.number.replace(form.pattern, form.replacement));
-  return mended?.isValid() ? mended.number : undefined;
 }
 
 /** Local numbers have seven or eight digits. Brazil's mobiles have nine, and Argentina's a 15 before them. */

@@ -20,12 +20,13 @@ export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {
     check: (number) => remainderPicks(number, CUIT_AND_RUC_WEIGHTS, '09987654321'),
     others: /^(?:\d{7,8}|2[56]\d{9})$/,
   },
-  // CPF, and CNPJ, which may have letters since July 2026. Eight digits are a CNPJ without its branch.
+  // CPF, and CNPJ, which may have letters since July 2026. Eight digits are a CNPJ without its branch, and
+  // nine an RG. One digit repeated passes the check, but is what people type when they have no CPF to give.
   BR: {
     shape: /^(?:\d{11}|[A-Z\d]{12}\d\d)$/,
-    parts: /^(?!0{11}$|0{12})/,
+    parts: /^(?!(\d)\1{10}$|0{12})/,
     check: checkBrazilian,
-    others: /^\d{8}$/,
+    others: /^(?:\d{8,9}|([1-9])\1{10})$/,
   },
   // RUT. With eight digits or fewer, the check digit may have been left out.
   CL: {

@@ -1,5 +1,5 @@
-import { isISO31661Alpha2 } from 'class-validator';
 import { IdentifierError } from './identifier-error.js';
+import { isISO31661Alpha2 } from './validators.js';
 import { vatProblem } from './vat-rules.js';
 
 /** Prefixes that differ from the country's code. */

@@ -1,11 +1,7 @@
 import { IdentifierError } from './identifier-error.js';
-import { runsOf } from './runs.js';
+import { runsOf, splitAtDivider } from './runs.js';
 import { asPrefix, isValid, readBare, readPrefixed, type Reading } from './vat-prefix.js';
 import { hasVatRules, hasVatShape, resemblesVat, vatProblem } from './vat-rules.js';
-
-/** Not used for reading. Bulk needs it, unchanged, to find the keys of jobs that version 0.1 began. */
-export const VAT_NAME =
-  /^(?:N[°O]\.? ?)?(?:VAT|TVA|BTW|UID|NIP|UST|MWST|CVR|[CN]IF|(?:P\.? ?|PARTITA )?IVA)/i;
 
 /** Old Irish numbers can hold + or *, and Mexican ones &. */
 const WORD = /[\p{L}\p{N}+*&]+/gu;
@@ -18,6 +14,8 @@ const DIVIDER = /[/;|\n]|[,.)] | - | \p{L}$/u;
 /** No number has more characters before its first digit, prefix included. */
 const MAX_LEADING_LETTERS = 14;
 const MIN_LABEL_LETTERS = 3;
+/** The countries that write a check digit after a dash, with or without spaces. */
+const DASH_BEFORE_CHECK_DIGIT = ['CL', 'CO'];
 
 const NO_COUNTRY =
   'identifier is a VAT number without a country prefix: start it with one, such as DE, or send its country';
@@ -27,6 +25,10 @@ const TWO_COUNTRIES =
   "identifier reads both as a number of the given country and as another country's: start it with its prefix and leave out country";
 const LOST_ZEROS =
   'identifier may have lost its leading zeros, as happens in a spreadsheet: format the column as text and enter it again';
+const LOST_INNER_ZERO =
+  'identifier may be a CUIT that lacks the zero after its first two digits: write all 11';
+const PADDED =
+  'identifier is wrong as it stands, but right without its leading zeros: remove them, or correct it';
 
 /** The text, split at its punctuation. */
 interface Words {
@@ -67,7 +69,7 @@ function join(words: readonly string[]): string {
 
 /** Drops one leading word after another, until the rest looks like a number of a country whose rules we have. */
 function readKnownCountry(text: Words): Reading | undefined {
-  const { words, firstNumeric, home } = text;
+  const { words, firstNumeric, home, typed } = text;
   for (let start = Math.max(0, firstNumeric - MAX_LEADING_LETTERS); start <= firstNumeric; start++) {
     const rest = join(words.slice(start));
     const prefixed = readPrefixed(rest);
@@ -76,6 +78,7 @@ function readKnownCountry(text: Words): Reading | undefined {
     if (!reading) continue;
     const problem = vatProblem(reading.prefix, reading.number);
     if (problem) assertAlone(reading, text, start);
+    else assertNoStrayDigits(reading, typed);
     if (problem?.startsWith('invalid')) assertCertainlyWrong(reading, text, start);
     return reading;
   }
@@ -129,9 +132,23 @@ function assertAlone(reading: Reading, { words, typed }: Words, start: number): 
   }
 }
 
+/** Where numbers vary in length, a good one and the digits after it can make another good one. */
+function assertNoStrayDigits({ prefix, number }: Reading, typed: string): void {
+  const tail = splitAtDivider(typed)?.tail;
+  if (tail === undefined || (tail.length === 1 && DASH_BEFORE_CHECK_DIGIT.includes(prefix))) return;
+  refuseIf(!vatProblem(prefix, number.slice(0, -tail.length)));
+}
+
 /** A wrong number is charged for, so refuse one that some other way of reading would make right. */
-function assertCertainlyWrong(reading: Reading, { words, home }: Words, start: number): void {
+function assertCertainlyWrong(reading: Reading, { words, home, typed }: Words, start: number): void {
   const { prefix, number, bare } = reading;
+  // A CNPJ may have letters, so a mask or a label such as `IE` can give other digits its shape.
+  refuseIf(prefix === 'BR' && /^\D/.test(number) && /XXX|^\D*[\s:]\d/i.test(typed));
+  // Banks and ledgers pad numbers to one width, such as a CPF to a CNPJ's.
+  const zeros = /^0*/.exec(number)![0].length;
+  for (let cut = 1; cut <= zeros; cut++) refuseIf(!vatProblem(prefix, number.slice(cut)), PADDED);
+  // A CUIT holds the number of an identity card, with a zero before a short one.
+  refuseIf(prefix === 'AR' && !vatProblem(prefix, number.replace(/^\d\d/, '$&0')), LOST_INNER_ZERO);
   // The letters before the digits may be a word, as in `NIF de 501964843`.
   refuseIf(home !== undefined && !vatProblem(home, join(words).replace(/^\D+/, '')));
   const mayBeWord = start > 0 ? /^(?:.[a-z]|NO)$/ : /^No$/;
@@ -141,7 +158,7 @@ function assertCertainlyWrong(reading: Reading, { words, home }: Words, start: n
   refuseIf(start > 0 && !hasShape(reading));
   // A CNPJ that lost three zeros has the length of a CPF.
   const mayBeShort = !hasShape(reading) || prefix === 'BR';
-  refuseIf(mayBeShort && ['0', '00', '000'].some((zeros) => !vatProblem(prefix, zeros + number)), LOST_ZEROS);
+  refuseIf(mayBeShort && ['0', '00', '000'].some((lost) => !vatProblem(prefix, lost + number)), LOST_ZEROS);
 }
 
 /** As in `VATDE136695976`. With no punctuation to go by, only a valid number shows where the label ends. */

@@ -1,0 +1,10 @@
+import { createRequire } from 'node:module';
+import type Validator from 'validator';
+
+// One by one, and not through class-validator, whose hundreds of modules bulk would load and keep.
+const require = createRequire(import.meta.url);
+
+export const isEmail = require('validator/lib/isEmail.js') as typeof Validator.isEmail;
+export const { default: isISO31661Alpha2 } = require('validator/lib/isISO31661Alpha2.js') as {
+  default: typeof Validator.isISO31661Alpha2;
+};
