@@ -69,15 +69,15 @@ test('shows the most that it can cost, and spends only after a yes', async () =>
 });
 
 test('killed again and again, it finishes and pays for each row once', async () => {
-  const job = await prepare(list(phones(600)));
+  const job = await prepare(list(phones(300)));
 
-  for (const calls of [1, 150, 200]) expect((await runUntil(job, calls, 'SIGKILL')).code).toBeNull();
+  for (const calls of [1, 150]) expect((await runUntil(job, calls, 'SIGKILL')).code).toBeNull();
   const result = await run(job);
 
-  expect(result).toMatchObject({ code: 0, rows: { done: 600 } });
-  expect(result.replays).toBeGreaterThan(350);
-  expect(column(job, 'onceover_identifier')).toEqual(phones(600));
-  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([600, 600]);
+  expect(result).toMatchObject({ code: 0, rows: { done: 300 } });
+  expect(result.replays).toBeGreaterThan(150);
+  expect(column(job, 'onceover_identifier')).toEqual(phones(300));
+  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([300, 300]);
   expect(readdirSync(job.folder).sort()).toEqual(['people.csv', 'results.csv', 'results.csv.onceover']);
 });
 

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { countryOf } from '../../src/cli/bulk/countries.js';
 import { openTable } from '../../src/cli/bulk/open-table.js';
+import { normalizedSubject } from '../../src/cli/bulk/subject.js';
 import { survey } from '../../src/cli/bulk/survey.js';
 import { run, startBulk } from './command.js';
 import { column, list, phones, saveInput } from './files.js';
@@ -33,6 +34,16 @@ test.each([
   }
   expect(column(job, 'phone')).toEqual(spellings);
   expect(await fixture.charges(job.account, product)).toBe(2);
+});
+
+test.each([
+  ['XAXX010101000', 'MX', 'MXXAXX010101000'],
+  ['DEMA800101AB1', 'MX', 'MXDEMA800101AB1'],
+  ['MXA800101AB1', 'MX', 'MXMXA800101AB1'],
+  ['CPF 111.444.777-35', 'BR', 'BR11144477735'],
+  ['DE.ABC.345/0001-00', 'BR', 'BRDEABC345000100'],
+])('%s with --country %s is sent with that prefix, as %s', (typed, country, identifier) => {
+  expect(normalizedSubject('vat', typed, country)).toEqual({ identifier });
 });
 
 describe('countries', () => {

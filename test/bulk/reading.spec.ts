@@ -57,6 +57,16 @@ test.each(['José', 'Conceição', 'MUÑOZ', 'Straße', '€', 'Søren Ångströ
   },
 );
 
+test.each([
+  ['that ends the file', 'phone;name\r\n1;José'],
+  ['among letters that a sample cuts in two', `phone;name\r\n1;${'ção'.repeat(9000)}`],
+  ['beside another', 'phone;name\r\n1;CONCEIÇÃO Nº 1ª ¿Ñ?\r\n'],
+])('an accent %s is kept', async (_case, text) => {
+  const name = text.split(';').at(-1).trim();
+
+  for (const content of [text, windows1252(text)]) expect((await read(content))[1].cells[1]).toBe(name);
+});
+
 test('a value is not taken for the name of a column, which would skip its row', async () => {
   const column = '+14155552671';
 

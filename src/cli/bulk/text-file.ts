@@ -1,6 +1,8 @@
 import { isAscii } from 'node:buffer';
+import { execFileSync } from 'node:child_process';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { BulkError } from './bulk-error.js';
 
@@ -9,8 +11,7 @@ export interface TextFile {
   encoding: string;
 }
 
-/** Names and numbers are too little text to tell more encodings apart. */
-const DETECTED = { detectEncodings: ['utf-8', 'windows-1252'] };
+const DETECTOR = fileURLToPath(new URL('./detect-encoding.js', import.meta.url));
 const SAMPLE_BYTES = 16 * 1024;
 
 export async function openTextFile(path: string, label: string | undefined): Promise<TextFile> {
@@ -26,9 +27,7 @@ export async function openTextFile(path: string, label: string | undefined): Pro
 }
 
 async function detectEncoding(path: string): Promise<string> {
-  // Loaded here, since its models take 60 MB that a file with a stated encoding does not need.
-  const { detect } = await import('jschardet');
-  return detect(await sample(path), DETECTED).encoding ?? '';
+  return execFileSync(process.execPath, [DETECTOR], { input: await sample(path), encoding: 'utf8' });
 }
 
 /** Starts at the first byte that is not ASCII, since those before it are the same in both encodings. */
