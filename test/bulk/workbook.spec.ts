@@ -69,7 +69,7 @@ test('either format can be written from the other, for one charge', async () => 
     ['José & <Zoë>', "'=1+1"],
   ]);
 
-  const notes = ['007', ' a\u0001\r\n_x0041_ <&> '];
+  const notes = ['007', ' a\u0001\r\n_x0041_ <&> &amp; '];
   const csv = await prepare(`phone,note\n+14155552671,${notes[0]}\n+14155552672,"${notes[1]}"\n`);
   const back = toWorkbook({ ...csv, apiKey: job.apiKey });
   expect(await run(back)).toMatchObject({ replays: 2, spent: '0' });
@@ -77,15 +77,15 @@ test('either format can be written from the other, for one charge', async () => 
 });
 
 test('a job on workbooks is as safe to kill', async () => {
-  const job = toWorkbook(
-    await prepare(await workbook({ A: [['phone'], ...phones(1500).map((cell) => [cell])] })),
-  );
+  // The notes take the rows past what the spool keeps in memory.
+  const rows = phones(200).map((cell) => [cell, 'note '.repeat(80)]);
+  const job = toWorkbook(await prepare(await workbook({ A: [['phone', 'note'], ...rows] })));
 
   await runUntil(job, 100, 'SIGKILL');
 
-  expect(await run(job)).toMatchObject({ code: 0, rows: { done: 1500 } });
-  expect((await openOutput(job)).getColumn(3).values.slice(2)).toEqual(phones(1500));
-  expect(await fixture.charges(job.account)).toBe(1500);
+  expect(await run(job)).toMatchObject({ code: 0, rows: { done: 200 } });
+  expect((await openOutput(job)).getColumn(4).values.slice(2)).toEqual(phones(200));
+  expect(await fixture.charges(job.account)).toBe(200);
 });
 
 test.each([

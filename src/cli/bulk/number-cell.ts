@@ -1,32 +1,44 @@
 import { format as formatNumber, isDateFormat } from 'numfmt';
 
-/** Quoted text, and codes such as `[Red]`. */
-const LITERALS = /"[^"]*"|\[[^\]]*]/g;
+/** Quoted text, codes such as `[Red]`, and the backslash before a literal character. */
+const LITERALS = /"[^"]*"|\[[^\]]*]|\\/g;
 
 /** Digits with a plus, zeros or separators around them, as phone and tax numbers are laid out. */
 const MASK = /^[0# ()+/-]*$|^[0#]+(\.[0#]+)+[./-][0#./-]+$/;
 
+/** Hours, minutes or seconds that go on counting past a day, as in `[h]:mm`. */
+const DURATION = /\[(h+|m+|s+)]/i;
+
 /** A spreadsheet keeps 15 digits, so a longer number has lost its last ones. */
 const MAX_EXACT = 1e15;
 
-/**
- * A workbook's number as text, and the format to write it with. The workbook's reader drops the backslashes
- * of a format, so a format that may have needed them is restored or replaced.
- */
-export function numberCell(value: number, given = 'General'): { text: string; format: string } {
-  if (given === 'General') return { text: plainNumber(value), format: given };
-  const bare = given.replace(LITERALS, '');
-  if (isDateFormat(given)) {
-    const time = Number.isInteger(value) ? '' : 'hh:mm:ss';
-    const format = `${value < 1 && time ? '' : 'yyyy-mm-dd'} ${time}`.trim();
-    return { text: formatNumber(format, value, { throws: false }), format };
+const DAYS_FROM_1900_TO_1904 = 1462;
+
+/** A workbook's number as text, and the value and format to write it with. */
+export function numberCell(
+  value: number,
+  format = 'General',
+  date1904 = false,
+): { text: string; value: number; format: string } {
+  if (format === 'General') return { text: plainNumber(value), value, format };
+  if (DURATION.test(format)) return { text: shown('[h]:mm:ss', value), value, format };
+  if (isDateFormat(format)) {
+    if (value < 1) return { text: shown('hh:mm:ss', value), value, format };
+    const serial = value + (date1904 ? DAYS_FROM_1900_TO_1904 : 0);
+    const text = shown(Number.isInteger(serial) ? 'yyyy-mm-dd' : 'yyyy-mm-dd hh:mm:ss', serial);
+    return { text, value: serial, format };
   }
-  // A mask holds the plus or the leading zeros that the number lacks.
+  const bare = format.replace(LITERALS, '');
+  // A mask holds the plus or the leading zeros that the number lacks. Its dots and slashes are only characters.
   if (Number.isInteger(value) && Math.abs(value) < MAX_EXACT && /[0#]/.test(bare) && MASK.test(bare)) {
-    const format = given.replace(/"[^"]*"|[./]/g, (part) => (part.length === 1 ? `\\${part}` : part));
-    return { text: formatNumber(format, value, { throws: false, nbsp: false }).trim(), format };
+    const mask = format.replace(/"[^"]*"|\\.|[./]/g, (part) => (part.length === 1 ? `\\${part}` : part));
+    return { text: shown(mask, value), value, format: mask };
   }
-  return { text: plainNumber(value), format: /(?!E[+-])\p{L}/u.test(bare) ? 'General' : given };
+  return { text: plainNumber(value), value, format };
+}
+
+function shown(format: string, value: number): string {
+  return formatNumber(format, value, { throws: false, nbsp: false }).trim();
 }
 
 function plainNumber(value: number): string {

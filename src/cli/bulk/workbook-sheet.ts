@@ -1,0 +1,107 @@
+import { DAY_MS } from '../../shared/time.js';
+import { numberCell } from './number-cell.js';
+import { MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type TableRow } from './table.js';
+import { CellContent } from './workbook-parts.js';
+import type { Attributes, XmlVisitor } from './xml-archive.js';
+
+/** What the cells of every sheet refer to. */
+export interface Lookups {
+  strings: string[];
+  formats: (string | undefined)[];
+  date1904: boolean;
+}
+
+/** The serial number of 1 January 1970. */
+const UNIX_EPOCH_SERIAL = 25_569;
+
+/** Turns a sheet's XML into rows. What it cannot place or read is an error, so that no cell is lost. */
+export class SheetVisitor implements XmlVisitor {
+  private readonly content = new CellContent();
+  private row: TableRow = { cells: [], chars: 0 };
+  private cell: Attributes = {};
+  private rowNumber = 0;
+  private columnNumber = 0;
+  private rowsAdded = 0;
+
+  constructor(
+    private readonly lookups: Lookups,
+    private readonly addRow: (row: TableRow) => void,
+  ) {}
+
+  open(element: string, attributes: Attributes): void {
+    const { r: place } = attributes;
+    if (element === 'row') {
+      this.rowNumber = advance(this.rowNumber, place ? Number(place) : undefined, MAX_SHEET_ROWS);
+      this.columnNumber = 0;
+    } else if (element === 'c') {
+      this.columnNumber = advance(this.columnNumber, place ? columnOf(place) : undefined, MAX_SHEET_COLUMNS);
+      this.cell = attributes;
+    } else this.content.open(element);
+  }
+
+  text(text: string): void {
+    this.content.text(text);
+  }
+
+  close(element: string): void {
+    this.content.close(element);
+    if (element === 'c') this.addCell();
+    if (element !== 'row' || this.row.cells.length === 0) return;
+    // A workbook leaves out its empty rows, and the output keeps each row at its number.
+    while (++this.rowsAdded < this.rowNumber) this.addRow({ cells: [], chars: 0 });
+    this.addRow(this.row);
+    this.row = { cells: [], chars: 0 };
+  }
+
+  private addCell(): void {
+    const { row, cell, lookups } = this;
+    const found = this.value();
+    if (found === '') return;
+    const given = lookups.formats[Number(cell.s ?? 0)];
+    const { text, ...typed } =
+      typeof found === 'number'
+        ? numberCell(found, given, lookups.date1904 && cell.t !== 'd')
+        : { text: String(found), value: found };
+    const column = this.columnNumber - 1;
+    while (row.cells.length < column) row.cells.push('');
+    row.cells.push(text);
+    row.chars += text.length;
+    if (typeof typed.value !== 'string') (row.typed ??= []).push({ ...typed, column, value: typed.value });
+  }
+
+  /** A formula gives its last result, and a date its serial number. */
+  private value(): string | number | boolean {
+    const { value, formula } = this.content.take();
+    const { t: type = 'n' } = this.cell;
+    const hasResult = value !== undefined && (value !== '' || type === 'str');
+    if (!hasResult) return formula === undefined ? '' : `=${formula}`;
+    if (type === 'b') return value === '1' || value === 'true';
+    if (type === 'n' || type === 'd') {
+      const number = type === 'n' ? Number(value) : serialOf(value);
+      return Number.isFinite(number) ? number : value;
+    }
+    const text = type === 's' ? this.lookups.strings[Number(value)] : value;
+    if (text === undefined) throw new RangeError('A cell names a string that the workbook lacks');
+    // A workbook writes a character that XML cannot hold as `_x000D_`.
+    return text.replace(/_x([\da-f]{4})_/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+  }
+}
+
+/** A row or a cell that does not give its place follows the one before. */
+function advance(last: number, given: number | undefined, most: number): number {
+  const next = given ?? last + 1;
+  if (next > last && next <= most) return next;
+  throw new RangeError('A row or a cell is out of order, or past the end of the sheet');
+}
+
+/** 28 for `AB7`. */
+function columnOf(address: string): number {
+  let number = 0;
+  for (const letter of address.replace(/\d+$/, '')) number = number * 26 + parseInt(letter, 36) - 9;
+  return number;
+}
+
+/** A workbook's dates have no time zone. */
+function serialOf(isoDate: string): number {
+  return Date.parse(isoDate.replace(/T[\d:.]+$/, '$&Z')) / DAY_MS + UNIX_EPOCH_SERIAL;
+}

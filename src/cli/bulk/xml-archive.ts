@@ -1,0 +1,58 @@
+import { SaxesParser } from 'saxes';
+import { openPromise as openZip, type Entry, type ZipFile } from 'yauzl';
+
+export type Attributes = Record<string, string | undefined>;
+
+/** Element names come without their prefix, which programs choose freely. */
+export interface XmlVisitor {
+  open?(name: string, attributes: Attributes): void;
+  text?(text: string): void;
+  close?(name: string): void;
+}
+
+/** A zip archive of XML files, each read as a stream. Their names ignore letter case. */
+export class XmlArchive {
+  private constructor(
+    private readonly zip: ZipFile,
+    private readonly entries: Map<string, Entry>,
+  ) {}
+
+  static async open(path: string): Promise<XmlArchive> {
+    const zip = await openZip(path, { autoClose: false });
+    const entries = new Map<string, Entry>();
+    for await (const entry of zip.eachEntry()) entries.set(entry.fileName.toLowerCase(), entry);
+    return new XmlArchive(zip, entries);
+  }
+
+  /** The unpacked size of one file, or of all. */
+  bytes(file?: string): number {
+    const entries = file === undefined ? [...this.entries.values()] : [this.entry(file)];
+    return entries.reduce((sum, { uncompressedSize }) => sum + uncompressedSize, 0);
+  }
+
+  async visit(file: string, visitor: XmlVisitor): Promise<void> {
+    const parser = new SaxesParser({ position: false, xmlns: false });
+    parser.on('opentag', ({ name, attributes }) => visitor.open?.(withoutPrefix(name), attributes));
+    parser.on('closetag', ({ name }) => visitor.close?.(withoutPrefix(name)));
+    for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => visitor.text?.(text));
+    const decoder = new TextDecoder('utf-8', { fatal: true });
+    for await (const bytes of await this.zip.openReadStreamPromise(this.entry(file))) {
+      parser.write(decoder.decode(bytes as Buffer, { stream: true }));
+    }
+    parser.close();
+  }
+
+  close(): void {
+    this.zip.close();
+  }
+
+  private entry(file: string): Entry {
+    const entry = this.entries.get(file.toLowerCase());
+    if (!entry) throw new Error(`The archive has no ${file}`);
+    return entry;
+  }
+}
+
+function withoutPrefix(name: string): string {
+  return name.slice(name.indexOf(':') + 1);
+}
