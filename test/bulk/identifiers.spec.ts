@@ -10,7 +10,10 @@ import { useService } from './service.js';
 const { fixture, vendor, prepare } = await useService();
 
 async function surveyOf(content, kind, fallback?: string) {
-  return survey(await openTable(saveInput(content).file, 'phone'), 0, kind, { column: undefined, fallback });
+  return survey(await openTable(saveInput(content).file, 'phone', 'utf-8'), 0, kind, {
+    column: undefined,
+    fallback,
+  });
 }
 
 test.each([
