@@ -2,7 +2,7 @@ import { zipSync } from 'fflate';
 import { readInput } from './files.js';
 
 const LINK = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';
-const links = (targets) =>
+const links = (targets: Record<string, string>) =>
   `<Relationships>${Object.entries(targets)
     .map(([type, target]) => `<Relationship Id="${type}" Type="${LINK}/${type}" Target="${target}"/>`)
     .join('')}</Relationships>`;
