@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Workbook } from '@cj-tech-master/excelts';
+import { strFromU8, unzipSync } from 'fflate';
 import { run } from './command.js';
 import { column, list, phones, readInput } from './files.js';
 import { useService } from './service.js';
@@ -74,6 +75,9 @@ test('either format can be written from the other, for one charge', async () => 
   const back = toWorkbook({ ...csv, apiKey: job.apiKey });
   expect(await run(back)).toMatchObject({ replays: 2, spent: '0' });
   expect((await readInput(readFileSync(back.out))).slice(1).map(({ cells }) => cells[1])).toEqual(notes);
+  // Without this, a spreadsheet drops the spaces around the second note.
+  const sheet = strFromU8(unzipSync(readFileSync(back.out))['xl/worksheets/sheet1.xml']);
+  expect(sheet).toContain('<t xml:space="preserve"> a');
 });
 
 test('a job on workbooks is as safe to kill', async () => {

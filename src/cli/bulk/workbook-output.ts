@@ -1,5 +1,5 @@
 import { Writable } from 'node:stream';
-import { WorkbookWriter, type WorksheetWriter } from '@cj-tech-master/excelts';
+import { WorkbookWriter, type CellValue, type WorksheetWriter } from '@cj-tech-master/excelts';
 import type { OutputWriter, WriteBytes } from './output.js';
 import { MAX_CELL_CHARS, type TypedCell } from './table.js';
 
@@ -37,14 +37,14 @@ export class XlsxWriter implements OutputWriter {
   add(cells: string[], typed: TypedCell[] = []): void {
     if (this.failure) throw this.failure;
     const row = this.sheet.addRow([]);
-    const set = (column: number, value: string | number | boolean, format: string) => {
+    const set = (column: number, value: CellValue, format: string) => {
       const cell = row.getCell(column + 1);
       cell.value = value;
       cell.style = this.styleOf(format);
     };
     cells.forEach((text, column) => {
       // Only a result's details can be too long: the plan has checked the input's cells.
-      if (text !== '') set(column, escapeCharacters(text.slice(0, MAX_CELL_CHARS)), '@');
+      if (text !== '') set(column, textValue(text.slice(0, MAX_CELL_CHARS)), '@');
     });
     for (const { column, value, format = 'General' } of typed) set(column, value, format);
     row.commit();
@@ -70,6 +70,12 @@ export class XlsxWriter implements OutputWriter {
     if (!style) this.styles.set(numFmt, (style = { numFmt }));
     return style;
   }
+}
+
+/** Spreadsheets trim a cell unless it asks them not to, which the library writes only for rich text. */
+function textValue(cell: string): CellValue {
+  const text = escapeCharacters(cell);
+  return text === text.trim() ? text : { richText: [{ text }] };
 }
 
 function escapeCharacters(text: string): string {
