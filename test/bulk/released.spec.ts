@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
-import { ApiKeysService } from '../../src/service/accounts/api-keys.service.js';
+import { KeyActions } from '../../src/service/admin/actions/key-actions.js';
 import { isBulkKey } from '../../src/shared/bulk-key.js';
 import { IdempotencyService } from '../../src/index.js';
 import { startReleased } from '../support/released.js';
@@ -44,7 +44,7 @@ test("a row's stored key cannot be made from its identifier, and outlasts a chan
   const content = list(phones(40));
   const [job, otherJob] = [await prepare(content), await prepare(content)];
   await signalAfter(startBulk(job, [...UNATTENDED, '--concurrency', '2']), 10, 'SIGINT');
-  const { apiKey } = await fixture.service.app.get(ApiKeysService).issue(job.account.id);
+  const { api_key: apiKey } = await fixture.service.app.get(KeyActions).issue('test', String(job.account.id));
   expect(await run({ ...job, apiKey })).toMatchObject({ code: 0, rows: { done: 40 } });
   expect(await fixture.charges(job.account)).toBe(40);
 
