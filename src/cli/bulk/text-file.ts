@@ -27,7 +27,9 @@ export async function openTextFile(path: string, label: string | undefined): Pro
 }
 
 async function detectEncoding(path: string): Promise<string> {
-  return execFileSync(process.execPath, [DETECTOR], { input: await sample(path), encoding: 'utf8' });
+  // What the user preloads into Node may print too.
+  const env = { ...process.env, NODE_OPTIONS: '' };
+  return execFileSync(process.execPath, [DETECTOR], { input: await sample(path), env, encoding: 'utf8' });
 }
 
 /** Starts at the first byte that is not ASCII, since those before it are the same in both encodings. */
