@@ -94,7 +94,7 @@ test('says how often a key was replayed', async () => {
   await ui.open();
   await ui.tab.search('k');
   expect(await ui.texts('.use > .note')).toEqual([expect.stringMatching(/^1 attempt · 3 replays · /)]);
-  expect(await ui.texts('.timeline span')).toContain('Replayed 3 times, the last');
+  expect(await ui.texts('.timeline span')).toContain('Last replayed');
 });
 
 test("takes an account's name and a verification id, and says what was searched", async () => {

@@ -38,10 +38,7 @@ function timeline(use, entries, record, replays) {
   const later = entries
     .filter(({ kind }) => kind === 'refund')
     .map((entry) => event(`Refunded ${entry.product}`, entry.created_at));
-  if (replays) {
-    const times = replays.count === 1 ? 'once' : `${counted(replays.count, 'time')}, the last`;
-    later.push(event(`Replayed ${times}`, replays.last_at));
-  }
+  if (replays) later.push(event('Last replayed', replays.last_at));
   later.sort((a, b) => a.at.localeCompare(b.at));
   const events = record
     ? [
