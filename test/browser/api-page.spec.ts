@@ -12,9 +12,10 @@ test('the first visit leads to the API page, whose calls its curl replays, and w
     const { page, requests, complaints } = await openTab(browser, service.url);
     expect(page.url()).toBe(`${service.url}/docs`);
     await page.getByRole('button', { name: 'Authorize', exact: true }).click();
-    await page.locator('.auth-container input').fill(account.apiKey);
-    await page.locator('.auth-container').first().getByText('Authorize', { exact: true }).click();
-    await page.locator('.auth-container').getByText('Close').click();
+    const form = page.locator('.auth-container', { hasText: 'An API key' });
+    await form.locator('input').fill(account.apiKey);
+    await form.getByText('Authorize', { exact: true }).click();
+    await form.getByText('Close').click();
     await page.getByText('Check an identifier').click();
     await page.getByRole('button', { name: 'Try it out' }).click();
 
