@@ -3,7 +3,7 @@ import { rawKafkaHeaders } from '../../internals/kafka-headers.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
 import { nest } from './nest.js';
-import type { Outcome } from './outcome.js';
+import type { Disposition } from './disposition.js';
 import { overriding } from './overriding.js';
 
 export interface KafkaContext {
@@ -87,7 +87,7 @@ export class KafkaMessage extends Message<KafkaContext> {
     return this.isEvent ? result : { ...result, values: result.values.map(asSent) };
   }
 
-  override async settle({ kind, result }: Outcome): Promise<CallResult> {
+  override async settle({ kind, result }: Disposition): Promise<CallResult> {
     clearInterval(this.heartbeats);
     const { failure } = result;
     const comesAgain = kind === 'retryable' && failure && (this.isEvent || this.asksForRetry(failure.error));

@@ -6,7 +6,7 @@ import { HeldCall } from '../call/held-call.js';
 import type { Transport } from '../transport.js';
 import type { MessageExchange } from './message-exchange.js';
 import type { Message } from './message.js';
-import { blamesMessage, kindOfRefusal, type Outcome } from './outcome.js';
+import { blamesMessage, kindOfRefusal, type Disposition } from './disposition.js';
 
 const log = new Logger('Onceover');
 
@@ -31,19 +31,19 @@ export class MessageCall extends HeldCall {
 
   /** What to give Nest's server, now that interceptors and filters have made `result`. */
   async conclude(result: CallResult): Promise<CallResult> {
-    const outcome = await this.settle(result).then(
-      (settled) => this.outcomeOf(settled),
+    const disposition = await this.settle(result).then(
+      (settled) => this.dispositionOf(settled),
       (error: unknown) => {
         if (error instanceof IdempotencyError) return this.refused(error);
         log.error(`${this.name} could not be recorded: ${String(error)}`);
         return this.refused(new IdempotencyError('idempotency_commit_failed'));
       },
     );
-    const isUnhandled = this.message.isEvent && outcome.kind !== 'handled';
-    return this.message.settle(isUnhandled ? await this.report(outcome) : outcome);
+    const isUnhandled = this.message.isEvent && disposition.kind !== 'handled';
+    return this.message.settle(isUnhandled ? await this.report(disposition) : disposition);
   }
 
-  private outcomeOf(result: CallResult): Outcome {
+  private dispositionOf(result: CallResult): Disposition {
     const { obstacle, replayedStatus, exchange } = this;
     if (obstacle instanceof IdempotencyError) return this.refused(obstacle, result.failure?.error);
     if (replayedStatus)
@@ -58,17 +58,17 @@ export class MessageCall extends HeldCall {
   }
 
   /** The refusal stands even if an interceptor or a filter has caught it. */
-  private refused(refusal: IdempotencyError, shaped?: unknown): Outcome {
+  private refused(refusal: IdempotencyError, shaped?: unknown): Disposition {
     const result = { values: [], failure: { error: this.message.refusal(refusal, shaped) } };
     return { kind: kindOfRefusal(refusal), overrulesApp: true, refusal, result };
   }
 
   /** An event has no caller to tell, so it is logged, and handed to the app if this is the last of it. */
-  private async report(outcome: Outcome): Promise<Outcome> {
+  private async report(disposition: Disposition): Promise<Disposition> {
     const { message, name } = this;
-    const { kind, overrulesApp, refusal, result } = outcome;
+    const { kind, overrulesApp, refusal, result } = disposition;
     // The app has caught its own error, and so has dealt with it.
-    if (!overrulesApp && !result.failure) return outcome;
+    if (!overrulesApp && !result.failure) return disposition;
 
     const reason = refusal?.code ?? 'handler_failed';
     const comesAgain = kind === 'retryable' && message.isRedeliverable;
@@ -77,7 +77,7 @@ export class MessageCall extends HeldCall {
       log[comesAgain ? 'warn' : 'error'](
         `${name} did not handle an event${message.position}: ${reason}. ${cause}`,
       );
-    if (comesAgain) return outcome;
+    if (comesAgain) return disposition;
     try {
       const { data, context } = message;
       await this.settings?.onDeadLetter?.({
@@ -87,7 +87,7 @@ export class MessageCall extends HeldCall {
         data,
         context,
       });
-      return outcome;
+      return disposition;
     } catch (error) {
       log.error(`onDeadLetter failed for an event of ${name}: ${String(error)}`);
       const failure = { error: { status: 'error', message: 'onDeadLetter failed' } };

@@ -4,7 +4,7 @@ import type { Attempt } from '../../core/attempt.js';
 import { CallExchange } from '../call/call-exchange.js';
 import type { CallResult } from '../call/call-result.js';
 import type { Message } from './message.js';
-import { blamesMessage, type Outcome } from './outcome.js';
+import { blamesMessage, type Disposition } from './disposition.js';
 
 /** An attempt at a message, which hears its transport's own signals. */
 export class MessageExchange extends CallExchange {
@@ -21,7 +21,7 @@ export class MessageExchange extends CallExchange {
   }
 
   /** How the attempt ended, once `finish` has resolved. */
-  get kind(): Outcome['kind'] {
+  get kind(): Disposition['kind'] {
     if (this.status < 400) return 'handled';
     const pipeRefused = !this.attempt.run?.started && blamesMessage(this.status);
     return this.isStored || pipeRefused ? 'failed' : 'retryable';

@@ -3,7 +3,7 @@ import { isAbsent } from '../../codec/record-key.js';
 import { statusOf } from '../../codec/stored-error.js';
 import type { IdempotencyError } from '../../errors.js';
 import type { CallResult } from '../call/call-result.js';
-import type { Outcome } from './outcome.js';
+import type { Disposition } from './disposition.js';
 
 /** What the contexts of Nest's transports, and of those modelled on them, say of a message. */
 export interface MessageContext {
@@ -116,8 +116,8 @@ export class Message<Context = MessageContext | undefined> {
   }
 
   /** Tells the broker, now that the outcome is durable, and gives what Nest's server is to get. */
-  settle(outcome: Outcome): CallResult | Promise<CallResult> {
-    return outcome.result;
+  settle(disposition: Disposition): CallResult | Promise<CallResult> {
+    return disposition.result;
   }
 
   protected isUnset(field: unknown): boolean {

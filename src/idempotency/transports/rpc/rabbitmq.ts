@@ -3,7 +3,7 @@ import { settlingThrough, type Settlement } from '../../internals/rabbitmq-chann
 import type { RmqContext } from '../../internals/rabbitmq-server.js';
 import type { CallResult } from '../call/call-result.js';
 import { Message } from './message.js';
-import type { Outcome } from './outcome.js';
+import type { Disposition } from './disposition.js';
 import { overriding } from './overriding.js';
 import { deliveryOf, type Vote } from './rabbitmq-delivery.js';
 
@@ -68,13 +68,13 @@ export class RabbitmqMessage extends Message<RmqContext> {
     return this.isDeclined && this.said?.settlement === 'requeue';
   }
 
-  override settle(outcome: Outcome): CallResult {
+  override settle(disposition: Disposition): CallResult {
     this.settled = true;
-    this.delivery?.votes.push(this.vote(outcome));
-    return outcome.result;
+    this.delivery?.votes.push(this.vote(disposition));
+    return disposition.result;
   }
 
-  private vote({ kind, overrulesApp, refusal }: Outcome): Vote {
+  private vote({ kind, overrulesApp, refusal }: Disposition): Vote {
     const { said, isEvent } = this;
     // An acknowledgement from inside a handler that then failed was meant for work that did not commit.
     const isPremature =

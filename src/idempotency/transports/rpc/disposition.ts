@@ -2,7 +2,7 @@ import type { IdempotencyError } from '../../errors.js';
 import type { CallResult } from '../call/call-result.js';
 
 /** What became of a message at one handler. */
-export interface Outcome {
+export interface Disposition {
   /**
    * - `handled`: its work is committed, by this delivery or by an earlier one.
    * - `retryable`: it is not, and another delivery may succeed.
@@ -15,7 +15,7 @@ export interface Outcome {
   result: CallResult;
 }
 
-export function kindOfRefusal({ status, final }: IdempotencyError): Outcome['kind'] {
+export function kindOfRefusal({ status, final }: IdempotencyError): Disposition['kind'] {
   // A 410 says that the work was done, and only its reply is gone.
   if (status === 410) return 'handled';
   return final ? 'failed' : 'retryable';
