@@ -13,6 +13,7 @@ import {
   lastValueFrom,
   mergeAll,
   Observable,
+  tap,
   toArray,
   type Subscriber,
 } from 'rxjs';
@@ -43,7 +44,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const transport = context.getType() === 'http' ? httpTransport : heldCallOf(context).transport;
     const settings = this.routes.settingsFor(context);
-    if (!settings) return this.runUnrecorded(context, next);
+    if (!settings) return this.runUnrecorded(transport, context, next);
 
     return new Observable((subscriber) => {
       const fail = (error: unknown) => subscriber.error(transport.toError(context, error));
@@ -54,7 +55,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       this.begin(transport, context, settings, subscriber).then(
         (exchange) => {
           if (exchange === NO_KEY)
-            return void this.runUnrecorded(context, next, settings).subscribe(subscriber);
+            return void this.runUnrecorded(transport, context, next, settings).subscribe(subscriber);
           if (!exchange) return transport.discard?.(context, this.engine.events);
           attachExchange(context, exchange);
           this.run(exchange, context, settings, next, subscriber, fail);
@@ -74,15 +75,17 @@ export class IdempotencyInterceptor implements NestInterceptor {
     subscriber: Subscriber<unknown>,
   ) {
     transport.enter?.(context, settings);
-    const request = transport.request(context);
-    const key = transport.key(context, settings.key && { key: await settings.key(request, context) });
+    const key = transport.key(
+      context,
+      settings.key && { key: await select(settings.key, transport, context) },
+    );
     if (!key && !settings.required) return NO_KEY;
     if (!key) throw new IdempotencyError('idempotency_key_required', 'An idempotency key is required.');
 
-    const account = settings.scope(request, context);
+    const account = select(settings.scope, transport, context);
     const scope = scopeBytes(typeof account === 'object' ? await account : account);
     // A selector that finds nothing, as for a raw body that was not kept, must not make all payloads equal.
-    const chosen = settings.payload && (await settings.payload(request, context));
+    const chosen = settings.payload && (await select(settings.payload, transport, context));
     const fingerprint = transport.fingerprint(context, chosen);
     const begun = await this.engine.lifecycle.begin({
       scope,
@@ -91,7 +94,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       former: transport.former?.(context, key, chosen),
       lastChance: transport.lastChance?.(context),
       policy: settings,
-      label: settings.describe && (await labelOf(settings, request, context)),
+      label: settings.describe && (await labelOf(settings, transport.request(context), context)),
       callerLeft: () => subscriber.closed || transport.callerLeft?.(context) === true,
       waitMs:
         transport.waitMs && !settings.setsWait
@@ -151,19 +154,41 @@ export class IdempotencyInterceptor implements NestInterceptor {
   }
 
   private runUnrecorded(
+    transport: Transport,
     context: ExecutionContext,
     next: CallHandler,
     settings?: RouteSettings,
   ): Observable<unknown> {
     const execution = this.engine.unrecordedExecution(settings);
-    giveArguments(context, execution, (_args, invoke) => invoke());
+    const watch = settings && transport.watchKeyless?.(context, execution, settings);
+    giveArguments(context, execution, (_args, invoke) => {
+      watch?.handlerStarts();
+      return invoke();
+    });
     const handle = () =>
       next.handle().pipe(
         concatMap((value) => execution.commit().then(() => value)),
         concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
       );
-    if (settings?.mode !== 'transactional') return handle();
-    return defer(() => execution.transact(() => lastValueFrom(handle().pipe(toArray())))).pipe(mergeAll());
+    if (settings?.mode !== 'transactional') return handle().pipe(tap(watch));
+    return defer(() => execution.transact(() => lastValueFrom(handle().pipe(toArray())))).pipe(
+      mergeAll(),
+      tap(watch),
+    );
+  }
+}
+
+/** Calls the option `key`, `scope` or `payload`. */
+function select<T>(
+  option: (request: unknown, context: ExecutionContext) => T,
+  transport: Transport,
+  context: ExecutionContext,
+): T {
+  try {
+    return option(transport.request(context), context);
+  } catch (error) {
+    transport.optionThrew?.(context, error);
+    throw error;
   }
 }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Controller, UseInterceptors } from '@nestjs/common';
+import { BadRequestException, Controller, UseInterceptors } from '@nestjs/common';
 import { Ctx, EventPattern, KafkaRetriableException, MessagePattern, Payload } from '@nestjs/microservices';
 import { Kafka, type Consumer } from 'kafkajs';
 import { lastValueFrom } from 'rxjs';
@@ -50,6 +50,10 @@ class Consumers {
   @EventPattern('compacted') @Idempotent({ key: (event) => event.id }) compacted(@Payload() data) {
     return work(data);
   }
+  @EventPattern('optional') @Idempotent({ required: false }) optional(@Payload() data) {
+    if (data.invalid) throw new BadRequestException();
+    return work(data);
+  }
   @MessagePattern('request') @Idempotent() request(@Payload() data) {
     return work(data);
   }
@@ -60,6 +64,9 @@ class Consumers {
 
 @Controller()
 class Manual {
+  @EventPattern('manual') unprotected(@Ctx() context) {
+    return commit(context);
+  }
   @EventPattern('manual')
   @Idempotent({ resumable: true })
   async manual(@Payload() { item }, @Ctx() context, @CurrentExecution() execution) {
@@ -149,6 +156,12 @@ it('passes a tombstone, on which the key function throws', async () => {
   await emit('compacted', { id: newKey() });
   await probe.entered();
   expect(letters.map(({ context }) => context.getMessage().value)).toEqual([null]);
+});
+
+it('delivers an event with no key again, as Kafka does, unless its handler throws a 4xx', async () => {
+  for (const each of [{ invalid: true }, { fail: 'a passing error' }]) await emit('optional', each);
+  await probe.entered(2);
+  expect(letters).toMatchObject([{ reason: 'handler_failed', data: { invalid: true } }]);
 });
 
 it('passes an event only once onDeadLetter has taken it', async () => {

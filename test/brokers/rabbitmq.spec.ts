@@ -1,18 +1,17 @@
-import { BadRequestException, Controller, UseInterceptors, UsePipes } from '@nestjs/common';
-import { Ctx, EventPattern, MessagePattern, Payload, RpcException } from '@nestjs/microservices';
-import { connect, type Channel, type ChannelModel } from 'amqplib';
-import { catchError, EMPTY, lastValueFrom, tap } from 'rxjs';
-import { CurrentExecution, Idempotent, type IdempotentOptions } from '../../src/index.js';
-import { rabbitmqOptions } from '../support/brokers/options.js';
-import { startRabbitmq, useServer } from '../support/brokers/servers.js';
-import { eventually, newKey, Order, useProbe } from '../support/library-app.js';
+import { BadRequestException, Controller } from '@nestjs/common';
+import { Ctx, EventPattern, RpcException } from '@nestjs/microservices';
+import { ListenersController } from '@nestjs/microservices/listeners-controller.js';
+import { catchError, EMPTY, forkJoin, tap } from 'rxjs';
+import { Idempotent, type IdempotentOptions } from '../../src/index.js';
+import { Shutdown } from '../../src/idempotency/shutdown.js';
+import { eventually, newKey, useProbe } from '../support/library-app.js';
+import { ack, useQueues } from './queues.js';
 import { answerOf, useServices } from './services.js';
 
 const probe = useProbe();
 const services = useServices();
-const server = useServer(startRabbitmq);
+const consumer = useQueues(services);
 
-const ack = (context, allUpTo = false) => context.getChannelRef().ack(context.getMessage(), allUpTo);
 const nack = (context, requeue) => context.getChannelRef().nack(context.getMessage(), false, requeue);
 const around = (operator) => ({
   intercept: (call, next) => next.handle().pipe(operator(call.getArgByIndex(1))),
@@ -33,81 +32,6 @@ const MODES: [string, IdempotentOptions][] = [
   ['resumable', { resumable: true }],
   ['transactional', { transactional: true }],
 ];
-
-let connection: ChannelModel, channel: Channel;
-beforeAll(async () => {
-  connection = await connect(`amqp://127.0.0.1:${server.port}`);
-  // The server stops first.
-  channel = await connection.on('error', () => undefined).createChannel();
-});
-
-/** A queue of its own, whose consumer takes one message at a time and saves an order for each. */
-async function consumer(setup, mode: IdempotentOptions = {}, options: object = {}) {
-  const { inHandler, inCommit, interceptors = [], pipes = [], siblings = [], queueArguments } = setup;
-  const seen = { runs: 0, ends: 0 };
-  const handle = async ({ item }, context, execution) => {
-    const run = ++seen.runs;
-    execution.onCommit(async (manager) => {
-      await inCommit?.(run);
-      await manager.insert(Order, { item });
-    });
-    await inHandler?.(context, run);
-    return { run };
-  };
-
-  @Controller()
-  @UseInterceptors(...interceptors)
-  @UsePipes(...pipes)
-  @Idempotent(mode)
-  class Orders {
-    @EventPattern('paid') paid(@Payload() data, @Ctx() context, @CurrentExecution() execution) {
-      return handle(data, context, execution);
-    }
-    @MessagePattern({ role: 'shop', cmd: 'pay' }) pay(
-      @Payload() data,
-      @Ctx() context,
-      @CurrentExecution() execution,
-    ) {
-      return handle(data, context, execution);
-    }
-  }
-  @Controller()
-  class End {
-    @EventPattern('end') end(@Ctx() context) {
-      ack(context);
-      seen.ends++;
-    }
-  }
-
-  const queue = newKey();
-  await channel.assertQueue(`${queue}.dead`);
-  const transport = rabbitmqOptions(server.port, queue, { noAck: false, prefetchCount: 1, ...options });
-  Object.assign(transport.options.queueOptions, { arguments: queueArguments });
-  const app = await services.serve(transport, { controllers: [...siblings, Orders, End] });
-  const client = services.client(rabbitmqOptions(server.port, queue, { noAssert: true }));
-  const event = { idempotencyKey: newKey(), item: queue };
-  const emit = (data: object = event, pattern = 'paid') => lastValueFrom(client.emit(pattern, data));
-  const count = async (name: string) => (await channel.checkQueue(name)).messageCount;
-  return {
-    app,
-    client,
-    event,
-    seen,
-    emit,
-    waiting: () => count(queue),
-    /** A last message arrives only once those before it are settled, and on a channel that is still open. */
-    async expectEnd(this: void, expected: { runs: number; rows: number; dead: number }) {
-      await emit({}, 'end');
-      await eventually(async () => seen.ends === 1 && (await count(`${queue}.dead`)) >= expected.dead);
-      const found = {
-        runs: seen.runs,
-        rows: await services.countOrders(queue),
-        dead: await count(`${queue}.dead`),
-      };
-      expect([found, await count(queue)]).toEqual([expected, 0]);
-    },
-  };
-}
 
 const failOnce = (run: number) => {
   if (run === 1) throw new Error('a passing error');
@@ -206,6 +130,54 @@ it('rejects an event that a pipe refuses', async () => {
   await queue.expectEnd({ runs: 0, rows: 0, dead: 1 });
 });
 
+it('rejects an event whose key cannot be read, and keeps one whose scope could not be fetched', async () => {
+  const scope = async () =>
+    (await probe.pass()) === 1 ? Promise.reject(new TypeError('fetch failed')) : 'a';
+  const queue = await consumer({}, { key: (event) => event.order.id, scope });
+  await queue.emit();
+  await queue.emit({ ...queue.event, order: { id: newKey() } });
+  await queue.expectEnd({ runs: 1, rows: 1, dead: 1 });
+});
+
+describe('an event with no key, where none is required', () => {
+  const givenUp = { runs: 1, rows: 0, dead: 1 };
+  const runAgain = { runs: 2, rows: 1, dead: 0 };
+  const fails = (_context, run) => failOnce(run);
+  const refuses = () => Promise.reject(new BadRequestException());
+  const releases = (_context, run, execution) => run === 1 && (execution.release(), failOnce(run));
+
+  it.each([
+    ['does not run a plain handler again', {}, { inHandler: fails }, givenUp],
+    ['does not repeat steps that nothing has saved', { resumable: true }, { inHandler: fails }, givenUp],
+    ['is given up after a 4xx', { transactional: true }, { inHandler: refuses }, givenUp],
+    ['comes again after a release', {}, { inHandler: releases }, runAgain],
+    [
+      'outlives an early acknowledgement',
+      { transactional: true },
+      { inHandler: ack, inCommit: failOnce },
+      runAgain,
+    ],
+  ])('%s', async (_name, mode, setup, expected) => {
+    const queue = await consumer(setup, { ...mode, required: false });
+    await queue.emit({ item: queue.event.item });
+    await queue.expectEnd(expected);
+  });
+});
+
+// Nest 11 starts no other consumer.
+if (process.env.SUITE !== 'nest11') {
+  it("cancels at a shutdown the consumer that Nest started after the broker's cancel", async () => {
+    const queue = await consumer({}, {}, { noAck: true });
+    await queue.emit();
+    await eventually(() => queue.seen.runs === 1);
+    await queue.recreate();
+    await queue.emit({ ...queue.event, idempotencyKey: newKey() });
+    await eventually(() => queue.seen.runs === 2);
+    await queue.app.get(Shutdown).drain();
+    await eventually(async () => (await queue.consumers()) === 0);
+  });
+}
+
 describe('with an interceptor that catches every error and acknowledges', () => {
   it('rejects an event with no key, and one in conflict', async () => {
     const queue = await consumer({ interceptors: [catchesAndAcks] });
@@ -242,6 +214,30 @@ describe('with several handlers', () => {
     const queue = await consumer({ siblings: [Hasty], inCommit: failOnce }, { resumable: true });
     await queue.emit();
     await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
+  });
+
+  it("waits for the commit where Nest's join ends with the first empty stream, as in Nest 11.0", async () => {
+    @Controller()
+    class Silent {
+      @EventPattern('paid') paid(@Ctx() context) {
+        ack(context);
+        return EMPTY;
+      }
+    }
+    const nest = ListenersController.prototype;
+    const join = Reflect.get(nest, 'forkJoinHandlersIfAttached');
+    nest.forkJoinHandlersIfAttached = function (result, args, { next }) {
+      if (!next) return result;
+      return forkJoin([result, next(...(args as [unknown]))].map((each) => this.transformToObservable(each)));
+    };
+    try {
+      const queue = await consumer({ siblings: [Silent], inCommit: failOnce }, { resumable: true });
+      await queue.emit();
+      await eventually(() => queue.seen.runs === 2);
+      await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
+    } finally {
+      nest.forkJoinHandlersIfAttached = join;
+    }
   });
 
   it('runs again only the one that asked for it', async () => {

@@ -12,6 +12,7 @@ export class UnrecordedExecution implements Execution {
   readonly attempt = 1;
   readonly scope = '';
   readonly key = Buffer.alloc(0);
+  released = false;
   private writes: ((manager: EntityManager) => unknown)[] = [];
 
   constructor(
@@ -33,6 +34,7 @@ export class UnrecordedExecution implements Execution {
   }
 
   release(): void {
+    this.released = true;
     this.writes = [];
   }
 

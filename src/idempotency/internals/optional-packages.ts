@@ -9,6 +9,7 @@ export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'Mqtt
   RpcException: new (error: object) => Error;
   KafkaRetriableException: Class;
   KafkaParser: Class;
+  ServerKafka: Class;
   ServerRMQ: Class;
   NestMicroservice: Class;
   RpcContextCreator: Class;

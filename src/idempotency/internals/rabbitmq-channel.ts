@@ -13,6 +13,11 @@ export interface Settling {
   reject: (message: AmqpMessage, requeue?: boolean) => void;
 }
 
+export interface RmqContext {
+  getMessage(): AmqpMessage;
+  getChannelRef(): Settling & { cancel(consumerTag: string): Promise<unknown> };
+}
+
 type Listener = (settlement: Settlement) => void;
 
 const refusal = (requeue = true): Settlement => (requeue ? 'requeue' : 'reject');

@@ -5,8 +5,16 @@ import type { StepValues } from '../codec/step-value.js';
 import type { Attempt } from '../core/attempt.js';
 import type { Events } from '../core/events.js';
 import type { Call } from '../core/lifecycle.js';
+import type { UnrecordedExecution } from '../core/unrecorded-execution.js';
 import type { RouteSettings, Settings } from '../options.js';
 import type { Exchange } from './exchange.js';
+
+/** Follows a call that has no key: the start of its handler, and its end once its writes have committed. */
+export interface KeylessWatch {
+  handlerStarts(): void;
+  complete(): void;
+  error(error: unknown): void;
+}
 
 /** All that differs between HTTP, microservices and GraphQL. */
 export interface Transport {
@@ -14,6 +22,8 @@ export interface Transport {
   enter?(context: ExecutionContext, settings: RouteSettings): void;
   /** What the options `scope`, `key` and `payload` are given. */
   request(context: ExecutionContext): unknown;
+  /** One of those options has thrown at once, as opposed to rejecting. */
+  optionThrew?(context: ExecutionContext, error: unknown): void;
   /** The key of the record. `chosen` holds what the `key` option gave, if that is set. */
   key(context: ExecutionContext, chosen?: { key: unknown }): Buffer | undefined;
   /** `chosen` is what the `payload` option gave. It stands in for the body unless it is undefined. */
@@ -29,6 +39,11 @@ export interface Transport {
   /** The caller has hung up, where the transport can tell. */
   callerLeft?(context: ExecutionContext): boolean;
   open(context: ExecutionContext, attempt: Attempt, settings: RouteSettings, values: StepValues): Exchange;
+  watchKeyless?(
+    context: ExecutionContext,
+    execution: UnrecordedExecution,
+    settings: RouteSettings,
+  ): KeylessWatch;
   replay(
     context: ExecutionContext,
     stored: StoredResponse,

@@ -1,14 +1,15 @@
 import { isUtf8 } from 'node:buffer';
+import { concatWith, defer, ignoreElements } from 'rxjs';
 import { rawKafkaHeaders } from '../../internals/kafka-headers.js';
+import { HeldOffsets, type ConsumerContext } from '../../internals/kafka-offsets.js';
+import { streamOf, type Consume } from '../../internals/server-handlers.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
 import { nest } from './nest.js';
 import type { Disposition } from './disposition.js';
-import { overriding } from './overriding.js';
 
-export interface KafkaContext {
+export interface KafkaContext extends ConsumerContext {
   getMessage(): { topic: string; partition: number; offset: string; headers?: Record<string, unknown> };
-  getConsumer(): { commitOffsets(offsets: unknown): Promise<void> };
   getHeartbeat(): (() => Promise<void>) | undefined;
 }
 
@@ -24,24 +25,21 @@ function asSent(value: unknown): unknown {
   return isText && !('key' in value || 'value' in value) ? toString.call(value) : value;
 }
 
-/** The offsets that a message's protected handlers have asked to commit, until the last of them has ended. */
-interface HeldOffsets {
-  offsets: unknown[];
-  running: number;
-  comesAgain: boolean;
-}
-
-const heldOffsets = new WeakMap<KafkaContext, HeldOffsets>();
-
-function heldOffsetsOf(context: KafkaContext): HeldOffsets {
-  if (!heldOffsets.has(context)) heldOffsets.set(context, { offsets: [], running: 0, comesAgain: false });
-  return heldOffsets.get(context)!;
-}
+/** An unprotected handler may ask for its commit before a protected one of the same event has started. */
+export const consumeKafka: Consume<KafkaContext> = (context, handlers) => {
+  if (!handlers.isProtected || !handlers.isSeveral) return handlers.invoke();
+  const offsets = HeldOffsets.of(context);
+  offsets.handlerEnters();
+  // After a failure the event comes again, so its offsets stay held.
+  return streamOf(handlers).pipe(
+    concatWith(defer(() => offsets.handlerLeaves(false)).pipe(ignoreElements())),
+  );
+};
 
 /** kafkajs delivers a message again, and nothing after it, for as long as its handler fails. */
 export class KafkaMessage extends Message<KafkaContext> {
   private heartbeats?: NodeJS.Timeout;
-  private readonly held = heldOffsetsOf(this.context);
+  private readonly offsets = HeldOffsets.of(this.context);
 
   override get isEvent(): boolean {
     const { headers } = this.context.getMessage();
@@ -49,6 +47,10 @@ export class KafkaMessage extends Message<KafkaContext> {
   }
 
   override get isRedeliverable(): boolean {
+    return this.isEvent;
+  }
+
+  override get retriesFailures(): boolean {
     return this.isEvent;
   }
 
@@ -64,19 +66,15 @@ export class KafkaMessage extends Message<KafkaContext> {
   }
 
   override open(): KafkaContext {
-    const { context, held } = this;
+    const { context } = this;
     // kafkajs sends none while a handler runs. It finds a failure again with its own next heartbeat.
     const beat = () =>
       void context
         .getHeartbeat()?.()
         .catch(() => undefined);
     this.heartbeats = setInterval(beat, HEARTBEAT_MS).unref();
-    held.running++;
-    const commitOffsets = (offsets: unknown) => {
-      held.offsets.push(offsets);
-      return this.commitIfEnded();
-    };
-    return overriding(context, { getConsumer: () => overriding(context.getConsumer(), { commitOffsets }) });
+    this.offsets.handlerEnters();
+    return context;
   }
 
   override asksForRetry(error: unknown): boolean {
@@ -90,25 +88,15 @@ export class KafkaMessage extends Message<KafkaContext> {
   override async settle({ kind, result }: Disposition): Promise<CallResult> {
     clearInterval(this.heartbeats);
     const { failure } = result;
-    const comesAgain = kind === 'retryable' && failure && (this.isEvent || this.asksForRetry(failure.error));
-    this.held.running--;
-    if (comesAgain) {
-      this.held.comesAgain = true;
-      return result;
-    }
-    await this.commitIfEnded();
+    const comesAgain =
+      kind === 'retryable' && !!failure && (this.isEvent || this.asksForRetry(failure.error));
+    await this.offsets.handlerLeaves(comesAgain);
     // Nest 11 takes an event's stream for a failure if it has no value.
-    return this.isEvent ? { values: [undefined] } : result;
+    return this.isEvent && !comesAgain ? { values: [undefined] } : result;
   }
 
   protected override keyHeader(): unknown {
     return this.binaryKey() ?? super.keyHeader();
-  }
-
-  private async commitIfEnded(): Promise<void> {
-    const { offsets, running, comesAgain } = this.held;
-    if (running > 0 || comesAgain) return;
-    for (const each of offsets.splice(0)) await this.context.getConsumer().commitOffsets(each);
   }
 
   private binaryKey(): Buffer | undefined {

@@ -4,6 +4,7 @@ import type { RouteSettings } from '../../options.js';
 import type { CallResult } from '../call/call-result.js';
 import { HeldCall } from '../call/held-call.js';
 import type { Transport } from '../transport.js';
+import type { KeylessRun } from './keyless-run.js';
 import type { MessageExchange } from './message-exchange.js';
 import type { Message } from './message.js';
 import { blamesMessage, kindOfRefusal, type Disposition } from './disposition.js';
@@ -17,7 +18,10 @@ export class MessageCall extends HeldCall {
   settings?: RouteSettings;
   /** What stopped the call before its key was claimed: our refusal, or an error from an option's function. */
   obstacle?: unknown;
+  /** An option's function could not read the data. */
+  isMalformed = false;
   hasKey = false;
+  keyless?: KeylessRun;
   replayedStatus?: number;
 
   constructor(
@@ -51,10 +55,14 @@ export class MessageCall extends HeldCall {
     if (exchange) return { kind: exchange.kind, overrulesApp: false, result };
     // With a key, an interceptor has answered while the call was still waiting for it.
     if (!result.failure && !this.hasKey) return { kind: 'handled', overrulesApp: false, result };
-    // A function that reads a key from the data throws on a message that has none, such as a Kafka tombstone.
-    const isEmpty = obstacle !== undefined && this.message.data === null;
-    const kind = isEmpty || blamesMessage(this.message.statusOf(obstacle)) ? 'failed' : 'retryable';
-    return { kind, overrulesApp: false, result };
+    return { kind: this.keyless?.kind ?? this.kindOfObstacle(), overrulesApp: false, result };
+  }
+
+  private kindOfObstacle(): Disposition['kind'] {
+    const { obstacle, message } = this;
+    // Even an async function that reads the data fails on a message that has none, such as a Kafka tombstone.
+    const isEmpty = obstacle !== undefined && message.data === null;
+    return this.isMalformed || isEmpty || blamesMessage(message.statusOf(obstacle)) ? 'failed' : 'retryable';
   }
 
   /** The refusal stands even if an interceptor or a filter has caught it. */

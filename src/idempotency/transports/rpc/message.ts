@@ -41,6 +41,11 @@ export class Message<Context = MessageContext | undefined> {
     return false;
   }
 
+  /** The transport runs a handler that has failed again, even an unprotected one. */
+  get retriesFailures(): boolean {
+    return false;
+  }
+
   /** Tells the broker to keep further messages for other consumers, where it can. */
   get stopIntake(): (() => Promise<unknown>) | undefined {
     return undefined;

@@ -1,6 +1,11 @@
-import { from, isObservable, mergeMap, of, tap, type Observable } from 'rxjs';
-import { ChannelGuard, type AmqpMessage, type Settlement } from '../../internals/rabbitmq-channel.js';
-import type { Consume } from '../../internals/rabbitmq-server.js';
+import { tap } from 'rxjs';
+import {
+  ChannelGuard,
+  type AmqpMessage,
+  type RmqContext,
+  type Settlement,
+} from '../../internals/rabbitmq-channel.js';
+import { streamOf, type Consume } from '../../internals/server-handlers.js';
 
 /** `retry` requeues, unless the app or Nest's `nackOnInternalError` rejects the message. */
 export type Vote = Settlement | 'retry';
@@ -18,10 +23,13 @@ export const deliveryOf = (message: AmqpMessage): Delivery | undefined => delive
 /** A message with a protected handler. It is settled once, when all its handlers have ended. */
 export class Delivery {
   /** One from each protected handler. */
-  readonly votes: Vote[] = [];
+  private readonly votes: Vote[] = [];
   /** From the rest of the app. */
   private readonly heard = new Set<Vote>();
-  private ended = false;
+  /** The protected handlers that have yet to vote. */
+  private running = 0;
+  /** How Nest's stream of all the handlers has ended. */
+  private stream?: 'completed' | 'failed';
 
   constructor(
     readonly guard: ChannelGuard,
@@ -30,15 +38,36 @@ export class Delivery {
     deliveries.set(message, this);
     guard.watch(message, (settlement) => {
       this.heard.add(settlement);
-      if (this.ended && this.decision === 'reject') guard.settle(message, 'reject');
+      if (this.hasEnded && this.decision === 'reject') guard.settle(message, 'reject');
     });
   }
 
-  end(failed: boolean): void {
+  handlerEnters(): void {
+    this.running++;
+  }
+
+  handlerLeaves(vote: Vote): void {
+    this.running--;
+    this.votes.push(vote);
+    this.settleIfEnded();
+  }
+
+  streamEnded(how: 'completed' | 'failed'): void {
+    this.stream = how;
+    this.settleIfEnded();
+  }
+
+  /** Early releases of Nest 11 end the stream as soon as one handler fails or gives no value. */
+  private get hasEnded(): boolean {
+    return this.stream !== undefined && this.running === 0;
+  }
+
+  private settleIfEnded(): void {
+    if (!this.hasEnded) return;
     // The failure is then that of an unprotected handler, or of a request-scoped provider.
-    const unexplained = failed && this.heard.size === 0 && !this.votes.some((vote) => vote !== 'ack');
+    const unexplained =
+      this.stream === 'failed' && this.heard.size === 0 && !this.votes.some((vote) => vote !== 'ack');
     if (unexplained && !this.message.properties.replyTo) this.votes.push('retry');
-    this.ended = true;
     const settlement = this.decision;
     if (settlement !== 'requeue') return this.guard.settle(this.message, settlement);
     setTimeout(() => this.guard.settle(this.message, settlement), REQUEUE_PAUSE_MS).unref();
@@ -51,16 +80,15 @@ export class Delivery {
   }
 }
 
-export const consume: Consume = (context, invoke, isProtected) => {
+export const consumeRabbitmq: Consume<RmqContext> = (context, handlers) => {
   const message = context.getMessage();
   const guard = ChannelGuard.of(context.getChannelRef());
-  if (!isProtected) {
+  if (!handlers.isProtected) {
     guard.watch(message, (settlement) => guard.settle(message, settlement));
-    return invoke();
+    return handlers.invoke();
   }
   const delivery = new Delivery(guard, message);
-  return from(invoke()).pipe(
-    mergeMap((result): Observable<unknown> => (isObservable(result) ? result : of(result))),
-    tap({ complete: () => delivery.end(false), error: () => delivery.end(true) }),
+  return streamOf(handlers).pipe(
+    tap({ complete: () => delivery.streamEnded('completed'), error: () => delivery.streamEnded('failed') }),
   );
 };

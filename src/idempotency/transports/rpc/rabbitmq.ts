@@ -1,25 +1,25 @@
 import { atMost } from '../../../shared/mysql/deadline.js';
-import { settlingThrough, type Settlement } from '../../internals/rabbitmq-channel.js';
-import type { RmqContext } from '../../internals/rabbitmq-server.js';
+import { overriding } from '../../internals/overriding.js';
+import { settlingThrough, type RmqContext, type Settlement } from '../../internals/rabbitmq-channel.js';
 import type { CallResult } from '../call/call-result.js';
 import { Message } from './message.js';
 import type { Disposition } from './disposition.js';
-import { overriding } from './overriding.js';
 import { deliveryOf, type Vote } from './rabbitmq-delivery.js';
 
 /** A broker that is short of memory does not answer, and must not hold up a shutdown. */
 const CANCEL_WAIT_MS = 2000;
 
-/** Nest's server has one consumer on each channel. */
-const cancellers = new WeakMap<object, () => Promise<unknown>>();
+/** Nest's server has one consumer on each channel, and starts another if the broker cancels it. */
+const cancellers = new WeakMap<object, { consumerTag: string; cancel: () => Promise<unknown> }>();
 
 function cancellerOf(channel: ReturnType<RmqContext['getChannelRef']>, consumerTag: string) {
-  let cancelled: Promise<unknown> | undefined;
-  const cancel = async () => atMost(CANCEL_WAIT_MS, channel.cancel(consumerTag));
-  // It fails only on a channel that has closed, which gets nothing more either.
-  if (!cancellers.has(channel))
-    cancellers.set(channel, () => (cancelled ??= cancel().catch(() => undefined)));
-  return cancellers.get(channel);
+  if (cancellers.get(channel)?.consumerTag !== consumerTag) {
+    let cancelled: Promise<unknown> | undefined;
+    const send = async () => atMost(CANCEL_WAIT_MS, channel.cancel(consumerTag));
+    // It fails only on a channel that has closed, which gets nothing more either.
+    cancellers.set(channel, { consumerTag, cancel: () => (cancelled ??= send().catch(() => undefined)) });
+  }
+  return cancellers.get(channel)!.cancel;
 }
 
 export class RabbitmqMessage extends Message<RmqContext> {
@@ -48,6 +48,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
   override open(): RmqContext {
     const { context, delivery } = this;
     if (!delivery) return context;
+    delivery.handlerEnters();
     const methods = settlingThrough((message, settlement, allUpTo) => {
       const isOwn = message.fields.deliveryTag === context.getMessage().fields.deliveryTag && !this.settled;
       if (isOwn && !this.isDeclined) this.said = { settlement, stage: this.stage };
@@ -70,7 +71,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
 
   override settle(disposition: Disposition): CallResult {
     this.settled = true;
-    this.delivery?.votes.push(this.vote(disposition));
+    this.delivery?.handlerLeaves(this.vote(disposition));
     return disposition.result;
   }
 

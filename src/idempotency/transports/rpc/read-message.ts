@@ -1,4 +1,4 @@
-import type { RmqContext } from '../../internals/rabbitmq-server.js';
+import type { RmqContext } from '../../internals/rabbitmq-channel.js';
 import { GrpcMessage, type Metadata } from './grpc.js';
 import { KafkaMessage, type KafkaContext } from './kafka.js';
 import { Message } from './message.js';

@@ -8,16 +8,18 @@ import { wrapContextCreator, type Invoke } from '../../internals/context-creator
 import { declareArguments, declaredArguments } from '../../internals/handler-gate.js';
 import { delayMicroserviceClose } from '../../internals/hook-order.js';
 import { keepRawKafkaHeaders } from '../../internals/kafka-headers.js';
-import { wrapRabbitmqServer } from '../../internals/rabbitmq-server.js';
+import { markProtected, wrapServer } from '../../internals/server-handlers.js';
 import { decodeResult, type CallResult } from '../call/call-result.js';
 import { heldCallOf, subkey } from '../call/held-call.js';
 import { isEvent, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
+import { consumeKafka } from './kafka.js';
+import { KeylessRun } from './keyless-run.js';
 import { MessageCall } from './message-call.js';
 import { MessageExchange } from './message-exchange.js';
 import { loadNest, nest } from './nest.js';
 import { asDeclared } from './pattern.js';
-import { consume } from './rabbitmq-delivery.js';
+import { consumeRabbitmq } from './rabbitmq-delivery.js';
 import { readMessage } from './read-message.js';
 
 /** Nest's serializers know these by their class. */
@@ -45,6 +47,11 @@ const rpcTransport: Transport = {
   },
 
   request: (context) => context.getArgByIndex(0),
+
+  // It has waited for nothing, so a missing member or bad JSON is in the message, and will be there next time.
+  optionThrew(context, error) {
+    callOf(context).isMalformed = error instanceof TypeError || error instanceof SyntaxError;
+  },
 
   key(context, chosen) {
     const call = callOf(context);
@@ -85,6 +92,11 @@ const rpcTransport: Transport = {
     return (call.exchange = new MessageExchange(attempt, codec, settings.maxResponseBytes, call.message));
   },
 
+  watchKeyless(context, execution, settings) {
+    const call = callOf(context);
+    return (call.keyless = new KeylessRun(call.message, execution, settings));
+  },
+
   replay(context, stored, _settings, subscriber) {
     const call = callOf(context);
     const result = decodeResult(codec, stored);
@@ -110,7 +122,9 @@ export async function enableRpc(handlers: object[]): Promise<void> {
   codec = new StepValues({ entityMetadatas }, (instance) => instance);
   delayMicroserviceClose(nest.NestMicroservice);
   keepRawKafkaHeaders(nest.KafkaParser);
-  wrapRabbitmqServer(nest.ServerRMQ, handlers, consume);
+  for (const handler of handlers) markProtected(handler);
+  wrapServer(nest.ServerRMQ, consumeRabbitmq);
+  wrapServer(nest.ServerKafka, consumeKafka);
   wrapContextCreator(
     nest.RpcContextCreator,
     routeOf,

@@ -1,0 +1,69 @@
+import { from, isObservable, mergeMap, of, type Observable } from 'rxjs';
+
+/** All the handlers of one pattern. */
+export interface Handlers {
+  /** One of them has `@Idempotent()`. */
+  isProtected: boolean;
+  isSeveral: boolean;
+  /** Calls them, and gives what Nest's server expects. */
+  invoke(): Promise<unknown>;
+}
+
+export type Consume<Context> = (context: Context, handlers: Handlers) => unknown;
+
+interface Handler {
+  (data: unknown, context: never): Promise<unknown>;
+  /** The next handler of the same event. */
+  next?: Handler;
+  extras?: object;
+}
+
+interface Server {
+  /** RabbitMQ's server with nothing to acknowledge. */
+  noAck?: boolean;
+  getHandlers(): Map<unknown, Handler>;
+  listen: (this: Server, ...args: unknown[]) => unknown;
+}
+
+const EXTRAS = 'microservices:pattern_extras';
+const PROTECTED = Symbol('protected');
+
+const wrapped = new WeakSet<object>();
+
+const isProtected = (handler?: Handler): boolean =>
+  handler !== undefined && (PROTECTED in (handler.extras ?? {}) || isProtected(handler.next));
+
+/** The extras are all that a server learns of a method. */
+export function markProtected(method: object): void {
+  Reflect.defineMetadata(EXTRAS, { ...Reflect.getMetadata(EXTRAS, method), [PROTECTED]: true }, method);
+}
+
+/**
+ * A handler's context says neither whether its server acknowledges, nor when the other handlers of its event
+ * start and end. Only the server knows, so one that acknowledges, and has a marked method, passes its
+ * messages through `consume`.
+ */
+export function wrapServer<Context>(server: { prototype: object }, consume: Consume<Context>): void {
+  const prototype = server.prototype as Server;
+  if (wrapped.has(prototype)) return;
+  wrapped.add(prototype);
+  const { listen } = prototype;
+  prototype.listen = function (...args) {
+    const handlers = this.getHandlers();
+    if (!this.noAck && !wrapped.has(this) && [...handlers.values()].some(isProtected)) {
+      wrapped.add(this);
+      for (const [pattern, handler] of handlers) {
+        const facts = { isProtected: isProtected(handler), isSeveral: handler.next !== undefined };
+        const consumer = (data: unknown, context: never) =>
+          consume(context, { ...facts, invoke: () => handler(data, context) });
+        handlers.set(pattern, Object.assign(consumer, handler) as Handler);
+      }
+    }
+    return listen.apply(this, args);
+  };
+}
+
+/** Calls the handlers, and gives a stream that ends when they have. */
+export function streamOf(handlers: Handlers): Observable<unknown> {
+  return from(handlers.invoke()).pipe(mergeMap((result) => (isObservable(result) ? result : of(result))));
+}
