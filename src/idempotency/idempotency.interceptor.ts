@@ -74,7 +74,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
     settings: RouteSettings,
     subscriber: Subscriber<unknown>,
   ) {
-    transport.enter?.(context, settings);
+    transport.enter?.(context, settings, this.engine.pending);
     const key = transport.key(
       context,
       settings.key && { key: await select(settings.key, transport, context) },

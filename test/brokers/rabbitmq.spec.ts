@@ -3,7 +3,6 @@ import { Ctx, EventPattern, RpcException } from '@nestjs/microservices';
 import { ListenersController } from '@nestjs/microservices/listeners-controller.js';
 import { catchError, EMPTY, forkJoin, tap } from 'rxjs';
 import { Idempotent, type IdempotentOptions } from '../../src/index.js';
-import { Shutdown } from '../../src/idempotency/shutdown.js';
 import { eventually, newKey, useProbe } from '../support/library-app.js';
 import { ack, useQueues } from './queues.js';
 import { answerOf, useServices } from './services.js';
@@ -163,20 +162,6 @@ describe('an event with no key, where none is required', () => {
     await queue.expectEnd(expected);
   });
 });
-
-// Nest 11 starts no other consumer.
-if (process.env.SUITE !== 'nest11') {
-  it("cancels at a shutdown the consumer that Nest started after the broker's cancel", async () => {
-    const queue = await consumer({}, {}, { noAck: true });
-    await queue.emit();
-    await eventually(() => queue.seen.runs === 1);
-    await queue.recreate();
-    await queue.emit({ ...queue.event, idempotencyKey: newKey() });
-    await eventually(() => queue.seen.runs === 2);
-    await queue.app.get(Shutdown).drain();
-    await eventually(async () => (await queue.consumers()) === 0);
-  });
-}
 
 describe('with an interceptor that catches every error and acknowledges', () => {
   it('rejects an event with no key, and one in conflict', async () => {

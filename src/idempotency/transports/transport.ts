@@ -5,6 +5,7 @@ import type { StepValues } from '../codec/step-value.js';
 import type { Attempt } from '../core/attempt.js';
 import type { Events } from '../core/events.js';
 import type { Call } from '../core/lifecycle.js';
+import type { PendingWork } from '../core/pending-work.js';
 import type { UnrecordedExecution } from '../core/unrecorded-execution.js';
 import type { RouteSettings, Settings } from '../options.js';
 import type { Exchange } from './exchange.js';
@@ -19,7 +20,7 @@ export interface KeylessWatch {
 /** All that differs between HTTP, microservices and GraphQL. */
 export interface Transport {
   /** The call has passed its guards, and is about to be checked. */
-  enter?(context: ExecutionContext, settings: RouteSettings): void;
+  enter?(context: ExecutionContext, settings: RouteSettings, pending: PendingWork): void;
   /** What the options `scope`, `key` and `payload` are given. */
   request(context: ExecutionContext): unknown;
   /** One of those options has thrown at once, as opposed to rejecting. */

@@ -1,4 +1,6 @@
 import { Logger } from '@nestjs/common';
+import type { LastChance } from '../../core/last-chance.js';
+import type { PendingWork, Work } from '../../core/pending-work.js';
 import { IdempotencyError } from '../../errors.js';
 import type { RouteSettings } from '../../options.js';
 import type { CallResult } from '../call/call-result.js';
@@ -23,6 +25,8 @@ export class MessageCall extends HeldCall {
   hasKey = false;
   keyless?: KeylessRun;
   replayedStatus?: number;
+  private readonly work: Work = {};
+  private pending?: PendingWork;
 
   constructor(
     transport: Transport,
@@ -33,8 +37,28 @@ export class MessageCall extends HeldCall {
     super(transport);
   }
 
+  get lastChance(): LastChance | undefined {
+    const { message } = this;
+    return message.isEvent && !message.isRedeliverable ? { stopIntake: message.stopIntake } : undefined;
+  }
+
+  /** The guards have passed. An interceptor that retries may bring a refused call here again. */
+  enter(settings: RouteSettings, pending: PendingWork): void {
+    this.settings = settings;
+    this.obstacle = undefined;
+    this.isMalformed = false;
+    if (!this.lastChance || this.answered) return;
+    // Nobody will send it again, so a shutdown also waits for its options' functions and `onDeadLetter`.
+    this.pending = pending;
+    pending.enter(this.work);
+  }
+
   /** What to give Nest's server, now that interceptors and filters have made `result`. */
-  async conclude(result: CallResult): Promise<CallResult> {
+  conclude(result: CallResult): Promise<CallResult> {
+    return this.recordAndSettle(result).finally(() => this.pending?.leave(this.work));
+  }
+
+  private async recordAndSettle(result: CallResult): Promise<CallResult> {
     const disposition = await this.settle(result).then(
       (settled) => this.dispositionOf(settled),
       (error: unknown) => {

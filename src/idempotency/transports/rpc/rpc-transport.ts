@@ -41,10 +41,7 @@ function fingerprintAt(destination: unknown, context: ExecutionContext, chosen: 
 }
 
 const rpcTransport: Transport = {
-  enter(context, settings) {
-    // An interceptor that retries may bring a refused call here again.
-    Object.assign(callOf(context), { settings, obstacle: undefined });
-  },
+  enter: (context, settings, pending) => callOf(context).enter(settings, pending),
 
   request: (context) => context.getArgByIndex(0),
 
@@ -80,10 +77,7 @@ const rpcTransport: Transport = {
   waitMs: (context, { waitMs, leaseMs }) =>
     callOf(context).message.isEvent ? Math.max(waitMs, 2 * leaseMs) : waitMs,
 
-  lastChance(context) {
-    const { message } = callOf(context);
-    return message.isEvent && !message.isRedeliverable ? { stopIntake: message.stopIntake } : undefined;
-  },
+  lastChance: (context) => callOf(context).lastChance,
 
   isAnswered: (context) => callOf(context).answered,
 
