@@ -1,8 +1,10 @@
 // `npm start`: serves on DATABASE_URL if there is one, and otherwise on a private local MySQL.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { parse, populate } from 'dotenv';
 
 const envFile = process.env.ONCEOVER_ENV_FILE || '.env';
-if (existsSync(envFile)) process.loadEnvFile(envFile);
+// The service's own parser. Node's takes a byte order mark for part of the first name.
+if (existsSync(envFile)) populate(process.env, parse(readFileSync(envFile)));
 if (process.env.DATABASE_URL) {
   console.error(
     'Serving on DATABASE_URL. For an API key: npm run onceover -- account create NAME --credit 25',

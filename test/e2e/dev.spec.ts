@@ -129,9 +129,9 @@ describe('onceover dev', () => {
     expect(await readdir(project)).toEqual(['.onceover']);
   });
 
-  it('gives way to a DATABASE_URL in .env under npm start', async () => {
+  it('gives way to a DATABASE_URL in .env, as Notepad saves it, under npm start', async () => {
     const database = await createDatabase();
-    await writeFile(join(project, '.env'), `DATABASE_URL=${database.url}\n`);
+    await writeFile(join(project, '.env'), `\uFEFFDATABASE_URL=${database.url}\r\n`);
     const program = dev({ ONCEOVER_ENV_FILE: '.env' }, [join(process.cwd(), 'scripts/start.js')]);
     const [, url] = await program.waitFor(/Listening on (http:[\w/.:]+)/);
 
