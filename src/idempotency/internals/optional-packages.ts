@@ -80,7 +80,7 @@ export async function loadClassTransformer(): Promise<Transformer | undefined> {
 /** Gives the emitter on which typeorm-transactional keeps the hooks of the running code. */
 export async function loadTransactionalHooks(): Promise<(() => EventEmitter) | undefined> {
   try {
-    return (await import('typeorm-transactional/dist/hooks/index.js')).getTransactionalContextHook;
+    return named(await import('typeorm-transactional/dist/hooks/index.js')).getTransactionalContextHook;
   } catch {
     return undefined;
   }
