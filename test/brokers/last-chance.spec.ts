@@ -1,12 +1,13 @@
 // A shutdown, as an event that RabbitMQ has already forgotten meets it.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { IdempotencyEngine } from '../../src/index.js';
+import { IdempotencyEngine, IdempotencyService } from '../../src/index.js';
 import { eventually, newKey, useProbe } from '../support/library-app.js';
 import { useQueues } from './queues.js';
 import { useServices } from './services.js';
 
 const probe = useProbe();
-const consumer = useQueues(useServices());
+const services = useServices();
+const consumer = useQueues(services);
 const slowly = async () => String(await probe.pass());
 
 it.each([
@@ -22,6 +23,22 @@ it.each([
   expect(await Promise.race([drained, sleep(300, 'waiting')])).toBe('waiting');
   probe.open();
   await drained;
+});
+
+it("lets in a waiting handler's own call of run", async () => {
+  const inHandler = async () => {
+    await probe.pass();
+    await queue.app.get(IdempotencyService).run({ scope: 'acme', key: newKey() }, () => 'done');
+  };
+  const queue = await consumer({ inHandler }, {}, { noAck: true });
+  probe.close();
+  await queue.emit();
+  await probe.entered();
+  const drained = queue.app.get(IdempotencyEngine).pending.drain();
+  await eventually(async () => (await queue.consumers()) === 0);
+  probe.open();
+  await drained;
+  expect(await services.countOrders(queue.event.item)).toBe(1);
 });
 
 it("cancels at a shutdown the consumer that Nest started after the broker's cancel", async () => {

@@ -20,7 +20,8 @@ export class PendingWork {
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
-  private awaited: Work[] = [];
+  /** Shutdowns that have yet to see the end of the work which they found. */
+  private finishing = 0;
 
   /** `graceMs` is how long a shutdown waits for MySQL to come back. */
   constructor(
@@ -40,7 +41,7 @@ export class PendingWork {
   /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
   admits(mode: Mode, mayBeNested = false): boolean {
     // A call of `run` may come from a handler that is being waited for, which must not fail for it.
-    if (mayBeNested && this.awaited.some((work) => this.works.has(work))) return true;
+    if (mayBeNested && this.finishing > 0 && [...this.works].some(({ ownership }) => ownership)) return true;
     return !this.isStopping || (!this.refusesAll && mode !== 'plain');
   }
 
@@ -87,13 +88,13 @@ export class PendingWork {
   /** The start of a shutdown. It waits for the work that is under way, while calls that may run again go on coming. */
   async finishRunning(): Promise<void> {
     this.stoppingSince ??= performance.now();
+    this.finishing++;
     // What they had sent already gets a turn of the event loop to arrive here.
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
-    const before = new Set(this.works);
-    this.awaited = [...before].filter(({ ownership }) => ownership);
-    await this.waitFor([...before]);
+    await this.waitFor([...this.works]);
+    this.finishing--;
     // The calls of `run` that were let in meanwhile.
     await this.finishClaims();
     await this.waitFor(
