@@ -90,6 +90,20 @@ it('does not count an acknowledgement from a handler whose writes then roll back
   await queue.expectEnd({ runs: 2, rows: 1, dead: 0 });
 });
 
+it('rejects, and reports once, an event whose plain handler acknowledges and then throws', async () => {
+  const queue = await consumer({ inHandler: (context) => (ack(context), failOnce(1)) });
+  await queue.emit();
+  await queue.expectEnd({ runs: 1, rows: 0, dead: 1 });
+  expect(services.letters.filter(({ data }) => data.item === queue.event.item)).toHaveLength(1);
+});
+
+it('obeys an interceptor that acknowledges a failure and lets the error go on', async () => {
+  const interceptors = [around((context) => tap({ error: () => ack(context) }))];
+  const queue = await consumer({ interceptors, inHandler: () => failOnce(1) }, { resumable: true });
+  await queue.emit();
+  await queue.expectEnd({ runs: 1, rows: 0, dead: 0 });
+});
+
 it.each([
   [{}, {}],
   [{ interceptors: [acksAtTheEnd] }, {}],

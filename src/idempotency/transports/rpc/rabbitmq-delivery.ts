@@ -28,6 +28,8 @@ export class Delivery {
   private readonly heard = new Set<Vote>();
   /** The protected handlers that have yet to vote. */
   private running = 0;
+  /** A protected handler has failed, or has asked for more than an acknowledgement. */
+  private hasTrouble = false;
   /** How Nest's stream of all the handlers has ended. */
   private stream?: 'completed' | 'failed';
 
@@ -46,7 +48,8 @@ export class Delivery {
     this.running++;
   }
 
-  handlerLeaves(vote: Vote): void {
+  handlerLeaves(vote: Vote, failed: boolean): void {
+    this.hasTrouble ||= failed || vote !== 'ack';
     this.running--;
     this.votes.push(vote);
     this.settleIfEnded();
@@ -65,8 +68,7 @@ export class Delivery {
   private settleIfEnded(): void {
     if (!this.hasEnded) return;
     // The failure is then that of an unprotected handler, or of a request-scoped provider.
-    const unexplained =
-      this.stream === 'failed' && this.heard.size === 0 && !this.votes.some((vote) => vote !== 'ack');
+    const unexplained = this.stream === 'failed' && this.heard.size === 0 && !this.hasTrouble;
     if (unexplained && !this.message.properties.replyTo) this.votes.push('retry');
     const settlement = this.decision;
     if (settlement !== 'requeue') return this.guard.settle(this.message, settlement);

@@ -71,7 +71,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
 
   override settle(disposition: Disposition): CallResult {
     this.settled = true;
-    this.delivery?.handlerLeaves(this.vote(disposition));
+    this.delivery?.handlerLeaves(this.vote(disposition), disposition.result.failure !== undefined);
     return disposition.result;
   }
 
@@ -79,7 +79,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
     const { said, isEvent } = this;
     // An acknowledgement from inside a handler that then failed was meant for work that did not commit.
     const isPremature =
-      isEvent && kind === 'retryable' && said?.settlement === 'ack' && said.stage === 'running';
+      isEvent && kind !== 'handled' && said?.settlement === 'ack' && said.stage === 'running';
     if (said && !overrulesApp && !isPremature) return said.settlement;
     if (kind !== 'retryable') return kind === 'handled' ? 'ack' : 'reject';
     // A caller that has been told of a failure, or that nothing ran, decides for itself whether to resend.
