@@ -1,9 +1,9 @@
 // A resolver for Jest that gives the library and its tests Nest 11 and TypeORM 0.3, from a folder of their own.
 const { execFileSync } = require('node:child_process');
 const { existsSync, mkdirSync, writeFileSync } = require('node:fs');
-const { join } = require('node:path');
+const paths = require('node:path');
 
-const folder = join(__dirname, '../../.build/nest11');
+const folder = paths.join(__dirname, '../../.build/nest11');
 
 const dependencies = {
   '@apollo/server': '5',
@@ -34,8 +34,8 @@ function resolve(path, options) {
 
 function install() {
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, dependencies }));
-  if (Object.keys(dependencies).every((name) => existsSync(join(folder, 'node_modules', name)))) return;
+  writeFileSync(paths.join(folder, 'package.json'), JSON.stringify({ private: true, dependencies }));
+  if (Object.keys(dependencies).every((name) => existsSync(paths.join(folder, 'node_modules', name)))) return;
   const flags = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
   execFileSync('npm', ['install', '--prefix', folder, ...flags], { stdio: 'inherit' });
 }
