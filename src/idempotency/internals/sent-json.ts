@@ -1,7 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
-import { rawRequestOf, type PlatformRequest } from '../transports/http/platform.js';
 
 /** More than parsers accept by default. The rest of a larger body is not kept. */
 const MAX_BYTES = 8 * 1024 * 1024;
@@ -29,6 +28,6 @@ export function watchJsonBodies(server: EventEmitter, takesKeyElsewhere: (url: s
   });
 }
 
-export function sentJsonOf(request: PlatformRequest): Buffer {
-  return request.rawBody ?? Buffer.concat((rawRequestOf(request) as Watched)[SENT]?.chunks ?? []);
+export function sentJsonOf(request: IncomingMessage): Buffer {
+  return Buffer.concat((request as Watched)[SENT]?.chunks ?? []);
 }

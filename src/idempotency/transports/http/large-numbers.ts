@@ -1,5 +1,5 @@
 import { IdempotencyError } from '../../errors.js';
-import type { PlatformRequest } from './platform.js';
+import { rawRequestOf, type PlatformRequest } from './platform.js';
 import { sentJsonOf } from '../../internals/sent-json.js';
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -21,7 +21,7 @@ export function holdsLargeNumber(value: unknown): boolean {
  */
 export function withExactNumbers(request: PlatformRequest): unknown {
   try {
-    const text = new TextDecoder().decode(sentJsonOf(request));
+    const text = new TextDecoder().decode(request.rawBody ?? sentJsonOf(rawRequestOf(request)));
     // The pattern takes linear time only on text whose strings all end.
     JSON.parse(text);
     return JSON.parse(
