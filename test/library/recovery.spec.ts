@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Body, Controller, HttpException, Injectable, Post, Scope } from '@nestjs/common';
 import {
   CurrentExecution,
+  IdempotencyEngine,
   IdempotencyService,
   Idempotent,
   Recoverable,
@@ -153,6 +154,22 @@ describe('a recoverable call whose caller has gone', () => {
     await app.send('/more', { key: item, body: { item } });
     await eventually(() => abandoned.some(({ key }) => key === item));
     expect(callsOf(item)).toEqual(['pay', 'save']);
+  });
+
+  it('stays recovered when an instance acts on what it read before another had finished', async () => {
+    const { item, reaches } = await leave([500]);
+    await reaches('recovered');
+    const [row] = await held.database.query(
+      `SELECT r.scope, r.idempotency_key \`key\`, r.name, r.execution_id executionId, t.fingerprint, t.handler
+      FROM onceover_recoveries r JOIN onceover_keys t USING (scope, idempotency_key) WHERE r.idempotency_key=?`,
+      [item],
+    );
+    const stale = { ...row, state: 'pending', tries: 0, retentionMs: 60_000 };
+    await app.app.get(IdempotencyEngine).recoverer.recover(stale);
+    expect(await keys.inspect({ scope: 'acme', key: item })).toMatchObject({
+      state: 'recovered',
+      attempts: 3,
+    });
   });
 
   it('must come from a resumable handler', async () => {

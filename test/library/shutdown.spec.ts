@@ -112,6 +112,36 @@ it('in a grace period, only a new plain call is refused, and the last calls fini
   await closing;
 });
 
+it('a job that was let in during a shutdown finishes its own calls, and later jobs are refused', async () => {
+  const { app } = await boot();
+  const keys = app.get(IdempotencyService);
+  const job = (work, options = {}) => keys.run({ scope: 'jobs', key: newKey(), ...options }, work);
+  const [first, second, third] = [gate(), gate(), gate()];
+  let started = 0;
+  const waitFor = ({ opened }) => (started++, opened);
+  const early = job(() => waitFor(first));
+  await eventually(() => started === 1);
+  const closing = app.close();
+  await eventually(() => keys.isShuttingDown);
+  await sleep(200);
+  const late = job(() => waitFor(second).then(() => job(() => app.get(Client).isOpen)));
+  await eventually(() => started === 2);
+  first.open();
+  await early;
+  await sleep(200);
+  second.open();
+  expect(await late).toBe(true);
+
+  const last = job(() => waitFor(third), { resumable: true });
+  await eventually(() => started === 3);
+  grace.open();
+  await sleep(200);
+  const refused = await job(() => 'ran').catch(({ status }) => status);
+  third.open();
+  await Promise.all([last, closing]);
+  expect(refused).toBe(503);
+});
+
 it('a duplicate stops waiting when its client hangs up', async () => {
   const { app, send } = await boot();
   const { table } = app.get(IdempotencyEngine);

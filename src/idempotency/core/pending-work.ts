@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
@@ -20,8 +21,10 @@ export class PendingWork {
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
-  /** Shutdowns that have yet to see the end of the work which they found. */
-  private finishing = 0;
+  /** The work that the shutdown found has ended. */
+  private hasCaughtUp = false;
+  /** The handlers around the running code that began in the shutdown. Only a shutdown pays for this. */
+  private readonly lateHandlers = new AsyncLocalStorage<Work[]>();
 
   /** `graceMs` is how long a shutdown waits for MySQL to come back. */
   constructor(
@@ -40,9 +43,19 @@ export class PendingWork {
 
   /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
   admits(mode: Mode, mayBeNested = false): boolean {
+    if (!this.isStopping || (!this.refusesAll && mode !== 'plain')) return true;
+    if (!mayBeNested) return false;
     // A call of `run` may come from a handler that is being waited for, which must not fail for it.
-    if (mayBeNested && this.finishing > 0 && [...this.works].some(({ ownership }) => ownership)) return true;
-    return !this.isStopping || (!this.refusesAll && mode !== 'plain');
+    if (!this.hasCaughtUp) return [...this.works].some(({ ownership }) => ownership);
+    return (this.lateHandlers.getStore() ?? []).some(
+      (caller) => this.works.has(caller) && (mode !== 'plain' || caller.ownership?.policy.mode === 'plain'),
+    );
+  }
+
+  /** Calls the handler of `work`, so that `admits` knows the calls that it makes. */
+  callHandler<T>(work: Work, handler: () => T): T {
+    if (!this.isStopping) return handler();
+    return this.lateHandlers.run([...(this.lateHandlers.getStore() ?? []), work], handler);
   }
 
   /** A shutdown starts by calling `stopIntake`, which must not reject. */
@@ -88,13 +101,12 @@ export class PendingWork {
   /** The start of a shutdown. It waits for the work that is under way, while calls that may run again go on coming. */
   async finishRunning(): Promise<void> {
     this.stoppingSince ??= performance.now();
-    this.finishing++;
     // What they had sent already gets a turn of the event loop to arrive here.
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
     await this.waitFor([...this.works]);
-    this.finishing--;
+    this.hasCaughtUp = true;
     // The calls of `run` that were let in meanwhile.
     await this.finishClaims();
     await this.waitFor(

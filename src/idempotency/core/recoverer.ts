@@ -87,13 +87,14 @@ export class Recoverer {
   /** The key stays unfinished whatever happens: only its handler can make its response. */
   private async runIn(attempt: Attempt, recovery: DueRecovery, method: RecoverableMethod) {
     const { codec, log, recoveries } = this.context;
+    // First, since another instance may have finished the call after we read that it was due.
+    if (!(await recoveries.claimTry(recovery))) return 'interrupted';
     const name = recovery.name.toString();
     const { entries } = attempt.ownership.savedSteps;
     const input = entries.get(inputStep(name));
     // It never began, or its handler had gone past it. What is left is not recoverable, and will be reported.
     if (input === undefined || (entries.has(name) && kindOfEntry(entries.get(name)) !== 'forgotten'))
       return 'not needed';
-    if (!(await recoveries.claimTry(recovery))) return 'interrupted';
     const run = attempt.newRun();
     try {
       await run.perform(() => method.call(run, codec.decodeResult(input) as unknown[]));

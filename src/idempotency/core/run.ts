@@ -139,8 +139,11 @@ export class Run implements Execution {
 
   /** Runs the pipes and the handler. A key that is used inside another's transaction does not join it. */
   within<T>(work: () => T): T | Promise<T> {
-    if (this.joined) return this.joined.start(work);
-    return this.host.context.transactions.current() ? outsideScope(work) : work();
+    const { pending, transactions } = this.host.context;
+    return pending.callHandler(this, () => {
+      if (this.joined) return this.joined.start(work);
+      return transactions.current() ? outsideScope(work) : work();
+    });
   }
 
   /** Call just before the handler. It throws if the caller has had an answer already, such as a timeout. */
