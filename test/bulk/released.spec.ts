@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
 import { KeyActions } from '../../src/service/admin/actions/key-actions.js';
+import { deriveKey, OnceoverClient } from '../../src/client/index.js';
 import { isBulkKey } from '../../src/shared/bulk-key.js';
 import { IdempotencyService } from '../../src/index.js';
 import { startReleased } from '../support/released.js';
 import { ended, invocation, run, startBulk, UNATTENDED } from './command.js';
 import { column, list, phones } from './files.js';
-import { useService } from './service.js';
+import { useService, verdict } from './service.js';
 
 const { fixture, vendor, prepare, signalAfter } = await useService();
 
@@ -54,6 +55,37 @@ test("a row's stored key cannot be made from its identifier, and outlasts a chan
       ({ key }) => key,
     );
   expect(new Set([...(await keysOf(job)), ...(await keysOf(otherJob))]).size).toBe(80);
+});
+
+test('a new job writes no key without the secret, not even for a moment', async () => {
+  const job = await prepare(list(national(3)));
+  const { database } = fixture;
+  await database.query('CREATE TABLE seen_keys (scope VARBINARY(191))');
+  await database.query(
+    'CREATE TRIGGER see_keys AFTER INSERT ON onceover_keys FOR EACH ROW INSERT INTO seen_keys VALUES (NEW.scope)',
+  );
+  expect(await run(job, '--country', 'US')).toMatchObject({ rows: { done: 3 } });
+  await database.query('DROP TRIGGER see_keys');
+  expect(await database.query('SELECT 1 FROM seen_keys')).toHaveLength(3);
+});
+
+test('a row of the released version is asked again under a key with the secret, and its own retries replay', async () => {
+  const job = await prepare(list(phones(2)));
+  vendor.respond = () => verdict('unknown');
+  await ended(startOld(job));
+  vendor.respond = ({ identifier }) => verdict(identifier === phones(1)[0] ? 'valid' : 'unknown');
+  await ended(startOld(job, '--retry-inconclusive'));
+  vendor.respond = () => verdict('valid');
+  expect(await run(job, '--retry-inconclusive')).toMatchObject({ rows: { done: 2 } });
+  expect(await run(job)).toMatchObject({ rows: { done: 2 }, spent: '0' });
+  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([5, 2]);
+
+  const request = { identifier: phones(2)[1], products: ['line'] };
+  const keys = [1, 2].map((round) => `bulk-${deriveKey('', round, request)}`);
+  const inUse = async ({ url, apiKey }, json = { keys }) =>
+    (await new OnceoverClient({ url, apiKey }).request('POST', '/v1/bulk/keys-in-use', { json })).body;
+  expect([await inUse(job), await inUse(await prepare(''))]).toEqual([{ keys: [keys[0]] }, { keys: [] }]);
+  await expect(inUse(job, { keys: ['order-7'] })).rejects.toMatchObject({ code: 'invalid_request' });
 });
 
 test('the keys of both versions are known as keys of bulk, and no others are', async () => {

@@ -18,6 +18,7 @@ export async function startFixture(env: Record<string, string> = {}) {
     ...env,
   });
   return {
+    database,
     service,
     vendor,
     /** How often the account has been charged for a product. */

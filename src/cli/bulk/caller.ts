@@ -27,6 +27,7 @@ interface Call {
 }
 
 const PATH = '/v1/verifications';
+const KEYS_PATH = '/v1/bulk/keys-in-use';
 
 /** How long calls go on once the job stops. After that, only those that may have been charged do. */
 const GRACE_MS = 5_000;
@@ -81,19 +82,20 @@ export class Caller {
     }
   }
 
-  /** Sends an empty body, which is a conflict if the key is in use, and is refused for free if it is not. */
-  async isUsed(key: string): Promise<boolean> {
-    if (this.stopped !== undefined) return false;
+  /** The first of these keys that the account has used. The service stores none of them for the asking. */
+  async firstInUse(keys: string[]): Promise<string | undefined> {
+    if (this.stopped !== undefined) return undefined;
     try {
-      await this.client.request('POST', PATH, { json: {}, key, signal: this.grace.signal });
-      this.stop('The service accepted an empty request. Check ONCEOVER_URL.');
+      const options = { json: { keys }, signal: this.grace.signal };
+      const { body } = await this.client.request<{ keys?: string[] } | undefined>('POST', KEYS_PATH, options);
+      if (Array.isArray(body?.keys)) return body.keys[0];
+      this.stop('The server did not answer as Onceover does. Check ONCEOVER_URL.');
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;
-      if (error.code === 'idempotency_conflict' || error.status === 410) return true;
       // Going on without knowing could pay for the row a second time.
-      if (error.code !== 'invalid_request') this.stop(refusal(error));
+      this.stop(refusal(error));
     }
-    return false;
+    return undefined;
   }
 
   /** The client gives up after a minute. A job waits on for as long as the service makes progress. */

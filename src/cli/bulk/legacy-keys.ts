@@ -28,11 +28,10 @@ export class LegacyKeys {
   /** The sample has shown that no further row needs a look. */
   noneLeft = false;
   private readonly sample: Promise<string | undefined>[] = [];
-  private readonly looking = new Map<string, Promise<boolean>>();
   private sampleHasAny: Promise<boolean> | undefined;
 
   constructor(
-    private readonly isUsed: (key: string) => Promise<boolean>,
+    private readonly firstUsed: (keys: string[]) => Promise<string | undefined>,
     private readonly beganJob: boolean,
   ) {}
 
@@ -47,17 +46,5 @@ export class LegacyKeys {
     this.sampleHasAny ??= Promise.all(this.sample).then((used) => used.some(Boolean));
     this.noneLeft = !(await this.sampleHasAny);
     return this.noneLeft ? undefined : this.firstUsed(keys);
-  }
-
-  private async firstUsed(keys: string[]): Promise<string | undefined> {
-    for (const key of keys) if (await this.look(key)) return key;
-    return undefined;
-  }
-
-  /** Copies of a row share one look. A second at the same time would get a 409, and wait. */
-  private look(key: string): Promise<boolean> {
-    const look = this.looking.get(key) ?? this.isUsed(key).finally(() => this.looking.delete(key));
-    this.looking.set(key, look);
-    return look;
   }
 }

@@ -44,7 +44,7 @@ export class RowVerifier {
     private readonly options: RowVerifierOptions,
   ) {
     this.retries = record.retries;
-    this.legacyKeys = new LegacyKeys((key) => caller.isUsed(key), record.isLegacy);
+    this.legacyKeys = new LegacyKeys((keys) => caller.firstInUse(keys), record.isLegacy);
   }
 
   async verify(typed: string, country: string | undefined): Promise<RowResult> {
@@ -84,7 +84,7 @@ export class RowVerifier {
     let retries = 0;
     let noRoomRounds = 0;
     for (let round = 0; ; round++) {
-      const { request, key } = this.callFor(subject, open, round);
+      const { request, key } = await this.nextCall(subject, open, round);
       const cost = sumMoney(open.map(({ price }) => parseMoney(price)));
       const answer = await this.caller.call(request, key, cost);
       if ('status' in answer) return { ...answer, results: [...results.values()] };
@@ -115,6 +115,13 @@ export class RowVerifier {
         };
       }
     }
+  }
+
+  /** A key without the secret is sent only where version 0.1 has stored it already. */
+  private async nextCall(subject: KeyedSubject, products: readonly Product[], round: number) {
+    const call = this.callFor(subject, products, round);
+    if (!subject.legacy || round === 0 || (await this.caller.firstInUse([call.key]))) return call;
+    return this.callFor({ ...subject, legacy: undefined }, products, round);
   }
 
   private callFor(
