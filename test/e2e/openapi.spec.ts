@@ -21,7 +21,12 @@ test('the document is valid OpenAPI', async () => {
 
 test('it has every route under /v1 and /health, except the one that only bulk uses', () => {
   const tree: string = world.one.app.getHttpAdapter().getInstance().printRoutes({ commonPrefix: false });
-  expect([...callerPaths(), '/v1/bulk'].sort()).toEqual(tree.match(/\/(v1|health)\/\w+/g)!.sort());
+  expect([...callerPaths(), '/v1/bulk'].sort()).toEqual(
+    tree
+      .match(/(v1|health)\/\w+/g)!
+      .map((path) => `/${path}`)
+      .sort(),
+  );
 });
 
 test('real responses fit it', async () => {
