@@ -129,3 +129,29 @@ test.concurrent.each([
   expect(await replays(instance)).toEqual(keys.map(() => 'done'));
   expect(await site.orders()).toEqual(written);
 });
+
+test.concurrent.each([
+  ['a read lock on the keys', (site: Site) => site.lock('LOCK TABLES onceover_keys READ')],
+  ['a full disk', (site: Site) => refuseWrites(site, 1114, 'HY000', ['INSERT ON orders'])],
+  [
+    'a full disk under the keys',
+    (site: Site) => refuseWrites(site, 1114, 'HY000', ['UPDATE ON onceover_keys']),
+  ],
+])("a request's own onCommit, which is called only once, outlasts %s", async (_, block) => {
+  const site = await openSite();
+  const instance = await site.direct(options);
+  const runs = await Promise.all(keys.map((key) => instance.own(key)));
+  let calls = 0;
+  for (const [index, run] of runs.entries())
+    run.onCommit((manager) => {
+      calls++;
+      return placeOrder(keys[index]!)(manager);
+    });
+  const unblock = await block(site);
+  const finishing = Promise.all(runs.map((run) => finish(run)));
+  await sleep(5500);
+  await unblock();
+  await finishing;
+  expect(await replays(instance)).toEqual(keys.map(() => 'done'));
+  expect([calls, await site.orders()]).toEqual([keys.length, keys]);
+});

@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DatabaseBusyError,
   DatabaseUnavailableError,
   describeError,
   isServerError,
+  isTableFull,
 } from '../../shared/mysql/errors.js';
 import { applyWrites } from '../store/commit-writes.js';
 import type { Completion } from '../store/records.js';
@@ -15,6 +17,10 @@ const MAX_STALLED_COMMITS = 3;
 
 /** A shared write that MySQL has refused for this long, though not for a lock, counts as having thrown. */
 const MAX_REFUSED_MS = 3_600_000;
+
+/** How long a transaction keeps its connection and its locks in the hope of disk space. */
+const MAX_SPACE_WAIT_MS = 60_000;
+const SPACE_POLL_MS = 200;
 
 class KeyLost extends Error {}
 
@@ -73,21 +79,45 @@ async function completeInTransaction(
 ): Promise<boolean> {
   const { attempts, pending, codec } = context;
   const transaction = joined ?? (await pending.persist(() => begin(context), onOutage));
+  const wasCommitted = () => pending.persist(() => attempts.isCompleted(completion), onOutage);
+  const resend = waitingForSpace(transaction, onOutage);
   try {
-    if (!joined) await transaction.announceStart();
+    if (!joined) {
+      transaction.waitOutLocks = () => pending.persist(() => attempts.probeWrite(completion), onOutage);
+      transaction.work.resend = resend;
+      await transaction.announceStart();
+    }
     await applyWrites(transaction, [completion], codec.values);
     transaction.work.participants.push({
       async prepare(session) {
-        if (!(await attempts.completeIn(session, completion))) throw new KeyLost();
+        const store = () => attempts.completeIn(session, completion);
+        if (!(await (joined ? store() : resend(store)))) throw new KeyLost();
       },
     });
-    await transaction.commit(() => pending.persist(() => attempts.isCompleted(completion), onOutage));
+    await transaction.commit(wasCommitted);
     return true;
   } catch (cause) {
     await transaction.rollBack();
     if (cause instanceof KeyLost) return false;
     throw new CommitRefused('', { cause });
   }
+}
+
+/** The app's function cannot be called again, but its statement can be sent again while the disk is full. */
+function waitingForSpace({ work }: Transaction, onOutage: () => void) {
+  const until = performance.now() + MAX_SPACE_WAIT_MS;
+  return async <T>(send: () => Promise<T>): Promise<T> => {
+    for (let tries = 0; !work.failure; tries++) {
+      try {
+        return await send();
+      } catch (error) {
+        if (!isTableFull(error) || performance.now() > until) throw error;
+      }
+      if (tries === 0) onOutage();
+      await sleep(SPACE_POLL_MS);
+    }
+    throw work.failure;
+  };
 }
 
 async function begin({ transactions }: LifecycleContext): Promise<Transaction> {

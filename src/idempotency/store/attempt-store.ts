@@ -101,6 +101,11 @@ export class AttemptStore {
     return this.database.run((session) => this.table.isCompleted(session, owned));
   }
 
+  /** It rejects while the key's row would not take a write. */
+  async probeWrite(owned: Owned): Promise<void> {
+    await this.database.run((session) => this.table.shiftLeases(session, [owned], 1));
+  }
+
   private newCommits(name: string): TenantBatcher<Completion, boolean> {
     return new TenantBatcher<Completion, boolean>({
       name,

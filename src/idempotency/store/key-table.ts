@@ -115,14 +115,17 @@ export class KeyTable {
     );
   }
 
+  shiftLeases(session: Session, owners: readonly Owned[], byMs: number): Promise<number> {
+    return session.write(sql`
+      UPDATE ${this.keyed} SET lease_until=lease_until+INTERVAL ${byMs * 1000} MICROSECOND WHERE ${ownedBy(owners)}`);
+  }
+
   /** Moves the end of leases that have lapsed, and resolves to their rows. A locked row is left out. */
   async shiftLapsed(session: Session, owners: readonly Owned[], byMs: number) {
     const rows = await session.rows<Owned>(sql`
       SELECT scope, idempotency_key \`key\`, owner FROM ${this.keyed}
       WHERE ${ownedBy(owners)} AND ${LAPSED} FOR UPDATE SKIP LOCKED`);
-    if (rows.length > 0)
-      await session.write(sql`
-        UPDATE ${this.keyed} SET lease_until=lease_until+INTERVAL ${byMs * 1000} MICROSECOND WHERE ${matching(rows)}`);
+    if (rows.length > 0) await this.shiftLeases(session, rows, byMs);
     return byName(rows);
   }
 

@@ -114,6 +114,11 @@ export function isLockWaitTimeout(error: unknown): boolean {
   return driverErrorOf(error).errno === LOCK_WAIT_TIMEOUT;
 }
 
+/** InnoDB rolls back the statement, and keeps the transaction. */
+export function isTableFull(error: unknown): boolean {
+  return driverErrorOf(error).errno === 1114;
+}
+
 export function isTooManyConnections(error: unknown): boolean {
   return TOO_MANY_CONNECTIONS.has(driverErrorOf(error).errno ?? 0);
 }

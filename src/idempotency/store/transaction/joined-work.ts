@@ -8,7 +8,7 @@ import { ISOLATIONS } from './app-pool.js';
 import { Levels, type Level, type Participant } from './levels.js';
 import type { Link } from './link.js';
 import { currentScope, inScope } from './scope.js';
-import { isLockingRead, kindOf } from './statements.js';
+import { isAtomicWrite, isLockingRead, kindOf } from './statements.js';
 import { MAX_TURN_MS, Turn, waitedTooLong } from './turn.js';
 
 interface Statement {
@@ -27,6 +27,8 @@ export class JoinedWork {
   /** Once it is set, nothing more runs and nothing commits. */
   failure?: Error;
   connection?: Connection;
+  /** Sends a write that takes effect whole or not at all, and may send it again. */
+  resend?: (send: () => Promise<unknown>) => Promise<unknown>;
   private opening?: Promise<Connection>;
   private namedIsolation?: string;
   private readonly statements = new Set<Statement>();
@@ -64,6 +66,8 @@ export class JoinedWork {
         new Error('This statement would end the transaction that it has joined. Run it outside the handler'),
       );
     }
+    const { resend } = this;
+    const sendWrite = resend && isAtomicWrite(text) ? () => resend(send) : send;
     const statement = {} as Statement;
     this.statements.add(statement);
     return (statement.done = new Promise((resolve, reject) => {
@@ -71,7 +75,7 @@ export class JoinedWork {
       const sendLocked = () =>
         this.lock(runner, JSON.stringify([text, parameters].flat().map(String))).then(send);
       const locks = kind === 'read' && this.levels.size > 0 && isLockingRead(text);
-      this.send(runner, kind === 'write' ? statement : undefined, locks, locks ? sendLocked : send).then(
+      this.send(runner, kind === 'write' ? statement : undefined, locks, locks ? sendLocked : sendWrite).then(
         resolve,
         reject,
       );

@@ -23,3 +23,10 @@ export function kindOf(statement: string): StatementKind {
 
 export const isLockingRead = (statement: string) =>
   /\b(FOR\s+(UPDATE|SHARE)|LOCK\s+IN\s+SHARE)\b/i.test(statement);
+
+/** Unlike a procedure or several statements, it leaves nothing behind when it fails. */
+export function isAtomicWrite(statement: string): boolean {
+  return (
+    /^\s*(INSERT|UPDATE|DELETE|REPLACE)\b/i.test(statement) && !statement.trimEnd().slice(0, -1).includes(';')
+  );
+}

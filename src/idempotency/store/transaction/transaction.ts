@@ -1,7 +1,7 @@
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
 import type { Connection } from '../../../shared/mysql/connection.js';
 import { DEADLINE_MS, type Log } from '../../../shared/mysql/database.js';
-import { withDeadline } from '../../../shared/mysql/deadline.js';
+import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
 import { classify, describeError } from '../../../shared/mysql/errors.js';
 import { sql } from '../../../shared/mysql/sql.js';
 import { setRunnerState } from '../../internals/runner-state.js';
@@ -13,6 +13,7 @@ import { currentScope, inScope, outsideScope, releaseScopes, retainScopes } from
 
 /** How long a commit waits for work that the app began in the transaction and did not await. */
 const STRAY_WORK_MS = 10_000;
+const UNLOCKED_WAIT_MS = 1000;
 const ROLLBACK_WAIT_MS = 1000;
 const ROLLED_BACK = 'The transaction that this work had joined was rolled back';
 
@@ -27,6 +28,8 @@ export class Transaction {
   readonly work: JoinedWork;
   /** Work that begins after the end is ordinary work again. */
   isOpen = true;
+  /** For work that cannot be done again. It resolves once no lock can be what holds the commit up. */
+  waitOutLocks?: () => Promise<unknown>;
   private runner?: QueryRunner;
   private ending?: Promise<void>;
 
@@ -112,7 +115,7 @@ export class Transaction {
     this.stopJoining();
     for (const participant of work.participants) {
       // The key's row is locked last, because a duplicate's insert waits for it with its whole batch.
-      if (participant.prepare) await withDeadline(participant.prepare(connection), DEADLINE_MS, noAnswer);
+      if (participant.prepare) await this.answerTo(participant.prepare(connection));
     }
     return connection;
   }
@@ -157,10 +160,19 @@ export class Transaction {
     if (!this.isOpen) await this.runner?.release();
   }
 
+  /** A statement that is late may be waiting for a lock, or its connection may be dead. */
+  private async answerTo(statement: Promise<unknown>): Promise<void> {
+    const answered = statement.then(() => true);
+    if (await atMost(DEADLINE_MS, answered)) return;
+    if (!this.waitOutLocks) throw noAnswer();
+    await Promise.race([answered, this.waitOutLocks()]);
+    if (!(await atMost(UNLOCKED_WAIT_MS, answered))) throw noAnswer();
+  }
+
   private async sendCommit(connection: Connection, wasCommitted?: () => Promise<boolean>): Promise<void> {
     let fate: Fate = 'in doubt';
     try {
-      await withDeadline(connection.write(sql`COMMIT`), DEADLINE_MS, noAnswer);
+      await this.answerTo(connection.write(sql`COMMIT`));
       fate = 'committed';
       this.link.close?.(connection);
     } catch (error) {
