@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sql } from '../../src/shared/mysql/sql.js';
 import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder, placeOrders, range, type Instance, type Site } from './engines.js';
 
@@ -33,7 +34,8 @@ function replays(peer: Instance): Promise<unknown> {
 
 /** Writes to the tables fail with the error, until the returned function is called. */
 async function refuseWrites(site: Site, errno: number, sqlState: string, events: string[]) {
-  await site.query('CREATE TABLE refusing (id INT)');
+  // In InnoDB, a transaction would keep a lock on the row that its trigger has read.
+  await site.query('CREATE TABLE refusing (id INT) ENGINE=MEMORY');
   for (const [index, event] of events.entries())
     await site.query(`
       CREATE TRIGGER refuse${index} BEFORE ${event} FOR EACH ROW
@@ -154,4 +156,22 @@ test.concurrent.each([
   await finishing;
   expect(await replays(instance)).toEqual(keys.map(() => 'done'));
   expect([calls, await site.orders()]).toEqual([keys.length, keys]);
+});
+
+test.concurrent('statements that the server does not end take no more than so many connections', async () => {
+  const site = await openSite();
+  const { database } = (await site.direct()).engine;
+  await site.query(`INSERT INTO orders VALUES (1, 'x')`);
+  const unlockRow = await site.lock('BEGIN', 'SELECT 1 FROM orders FOR UPDATE');
+  const hang = async (connection) => {
+    await connection.write(sql`SET SESSION innodb_lock_wait_timeout=60`);
+    await connection.write(sql`DELETE FROM orders WHERE id=1`);
+  };
+  const reasons = () =>
+    Promise.all(range(4).map(() => database.run(hang, { deadlineMs: 400 }).catch((error) => error.reason)));
+  await until('the ceiling', async () => (await reasons()).includes('earlier statements are stuck'));
+  const waiting = (await site.query('SHOW PROCESSLIST')).filter(({ db, Info }) => db === site.name && Info);
+  expect(waiting.length).toBeLessThan(60);
+  await unlockRow();
+  await until('work to go on', () => database.rows(sql`SELECT 1`).catch(() => false));
 });

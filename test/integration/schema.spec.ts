@@ -92,7 +92,10 @@ test("the library's entities leave no difference from what its migrations make",
   const entities = idempotencyEntities().map(
     ({ options }) => new EntitySchema(Object.assign(options, { synchronize: true })),
   );
-  const dataSource = await new DataSource({ ...site.options, entities }).initialize();
+  // TypeORM reads a column's default rightly only if it is told which server it has.
+  const [server] = await site.query<{ version: string }>('SELECT VERSION() version');
+  const type = server!.version.includes('MariaDB') ? 'mariadb' : 'mysql';
+  const dataSource = await new DataSource({ ...site.options, type, entities }).initialize();
   const { upQueries } = await dataSource.driver
     .createSchemaBuilder()
     .log()

@@ -39,6 +39,10 @@ export class Connection extends Session {
     super();
   }
 
+  get isOpen(): boolean {
+    return !this.closed;
+  }
+
   protected query(text: string): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (this.closed) return reject(new DatabaseUnavailableError('the connection was dropped'));

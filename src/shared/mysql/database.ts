@@ -44,6 +44,7 @@ export const DEADLINE_MS = 3000;
 
 const KEEP_ALIVE_MS = (SILENCE_LIMIT_S * 1000) / 4;
 const MAX_CONNECTIONS = 24;
+const MAX_ABANDONED = 1000;
 const LOG_INTERVAL_MS = 60_000;
 const AGAIN = Symbol('again');
 
@@ -65,6 +66,9 @@ export class Database {
   private available = true;
   private recoveredAt = -Infinity;
   private users = 0;
+  /** The server's ids of connections that we gave up in mid-statement, and that it may still be holding. */
+  private readonly abandoned = new Set<number>();
+  private stuck = 0;
   private readonly loggedAt = new Map<string, number>();
   private readonly keepAlive: Periodic;
 
@@ -74,7 +78,7 @@ export class Database {
     private readonly log: Log,
   ) {
     // The pool lends its most recent connection first, so this keeps one warm and lets the rest close.
-    this.keepAlive = new Periodic(KEEP_ALIVE_MS, () => this.ping(), log);
+    this.keepAlive = new Periodic(KEEP_ALIVE_MS, () => this.ping().then(() => this.countStuck()), log);
   }
 
   /** All who open one DataSource share a pool, until the last of them closes it. */
@@ -95,14 +99,10 @@ export class Database {
     return new Database(await Pool.open(appDataSource, size, DEADLINE_MS), appDataSource, log);
   }
 
-  run<T>(work: Work<T>, { deadlineMs = DEADLINE_MS, impatient, whyLate }: RunOptions = {}): Promise<T> {
-    const loan: Loan = { impatient, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
-    return withDeadline(this.repeat(work, loan), deadlineMs, () => {
-      loan.expired = true;
-      loan.connection?.destroy();
-      if (loan.busyWith) return this.busy(loan.busyWith);
-      return whyLate?.() ?? this.unavailable(`no answer in ${deadlineMs} ms`);
-    });
+  run<T>(work: Work<T>, options?: RunOptions): Promise<T> {
+    // MySQL does not end a commit that hangs, as on a full disk, so each new try would cost it a connection.
+    if (this.stuck >= MAX_CONNECTIONS) return Promise.reject(this.busy('earlier statements are stuck'));
+    return this.runAnyway(work, options);
   }
 
   transaction<T>(work: Work<T>, options?: RunOptions): Promise<T> {
@@ -119,7 +119,7 @@ export class Database {
 
   /** Also drops a connection to a demoted primary or an Aurora reader, which would go on answering with old data. */
   ping(): Promise<void> {
-    return this.run(async (connection) => {
+    return this.runAnyway(async (connection) => {
       const [row] = await connection.rows<object>(sql`SELECT @@read_only, @@innodb_read_only`);
       if (!Object.values(row!).every((value) => /^(0|OFF)$/.test(String(value))))
         throw this.unavailable('the server is read-only');
@@ -147,6 +147,31 @@ export class Database {
     if (this.users === 0) shared.delete(this.appDataSource);
     await this.keepAlive.stop();
     await this.pool.close(DEADLINE_MS);
+  }
+
+  private runAnyway<T>(work: Work<T>, { deadlineMs = DEADLINE_MS, impatient, whyLate }: RunOptions = {}) {
+    const loan: Loan = { impatient, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
+    return withDeadline(this.repeat(work, loan), deadlineMs, () => {
+      loan.expired = true;
+      if (loan.connection?.isOpen && this.abandoned.size < MAX_ABANDONED)
+        this.abandoned.add(loan.connection.raw.threadId);
+      loan.connection?.destroy();
+      if (loan.busyWith) return this.busy(loan.busyWith);
+      return whyLate?.() ?? this.unavailable(`no answer in ${deadlineMs} ms`);
+    });
+  }
+
+  private async countStuck(): Promise<void> {
+    const ids = [...this.abandoned];
+    if (ids.length < MAX_CONNECTIONS) return;
+    const rows = await this.runAnyway((connection) =>
+      connection.rows<{ id: string }>(
+        sql`SELECT id FROM information_schema.processlist WHERE id IN (${ids}) AND command='Query'`,
+      ),
+    );
+    for (const id of ids) this.abandoned.delete(id);
+    for (const { id } of rows) this.abandoned.add(Number(id));
+    this.stuck = rows.length;
   }
 
   private async repeat<T>(work: Work<T>, loan: Loan): Promise<T> {

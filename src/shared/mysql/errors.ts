@@ -62,6 +62,7 @@ const REJECTED = new Set([
 ]);
 
 const CONNECTION = new Set([
+  1036, // the table is read-only, as all are with innodb_read_only
   1047, // a Galera node that is not ready
   1053, // the server is shutting down
   1152, // aborted connection
@@ -74,6 +75,7 @@ const CONNECTION = new Set([
   1317, // the statement was killed
   1792, // read-only transaction
   1836, // read-only mode
+  1874, // InnoDB is read-only
   1927, // MariaDB: the connection was killed
   3100, // Group Replication: the member has left the group
   3169, // the session was killed

@@ -6,16 +6,19 @@ import { Connection, SILENCE_LIMIT_S } from './connection.js';
 import { atMost } from './deadline.js';
 import { siblingOf } from './sibling.js';
 
-/** Up to this many loans in a second, one connection can serve them in turn. */
-const QUIET_LOANS = 60;
-const TURN_MS = 30;
+/** A pool is busy once, within a second, it has made this many loans or they have waited this long for turns. */
+const BUSY_LOANS = 60;
+const BUSY_WAIT_MS = 60;
+const BUSY_MS = 3000;
+const MAX_TURN_WAIT_MS = 30;
 
 /**
  * Our connections. Every instance has a pool, and the server has one limit for them all, so a quiet pool
  * lends one connection in turn where it could open several, and closes those that it has no use for.
  */
 export class Pool {
-  private recentLoans: number[] = [];
+  private second = { end: 0, loans: 0, waitedMs: 0 };
+  private busyUntil = 0;
   private turn: Promise<unknown> = Promise.resolve();
 
   private constructor(private readonly dataSource: DataSource) {}
@@ -37,9 +40,12 @@ export class Pool {
   /** `work` must release the connection or destroy it. */
   async lend<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     if (!this.isQuiet()) return work(await this.borrow());
-    const before = this.turn;
-    const loan = before.then(() => this.borrow()).then(work);
-    this.turn = before.then(() => atMost(TURN_MS, loan)).catch(() => undefined);
+    const start = performance.now();
+    const loan = atMost(MAX_TURN_WAIT_MS, this.turn).then(async () => {
+      this.second.waitedMs += performance.now() - start;
+      return work(await this.borrow());
+    });
+    this.turn = loan.catch(() => undefined);
     return loan;
   }
 
@@ -54,8 +60,10 @@ export class Pool {
   /** Counts a loan too. */
   private isQuiet(): boolean {
     const now = performance.now();
-    this.recentLoans.push(now);
-    return this.recentLoans.length <= QUIET_LOANS || this.recentLoans.shift()! < now - 1000;
+    if (now > this.second.end) this.second = { end: now + 1000, loans: 0, waitedMs: 0 };
+    if (++this.second.loans > BUSY_LOANS || this.second.waitedMs > BUSY_WAIT_MS)
+      this.busyUntil = now + BUSY_MS;
+    return now > this.busyUntil;
   }
 
   private async borrow(): Promise<Connection> {
