@@ -17,7 +17,7 @@ import { connectionOptions } from '../../../src/shared/mysql/url.js';
 import type { Purchase } from '../storm/shop-checker.js';
 import { report } from './report.js';
 
-const { DATABASE_URL, IDEMPOTENCY_LEASE_MS, DEFECT } = process.env;
+const { DATABASE_URL, IDEMPOTENCY_LEASE_MS, MAX_IN_FLIGHT, DEFECT } = process.env;
 const cls = ClsServiceManager.getClsService<{ tenant: string }>();
 
 /** The defect is a repository of another DataSource, whose writes no transaction of ours can take in. */
@@ -98,6 +98,7 @@ const storage = {
     IdempotencyModule.forRoot({
       scope: ({ headers }) => headers['x-tenant'],
       leaseMs: Number(IDEMPOTENCY_LEASE_MS),
+      maxInFlight: MAX_IN_FLIGHT ? Number(MAX_IN_FLIGHT) : undefined,
     }),
   ],
   controllers: [ShopController],

@@ -13,6 +13,8 @@ type Breach =
   | 'vendor asked again'
   | 'handler ran twice'
   | 'needless unknown outcome'
+  | 'live owner called unknown'
+  | 'quiet tenant not served'
   | 'wrong rows'
   | 'wrong tenant'
   | 'not recovered'

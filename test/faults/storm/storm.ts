@@ -4,6 +4,8 @@ import type { LocalMysql } from '../../../src/cli/local-mysql/local-mysql.js';
 import { createDatabase, startMysql } from '../../support/mysql.js';
 import type { Mishap, Write } from '../proxy.js';
 import type { Defect } from '../apps/patched-service.js';
+import { runBadDays } from './bad-days.js';
+import type { Breaches } from './breaches.js';
 import type { Callers } from './callers.js';
 import { check } from './checker.js';
 import { Random } from './random.js';
@@ -84,7 +86,7 @@ function databaseFaults({ proxy }: World, mysql: LocalMysql): Faults {
   };
 }
 
-/** Faults of processes and of the database come in two lanes at once, so they also overlap. */
+/** After the bad days, faults of processes and of the database come in two lanes at once, so they also overlap. */
 export async function runStorm({ keys, faults, concurrency, calmMs, defect }: StormOptions) {
   const seed = chooseSeed(defect ? `Storm with ${defect}` : 'Storm');
   const start = performance.now();
@@ -102,7 +104,9 @@ export async function runStorm({ keys, faults, concurrency, calmMs, defect }: St
     traffic = await Traffic.start(world, { seed, concurrency, env: defect && { DEFECT: defect } });
     const { callers } = traffic;
 
+    const early: Breaches = {};
     const applied: Record<string, number> = {};
+    for (const kind of await runBadDays(world, callers, early)) applied[kind] = 1;
     const lane = async (name: string, kinds: Faults) => {
       const random = new Random(seed, name);
       for (let round = 0; ; round++) {
@@ -125,7 +129,7 @@ export async function runStorm({ keys, faults, concurrency, calmMs, defect }: St
     const left = await checkLeftBehind(world, [...callers.calls], lastFaultAt);
     await traffic.finish();
 
-    const breaches = await check(world, callers, left.breaches);
+    const breaches = await check(world, callers, { ...early, ...left.breaches });
     const seconds = Math.round((performance.now() - start) / 1000);
     const figures = await figuresOf(world, callers);
     return { seed, seconds, faults: sum(applied), applied, ...figures, leftBehind: left.figures, breaches };
