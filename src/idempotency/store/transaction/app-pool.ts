@@ -47,7 +47,7 @@ export class AppPool {
       const session =
         this.sessions.get(connection.raw) ??
         (await withDeadline(this.learn(connection), DEADLINE_MS, noAnswer));
-      const level = isolation ? ISOLATIONS.indexOf(isolation) : session.original.at(-1)!;
+      const level = isolation ? ISOLATIONS.indexOf(isolation.toUpperCase()) : session.original.at(-1)!;
       if (level < 0) throw new Error(`${isolation} is not an isolation level of MySQL`);
       if (session.isolation !== level) {
         const values = [SILENCE_LIMIT_S, SILENCE_LIMIT_S, SILENCE_LIMIT_S, 0, level];
@@ -83,12 +83,15 @@ export class AppPool {
       waiter = (raw) => (this.waiters.delete(waiter) ? resolve(raw) : raw.release());
       this.waiters.add(waiter);
       // A new socket keeps the async context that it was made in, and the driver calls back from there.
-      outsideRequests(() => this.dataSource.driver.obtainMasterConnection()).then(waiter, reject);
+      outsideRequests(() => this.dataSource.driver.obtainMasterConnection()).then(waiter, (error: Error) => {
+        this.waiters.delete(waiter);
+        reject(error);
+      });
     });
     return withDeadline(obtaining, POOL_WAIT_MS, () => {
       this.waiters.delete(waiter);
       return new Error('the pool has no free connection');
-    }).finally(() => this.waiters.delete(waiter));
+    });
   }
 
   private async learn(connection: Connection): Promise<Session> {
