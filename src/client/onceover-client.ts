@@ -7,7 +7,16 @@ import {
   type Reply,
 } from './idempotent-client.js';
 import { member } from './retry-table.js';
-import type { Balance, Catalogue, Verification, VerificationRequest } from './types.js';
+import type {
+  Balance,
+  Catalogue,
+  LedgerPage,
+  LedgerQuery,
+  Usage,
+  UsageQuery,
+  Verification,
+  VerificationRequest,
+} from './types.js';
 
 export interface OnceoverClientOptions extends IdempotentClientOptions {
   apiKey: string;
@@ -34,6 +43,19 @@ export class OnceoverClient extends IdempotentClient {
   async products(options: ReadOptions = {}): Promise<Catalogue> {
     return bodyWith('products', await this.request('GET', '/v1/products', options));
   }
+
+  async usage(query: UsageQuery = {}, options: ReadOptions = {}): Promise<Usage> {
+    return bodyWith('usage', await this.request('GET', withQuery('/v1/usage', query), options));
+  }
+
+  async ledger(query: LedgerQuery = {}, options: ReadOptions = {}): Promise<LedgerPage> {
+    return bodyWith('entries', await this.request('GET', withQuery('/v1/ledger', query), options));
+  }
+}
+
+function withQuery(path: string, query: object): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return given.length > 0 ? `${path}?${new URLSearchParams(given).toString()}` : path;
 }
 
 /** A redirect, or a sign-in page with status 200, must not pass for the service's answer. */

@@ -59,3 +59,61 @@ export interface Catalogue {
   products: Product[];
   currency: string;
 }
+
+/** A `month` such as `2027-01`, or the days `from` and `to`. The default is this month so far. Days are UTC. */
+export interface UsageQuery {
+  month?: string;
+  from?: string;
+  to?: string;
+}
+
+export interface UsageTotal {
+  /** Results that were charged. */
+  calls: number;
+  cache_hits: number;
+  charged: string;
+  refunded: string;
+  /** Charged less refunded. */
+  spend: string;
+}
+
+export interface Usage {
+  from: string;
+  to: string;
+  usage: (UsageTotal & { day: string; product: string })[];
+  total: UsageTotal;
+  currency: string;
+}
+
+export interface LedgerQuery {
+  /** 1 to 1,000. Default: 100. */
+  limit?: number;
+  /** The `next_cursor` of the page before. */
+  cursor?: string;
+}
+
+export interface LedgerEntry {
+  /** Counts the account's entries from 1, with no gaps. */
+  number: number;
+  kind: 'top_up' | 'charge' | 'refund' | 'adjustment';
+  /** Negative for a charge, and for an adjustment that takes funds back. */
+  amount: string;
+  balance_after: string;
+  product: string | null;
+  cached: boolean | null;
+  verification_id: string | null;
+  idempotency_key: string | null;
+  /** Names the payment of a top-up, or an adjustment. */
+  reference: string | null;
+  /** Why an adjustment was made. */
+  reason: string | null;
+  created_at: string;
+}
+
+export interface LedgerPage {
+  /** Newest first. */
+  entries: LedgerEntry[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+  currency: string;
+}

@@ -101,3 +101,19 @@ test('workers that derive the same key share one charge, and other work conflict
     expect.objectContaining({ id: 'line', identifier: 'phone', price: '0.01' }),
   );
 });
+
+test('usage and ledger read the account, a period and a page at a time', async () => {
+  const { apiKey } = await fixture.service.createAccount();
+  const client = new OnceoverClient({ url: fixture.service.url, apiKey });
+  const { id, charged } = await client.verify(request);
+  expect((await client.usage()).total).toMatchObject({ calls: 1, spend: charged });
+  expect(await client.usage({ month: '2024-02' })).toMatchObject({ to: '2024-02-29', usage: [] });
+  await expect(client.usage({ month: '2024-02&x=1' })).rejects.toMatchObject({ code: 'invalid_request' });
+
+  const first = await client.ledger({ limit: 1, cursor: undefined });
+  expect(first.entries).toMatchObject([{ kind: 'charge', verification_id: id }]);
+  expect(await client.ledger({ cursor: first.next_cursor! })).toMatchObject({
+    entries: [{ kind: 'top_up' }],
+    next_cursor: null,
+  });
+});

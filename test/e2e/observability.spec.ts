@@ -52,6 +52,21 @@ describe('metrics', () => {
     expect(text).not.toContain('secret');
   });
 
+  test('give the days left of each account that is low, until it is topped up', async () => {
+    const [low, rich] = [
+      await world.account({ name: 'a "thin" one', credit: '0.03' }),
+      await world.account(),
+    ];
+    for (const account of [low, rich]) await account.verify(order('x'));
+    const series = async () =>
+      (await apiCaller(world.two.url, TOKEN).get('/metrics')).text.match(/^onceover_account_days_left.*/gm);
+    expect(await series()).toEqual([
+      `onceover_account_days_left{account="${low.id}",name="a \\"thin\\" one"} 2`,
+    ]);
+    await world.one.topUp(low.id, '1');
+    expect(await series()).toBeNull();
+  });
+
   test('count the keys that need a person, and leave them out while MySQL is away', async () => {
     const proxy = await MysqlProxy.start({ path: world.database.options.socketPath! });
     const service = await startService({ url: proxy.url(world.database.name) }, { OPERATOR_TOKEN: TOKEN });

@@ -2,6 +2,7 @@ import { Controller, Get, Header, Module, UseGuards } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
 import { prometheusContentType } from 'prom-client';
 import { IdempotencyService } from '../../../index.js';
+import { Database } from '../../../shared/mysql/database.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 import { VerificationModule } from '../../verification/verification.module.js';
@@ -28,7 +29,7 @@ class MetricsController {
   providers: [
     {
       provide: Metrics,
-      inject: [Settings, IdempotencyService, VendorRouter, ResultTally],
+      inject: [Settings, IdempotencyService, VendorRouter, ResultTally, Database],
       // Without an operator token nobody can read them, so none are collected.
       useFactory: ({ operatorToken }: Settings, ...sources: ConstructorParameters<typeof Metrics>) =>
         operatorToken ? new Metrics(...sources) : null,

@@ -2,7 +2,9 @@ import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { IdempotencyService, type KeyStats } from '../../../index.js';
 import { batchChannel, type BatchMessage } from '../../../shared/mysql/batcher.js';
+import { Database } from '../../../shared/mysql/database.js';
 import { atMost } from '../../../shared/mysql/deadline.js';
+import { fundsOfAccounts } from '../../admin/low-funds.js';
 import { VendorRouter, type RouteHealth } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 
@@ -26,7 +28,7 @@ const STATS_WAIT_MS = 2000;
 
 type Sample = [labels: Record<string, string | number>, value: number];
 
-/** No label holds anything that a caller chose, so the number of series is bounded by the catalogue. */
+/** No label holds anything that a caller chose, so the number of series is bounded by the catalogue and the accounts. */
 @Injectable()
 export class Metrics implements OnApplicationShutdown {
   readonly registry = new Registry();
@@ -44,7 +46,12 @@ export class Metrics implements OnApplicationShutdown {
     exponentialBuckets(1, 2, 9),
   );
 
-  constructor(idempotency: IdempotencyService, router: VendorRouter, results: ResultTally) {
+  constructor(
+    idempotency: IdempotencyService,
+    router: VendorRouter,
+    results: ResultTally,
+    database: Database,
+  ) {
     collectDefaultMetrics({ register: this.registry });
     batchChannel.subscribe(this.onBatch);
     this.atScrape(
@@ -58,6 +65,7 @@ export class Metrics implements OnApplicationShutdown {
     this.watchKeyStates(idempotency);
     this.watchResults(results);
     this.watchVendors(router);
+    this.watchFunds(database);
   }
 
   countResponse(route: string, status: number, code: string | undefined, durationMs: number): void {
@@ -111,6 +119,24 @@ export class Metrics implements OnApplicationShutdown {
       'Time since the first use of the oldest key in each state',
       ['state'],
       perState(({ oldestAgeMs }) => oldestAgeMs / 1000),
+    );
+  }
+
+  private watchFunds(database: Database): void {
+    this.atScrape(
+      Gauge,
+      'account_days_left',
+      'For each account that is low: how long its funds last at its recent spend',
+      ['account', 'name'],
+      async () => {
+        const funds = await atMost(
+          STATS_WAIT_MS,
+          fundsOfAccounts(database).catch(() => []),
+        );
+        return (funds ?? [])
+          .filter(({ low }) => low)
+          .map(({ id, name, daysLeft }) => [{ account: id, name }, daysLeft!]);
+      },
     );
   }
 

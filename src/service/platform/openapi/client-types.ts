@@ -1,7 +1,7 @@
 // The client imports nothing of the service, so it has its own copy of these types. This file stops
 // compiling when a copy and its DTO differ in any field.
 import type * as Client from '../../../client/types.js';
-import type { BalanceDto } from '../../billing/billing.dto.js';
+import type { BalanceDto, LedgerPageDto, UsageDto } from '../../billing/billing.dto.js';
 import type {
   CatalogDto,
   VerificationDto,
@@ -23,4 +23,6 @@ export type ClientMatchesDtos = [
   Assert<Same<Client.Verification, VerificationDto>>,
   Assert<Same<Client.Catalogue, CatalogDto>>,
   Assert<Same<Client.Balance, BalanceDto>>,
+  Assert<Same<Client.Usage, UsageDto>>,
+  Assert<Same<Client.LedgerPage, LedgerPageDto>>,
 ];
