@@ -14,6 +14,7 @@ import { Settings } from '../platform/settings.js';
 import { Books, type HoldKey } from './books.js';
 import { Headroom } from './headroom.js';
 import type { Micros } from './money.js';
+import type { CallPlan, CallReport } from './vendor-calls.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
@@ -25,6 +26,12 @@ export interface HoldRequest extends HoldKey {
   ttlMs: number;
   /** Only an execution's first attempt counts against the account's rate limit. */
   first: boolean;
+  plan?: CallPlan;
+}
+
+/** An attempt's own end of its hold. */
+interface Release extends HoldKey {
+  report: CallReport;
 }
 
 export type HoldResult =
@@ -36,7 +43,7 @@ export interface Charge {
   cached: boolean;
 }
 
-interface Settlement extends HoldKey {
+interface Settlement extends Release {
   idempotencyKey: Buffer;
   retentionMs: number;
   charges: readonly Charge[];
@@ -60,8 +67,8 @@ export class BillingService implements OnModuleDestroy {
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
 
   private readonly holds = this.batched('hold', hold, (request, repeated) => repeated || !request.first);
-  private readonly releases = this.batched('release_hold', (books, { executionId }) =>
-    books.dropHold(executionId),
+  private readonly releases = this.batched('release_hold', (books, { executionId, report }: Release) =>
+    books.dropHold(executionId, report),
   );
   private readonly expiries = this.batched('expire_hold', (books, { executionId }) => {
     if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
@@ -83,18 +90,24 @@ export class BillingService implements OnModuleDestroy {
     return this.headroom.trySkipHold(accountId, executionId, maxCallCost);
   }
 
-  release(key: HoldKey): Promise<void> {
-    return this.releases.submit(key);
+  release(release: Release): Promise<void> {
+    return this.releases.submit(release);
   }
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
-  charge(execution: Execution, accountId: number, charges: readonly Charge[]): void {
+  charge(
+    execution: Execution,
+    accountId: number,
+    charges: readonly Charge[],
+    calls: CallReport['calls'],
+  ): void {
     execution.onCommit(this.settle, {
       accountId,
       executionId: execution.id,
       idempotencyKey: execution.key,
       retentionMs: this.settings.retentionMs,
       charges,
+      report: { attempt: execution.attempt, calls },
       skippedHold: this.headroom.skippedHold(accountId, execution.id),
     });
   }
@@ -178,7 +191,7 @@ export class BillingService implements OnModuleDestroy {
 }
 
 function hold(books: Books, request: HoldRequest): HoldResult {
-  const { accountId, executionId, amount } = request;
+  const { accountId, executionId, amount, plan } = request;
   // Left by an earlier attempt, or by a try whose answer was lost. That call has been admitted.
   const earlier = books.holdOf(executionId);
   const available = books.available(accountId) + (earlier?.amount ?? 0n);
@@ -187,15 +200,16 @@ function hold(books: Books, request: HoldRequest): HoldResult {
     if (books.remainingCalls(accountId) < 1) return { status: 'rate_limited' };
     books.countCall(accountId);
   }
-  books.dropHold(executionId);
-  books.placeHold(request, amount, request.ttlMs);
+  // This attempt has called no vendor yet, so only an earlier attempt's calls are in doubt.
+  books.dropHold(executionId, plan && { attempt: plan.attempt, calls: [] });
+  books.placeHold(request, amount, request.ttlMs, plan);
   return { status: 'held' };
 }
 
 function settle(books: Books, settlement: Settlement): void {
   const { accountId, executionId: reference, idempotencyKey, retentionMs } = settlement;
   if (settlement.skippedHold) books.countCall(accountId);
-  books.dropHold(reference);
+  books.dropHold(reference, settlement.report);
   for (const { product, price, cached } of settlement.charges) {
     books.post({
       accountId,

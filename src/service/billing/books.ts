@@ -3,6 +3,13 @@ import type { Session } from '../../shared/mysql/session.js';
 import { caseOf, epochMs, fromNow, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { appendEntries, type Entry, type PostedEntry } from './ledger.js';
 import type { Micros } from './money.js';
+import {
+  addVendorCalls,
+  callsToCount,
+  type CallPlan,
+  type CallReport,
+  type CountedCall,
+} from './vendor-calls.js';
 
 export interface HoldKey {
   accountId: number;
@@ -19,6 +26,7 @@ interface Funds extends RateState {
 interface HoldState extends HoldKey {
   amount: Micros;
   expired: boolean;
+  plan?: CallPlan;
 }
 
 interface AccountRow extends Record<'balance' | 'held' | 'entries' | 'rateDebtNs' | 'nowMs', string> {
@@ -31,6 +39,7 @@ interface HoldRow {
   executionId: Buffer;
   amount: string;
   expired: unknown;
+  plan: string | null;
 }
 
 function matchingHolds(holds: readonly HoldKey[]): Sql {
@@ -51,6 +60,7 @@ export class Books {
   private readonly dropped: HoldKey[] = [];
   private readonly placed = new Map<string, Sql>();
   private readonly posted: PostedEntry[] = [];
+  private readonly vendorCalls: CountedCall[] = [];
   private nowMs = 0;
 
   private constructor(private readonly session: Session) {}
@@ -69,7 +79,7 @@ export class Books {
     if (holds.length > 0) {
       // Under READ COMMITTED this sees all that was committed before the accounts' locks were granted.
       statements.push(sql`
-        SELECT account_id accountId, execution_id executionId, amount, expires_at<=${NOW} expired
+        SELECT account_id accountId, execution_id executionId, amount, expires_at<=${NOW} expired, call_plan plan
         FROM holds FORCE INDEX (PRIMARY) WHERE ${matchingHolds(holds)}`);
     }
     const [accountRows, holdRows = []] = (await session.rowsOfEach(statements)) as [AccountRow[], HoldRow[]?];
@@ -97,17 +107,21 @@ export class Books {
     countCall(this.change(accountId), BigInt(this.nowMs) * 1_000_000n);
   }
 
-  placeHold({ accountId, executionId }: HoldKey, amount: Micros, ttlMs: number): void {
+  placeHold({ accountId, executionId }: HoldKey, amount: Micros, ttlMs: number, plan?: CallPlan): void {
     this.change(accountId).held += amount;
-    this.holds.set(executionId, { accountId, executionId, amount, expired: false });
-    this.placed.set(executionId, sql`(${accountId},${executionId},${amount},${fromNow(ttlMs)})`);
+    this.holds.set(executionId, { accountId, executionId, amount, expired: false, plan });
+    this.placed.set(
+      executionId,
+      sql`(${accountId},${executionId},${amount},${fromNow(ttlMs)},${plan ? JSON.stringify(plan) : null})`,
+    );
   }
 
-  /** A hold that is gone already, because its time was up, is no error. */
-  dropHold(executionId: string): void {
+  /** A hold that is gone already, because its time was up, is no error: its vendor calls were counted then. */
+  dropHold(executionId: string, report?: CallReport): void {
     const hold = this.holds.get(executionId);
     if (!hold) return;
     this.change(hold.accountId).held -= hold.amount;
+    if (hold.plan) this.vendorCalls.push(...callsToCount(hold.accountId, hold.plan, report));
     this.holds.delete(executionId);
     if (!this.placed.delete(executionId)) this.dropped.push(hold);
   }
@@ -125,12 +139,13 @@ export class Books {
     if (this.changed.size === 0) return;
     const { dropped, placed, posted } = this;
     const writes = posted.length > 0 ? appendEntries(posted, this.nowMs) : [];
+    if (this.vendorCalls.length > 0) writes.push(addVendorCalls(this.vendorCalls));
     if (dropped.length > 0) {
       writes.push(sql`DELETE h FROM holds h FORCE INDEX (PRIMARY) WHERE ${matchingHolds(dropped)}`);
     }
     if (placed.size > 0) {
       writes.push(
-        sql`INSERT INTO holds (account_id, execution_id, amount, expires_at) VALUES ${[...placed.values()]}`,
+        sql`INSERT INTO holds (account_id, execution_id, amount, expires_at, call_plan) VALUES ${[...placed.values()]}`,
       );
     }
     const changed = [...this.changed];
@@ -155,13 +170,14 @@ export class Books {
     });
   }
 
-  private readHold({ accountId, amount, expired, ...row }: HoldRow): void {
+  private readHold({ accountId, amount, expired, plan, ...row }: HoldRow): void {
     const executionId = row.executionId.toString();
     this.holds.set(executionId, {
       accountId,
       executionId,
       amount: BigInt(amount),
       expired: Number(expired) === 1,
+      plan: plan === null ? undefined : (JSON.parse(plan) as CallPlan),
     });
   }
 

@@ -1,12 +1,6 @@
 import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { SentCall } from '../vendors/index.js';
 import type { VendorOutcome } from './vendor-calls.schema.js';
-
-/** A request that reached a vendor. */
-export interface SentCall {
-  vendor: string;
-  product: string;
-  outcome: VendorOutcome;
-}
 
 /**
  * The calls that one attempt may make. It is committed with the hold, before any of them, and the transaction
@@ -25,15 +19,21 @@ export interface CallReport {
   calls: readonly SentCall[];
 }
 
-export type CountedCall = SentCall & { accountId: number; day: string };
+export type CountedCall = Omit<SentCall, 'outcome'> & {
+  accountId: number;
+  day: string;
+  outcome: VendorOutcome;
+};
+
+export function planOf(attempt: number, calls: CallPlan['calls']): CallPlan | undefined {
+  return calls.length > 0 ? { attempt, day: new Date().toISOString().slice(0, 10), calls } : undefined;
+}
 
 /** Without the report of the attempt that planned them, each call may or may not have been made. */
 export function callsToCount(accountId: number, plan: CallPlan, report?: CallReport): CountedCall[] {
-  const calls: readonly SentCall[] =
-    report?.attempt === plan.attempt
-      ? report.calls
-      : plan.calls.map((call) => ({ ...call, outcome: 'in_doubt' }));
-  return calls.map((call) => ({ ...call, accountId, day: plan.day }));
+  const { day } = plan;
+  if (report?.attempt === plan.attempt) return report.calls.map((call) => ({ ...call, accountId, day }));
+  return plan.calls.map((call) => ({ ...call, accountId, day, outcome: 'in_doubt' }));
 }
 
 /** The statement that adds them to the daily counts, under their accounts' locks. */

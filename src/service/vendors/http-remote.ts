@@ -1,6 +1,6 @@
 import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
-import { failed, unsent, type Answer, type Details, type Harm } from './outcome.js';
+import { failed, UNREACHABLE, type Answer, type Details, type Harm } from './outcome.js';
 import type { Remote, RemoteRouteFields } from './vendor.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
@@ -122,7 +122,7 @@ class Exchange implements Undici.Dispatcher.DispatchHandler {
     if (this.done) return;
     this.done = true;
     clearTimeout(this.timer);
-    this.resolve(this.controller ? (this.protocol.refusals[this.status] ?? answer) : unsent('unreachable'));
+    this.resolve(this.controller ? (this.protocol.refusals[this.status] ?? answer) : UNREACHABLE);
   }
 }
 

@@ -1,5 +1,5 @@
 export type { BreakerState } from './breaker.js';
 export { loadCatalog } from './load-catalog.js';
-export type { RouteHealth, VendorCall } from './open-route.js';
+export type { RouteHealth, SentCall, VendorCall } from './open-route.js';
 export type { Outcome } from './outcome.js';
 export { VendorRouter } from './router.js';

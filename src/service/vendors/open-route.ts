@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
 import { Breaker, type BreakerState } from './breaker.js';
 import { Lane } from './lane.js';
-import { failed, type Answer, type Outcome } from './outcome.js';
+import { failed, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
 
@@ -18,6 +18,13 @@ export interface VendorCall {
   /** Why it did not settle. */
   reason?: string;
   durationMs: number;
+}
+
+/** A request that reached a vendor, and may be on its invoice. `refused`: it said that it did nothing. */
+export interface SentCall {
+  vendor: string;
+  product: string;
+  outcome: 'settled' | 'unknown' | 'failed' | 'refused';
 }
 
 export interface RouteHealth {
@@ -42,7 +49,7 @@ export interface RouteHealth {
 /** One route of one product, with its connections, lanes and counts. */
 export class OpenRoute {
   readonly builtIn: boolean;
-  private readonly vendor: string;
+  readonly vendor: string;
   private readonly adapter: Adapter;
   private readonly lanes = new Map<string, Lane>();
   private readonly halt = new Breaker(1, HALT_MS, ({ harm }) => harm === 'halt');
@@ -89,11 +96,12 @@ export class OpenRoute {
     return remote !== undefined && this.laneFor(remote, identifier).isUsable(account);
   }
 
-  /** `screened` says that the route answered with no call. Never rejects. */
+  /** `screened` says that the route answered with no call. A call that is sent joins `sent`. Never rejects. */
   async check(
     identifier: string,
     key: string,
     account: string,
+    sent: SentCall[],
   ): Promise<{ answer: Answer; screened: boolean }> {
     const { remote } = this.adapter;
     const start = performance.now();
@@ -102,7 +110,7 @@ export class OpenRoute {
       return { answer: this.record(screened ?? failed('internal_error'), start), screened: true };
     }
     const answer = await this.laneFor(remote, identifier).run(account, () =>
-      this.ask(remote, identifier, key),
+      this.ask(remote, identifier, key, sent),
     );
     return { answer, screened: false };
   }
@@ -131,9 +139,13 @@ export class OpenRoute {
     await this.adapter.remote?.close();
   }
 
-  private async ask(remote: Remote, identifier: string, key: string): Promise<Answer> {
+  private async ask(remote: Remote, identifier: string, key: string, sent: SentCall[]): Promise<Answer> {
     const start = performance.now();
     const answer = await remote.ask(identifier, this.product, key).catch(() => failed('internal_error'));
+    if (!this.builtIn && answer !== UNREACHABLE) {
+      const outcome = answer.status === 'unsent' ? 'refused' : answer.status;
+      sent.push({ vendor: this.vendor, product: this.product, outcome });
+    }
     if (answer.status === 'unsent' && answer.details.reason === 'vendor_account') this.logRefusal(answer);
     this.noteTrouble(answer);
     return this.record(answer, start);

@@ -41,6 +41,9 @@ export function unsent(reason: string): Answer {
   return { status: 'unsent', details: { reason }, harm: 'fault' };
 }
 
+/** Not a byte of the request was written. */
+export const UNREACHABLE = unsent('unreachable');
+
 /** The vendor refused our key, credit or permissions. It did nothing, so the next route may be asked. */
 export function accountRefused(details: Details, harm: Harm = 'fault'): Answer {
   return { status: 'unsent', details: { ...details, reason: 'vendor_account' }, harm };

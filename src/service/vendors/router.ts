@@ -1,5 +1,5 @@
 import type { Catalog, Product } from '../catalog/index.js';
-import { OpenRoute, type RouteHealth, type VendorCall } from './open-route.js';
+import { OpenRoute, type RouteHealth, type SentCall, type VendorCall } from './open-route.js';
 import { unsent, type Answer, type Outcome } from './outcome.js';
 import type { Env } from './vendor.js';
 
@@ -40,6 +40,12 @@ export class VendorRouter {
     return this.routingOf(product).routes.every((route) => route.builtIn);
   }
 
+  /** The calls to vendors that one `check` can make at most. */
+  possibleCalls(product: Product): Omit<SentCall, 'outcome'>[] {
+    const paid = this.routingOf(product).routes.filter((route) => route.isRemote && !route.builtIn);
+    return paid.map(({ vendor }) => ({ vendor, product: product.id }));
+  }
+
   /** The longest that `check` can take over all routes, queueing included. */
   deadlineMs(product: Product): number {
     return this.routingOf(product).routes.reduce((sum, route) => sum + route.deadlineMs, 0);
@@ -47,7 +53,7 @@ export class VendorRouter {
 
   /**
    * Never rejects. A check joins one of its `group` that is running, and shares its promise and its key.
-   * Otherwise it waits for its `account`'s turn at the vendor.
+   * Otherwise it waits for its `account`'s turn at the vendor, and `sent` gets the calls that it makes.
    */
   check(
     product: Product,
@@ -55,12 +61,13 @@ export class VendorRouter {
     idempotencyKey: string,
     group = '',
     account = group,
+    sent: SentCall[] = [],
   ): Promise<Outcome> {
     const { routes, running } = this.routingOf(product);
     const name = `${group} ${identifier}`;
     let outcome = running.get(name);
     if (!outcome) {
-      outcome = tryInOrder(routes, identifier, idempotencyKey, account).then((answer) => {
+      outcome = tryInOrder(routes, identifier, idempotencyKey, account, sent).then((answer) => {
         running.delete(name);
         return toOutcome(answer, product);
       });
@@ -109,10 +116,11 @@ async function tryInOrder(
   identifier: string,
   key: string,
   account: string,
+  sent: SentCall[],
 ): Promise<Answer> {
   let last = unsent('unavailable');
   for (const route of routes) {
-    const { answer, screened } = await route.check(identifier, key, account);
+    const { answer, screened } = await route.check(identifier, key, account, sent);
     // A route that does not cover the identifier has sent nothing either.
     if (answer.status !== 'unsent' && !(screened && answer.status === 'unknown')) return answer;
     last = answer;

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import type { Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
-import { VendorRouter, type Outcome } from '../vendors/index.js';
+import { VendorRouter, type Outcome, type SentCall } from '../vendors/index.js';
 import { FindingCache, withoutReceipt } from './finding-cache.js';
 import type { Finding, ResolvedRequest } from './verification.js';
 
@@ -68,6 +68,7 @@ export class CheckService {
     product: Product,
     request: ResolvedRequest,
     hit: Finding | undefined,
+    sent: SentCall[],
   ): Promise<Check> {
     const { identifier } = request;
     let caching: Promise<void> | undefined;
@@ -80,6 +81,7 @@ export class CheckService {
         `${execution.id}:${product.id}`,
         group,
         String(accountId),
+        sent,
       );
       const asker = this.askers.get(asking) ?? accountId;
       this.askers.set(asking, asker);

@@ -46,7 +46,7 @@ export function storedForms(typed: string, country?: string, kind?: IdentifierKi
   const asText = normalizeIdentifier('text', typed, country);
   if (!country && BARE_NUMBER.test(asText)) {
     throw new IdentifierError(
-      'identifier is a number without a country: start it with + and the code, or add --country, or add --kind text',
+      'identifier is a number without a country: start it with + and the code, or give the country (--country), or the kind text (--kind text)',
     );
   }
   const forms = IDENTIFIER_KINDS.flatMap((each) => {

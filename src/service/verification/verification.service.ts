@@ -5,11 +5,12 @@ import { ApiError } from '../platform/api/api-error.js';
 import { BillingService, type Charge, type HoldResult } from '../billing/billing.service.js';
 import { Currency } from '../billing/currency.js';
 import { formatMoney, sumMoney, type Micros } from '../billing/money.js';
+import { planOf } from '../billing/vendor-calls.js';
 import { Catalog, type Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
-import { VendorRouter } from '../vendors/index.js';
+import { VendorRouter, type SentCall } from '../vendors/index.js';
 import { CheckService, failedCheck, type Check } from './check.service.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 
@@ -71,20 +72,21 @@ export class VerificationService implements OnModuleDestroy {
       );
     }
 
+    const sent: SentCall[] = [];
     // Every check gets to save its answer before another's failure ends the attempt.
     const checking = products.map((product, index) =>
-      this.checkService.check(execution, accountId, product, request, hits[index]),
+      this.checkService.check(execution, accountId, product, request, hits[index], sent),
     );
     if (checking.length > 1) await Promise.allSettled(checking);
     const checks = await Promise.all(checking);
 
     const unsent = first && products.find((_, index) => checks[index]!.unsent);
     if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
-      const releasing = this.releaseHold(execution, accountId, this.holdTtlMs(missed));
+      const releasing = this.releaseHold(execution, accountId, this.holdTtlMs(missed), sent);
       await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
       this.refuseUnrouted(execution, unsent);
     }
-    return this.chargeAndRespond(execution, accountId, request, checks);
+    return this.chargeAndRespond(execution, accountId, request, checks, sent);
   }
 
   onModuleDestroy(): void {
@@ -110,9 +112,13 @@ export class VerificationService implements OnModuleDestroy {
 
     const amount = costOf(products);
     const ttlMs = this.holdTtlMs(missed);
+    const plan = planOf(
+      execution.attempt,
+      missed.flatMap((product) => this.router.possibleCalls(product)),
+    );
     let result: HoldResult;
     try {
-      result = await this.billing.hold({ ...key, amount, ttlMs, first });
+      result = await this.billing.hold({ ...key, amount, ttlMs, first, plan });
     } catch (error) {
       if (!(error instanceof DatabaseUnavailableError)) throw error;
       if (first) {
@@ -149,11 +155,20 @@ export class VerificationService implements OnModuleDestroy {
    * A retry of a refused call is a new execution, which could get a 402 while this one's hold remains.
    * So this keeps trying through an outage, until the hold would have expired.
    */
-  private async releaseHold(execution: Execution, accountId: number, ttlMs: number): Promise<void> {
+  private async releaseHold(
+    execution: Execution,
+    accountId: number,
+    ttlMs: number,
+    sent: SentCall[] = [],
+  ): Promise<void> {
     const until = performance.now() + ttlMs;
     do {
       try {
-        return await this.billing.release({ accountId, executionId: execution.id });
+        return await this.billing.release({
+          accountId,
+          executionId: execution.id,
+          report: { attempt: execution.attempt, calls: sent },
+        });
       } catch {
         await sleep(RELEASE_RETRY_MS, null, { ref: false });
       }
@@ -169,6 +184,7 @@ export class VerificationService implements OnModuleDestroy {
     accountId: number,
     request: ResolvedRequest,
     checks: Check[],
+    sent: SentCall[] = [],
   ): Verification {
     const charges: Charge[] = [];
     const results = request.products.map(({ id: product, price }, index) => {
@@ -178,7 +194,7 @@ export class VerificationService implements OnModuleDestroy {
       const charged = formatMoney(status === 'settled' ? price : 0n);
       return { product, status, verdict, cached, charged, checked_at, details };
     });
-    this.billing.charge(execution, accountId, charges);
+    this.billing.charge(execution, accountId, charges, sent);
     const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
     return {
       id: execution.id,
