@@ -44,7 +44,7 @@ describe('audit', () => {
     ['the sum held', 'UPDATE accounts SET held=5', /0.000005 is held, but the holds add up to 0/],
     [
       'a stray hold',
-      "INSERT INTO holds SELECT id,'e',7,'2999-01-01' FROM accounts",
+      "INSERT INTO holds SELECT id,'e',7,'2999-01-01',NULL FROM accounts",
       /holds add up to 0.000007/,
     ],
     ['an entry removed', 'DELETE FROM ledger WHERE number=2', /entry 3 follows entry 1/],
@@ -100,7 +100,7 @@ describe('audit', () => {
     ],
     [
       'a second charge for one key, with every sum made to fit',
-      `INSERT INTO ledger SELECT account_id,5,kind,amount,balance_after+amount,'other',product,cached,idempotency_key,kept_until,created_at
+      `INSERT INTO ledger SELECT account_id,5,kind,amount,balance_after+amount,'other',product,cached,idempotency_key,kept_until,created_at,NULL
          FROM ledger WHERE number=4;
        UPDATE accounts SET entries=5, balance=balance-10000;
        UPDATE daily_usage SET calls=calls+1, cache_hits=cache_hits+1, charged=charged+10000 WHERE product='a'`,
@@ -108,7 +108,7 @@ describe('audit', () => {
     ],
     [
       'a refund of no charge, with every sum made to fit',
-      `INSERT INTO ledger SELECT account_id,5,'refund',1,balance_after+1,'other',product,0,NULL,NULL,created_at FROM ledger WHERE number=4;
+      `INSERT INTO ledger SELECT account_id,5,'refund',1,balance_after+1,'other',product,0,NULL,NULL,created_at,NULL FROM ledger WHERE number=4;
        UPDATE accounts SET entries=5, balance=balance+1; UPDATE daily_usage SET refunded=1 WHERE product='a'`,
       /entry 5 is a refund that matches no charge/,
     ],
