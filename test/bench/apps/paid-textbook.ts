@@ -24,11 +24,10 @@ class PaidController {
     const [product] = body.products;
     await this.dataSource.transaction(async (manager) => {
       await manager.insert(TextbookKey, newRecord(account, key, body));
-      await manager.query('INSERT INTO holds VALUES (?, ?, ?, NOW() + INTERVAL 1 MINUTE)', [
-        account,
-        id,
-        PRICE,
-      ]);
+      await manager.query(
+        'INSERT INTO holds (account_id, execution_id, amount, expires_at) VALUES (?, ?, ?, NOW() + INTERVAL 1 MINUTE)',
+        [account, id, PRICE],
+      );
       const hold = 'UPDATE accounts SET held = held + ? WHERE id = ? AND balance - held >= ?';
       const { affectedRows } = await manager.query(hold, [PRICE, account, PRICE]);
       if (affectedRows !== 1) throw new HttpException('No funds', 402);
