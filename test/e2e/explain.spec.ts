@@ -54,3 +54,21 @@ test('when time runs out, shows what the indexes hold and says that it is incomp
     matches: [{ net_charged: '0.01' }],
   });
 });
+
+test("a search for a person's calls that runs out of time goes on from its cursor", async () => {
+  const account = await world.account();
+  for (const key of ['a first', 'z last']) await account.verify(order('the person'), key);
+  for (let sent = 0; sent < 500; sent += 100)
+    await Promise.all(Array.from({ length: 100 }, (_, n) => account.verify(order('other'), `m ${sent + n}`)));
+
+  const explainer = world.one.app.get(Explainer);
+  const page = (cursor?) =>
+    explainer.searchIdentifier(
+      ['the person'],
+      { only: { id: account.id, name: '' }, cursor },
+      new TimeLimit(0),
+    );
+  const first = await page();
+  expect(first).toMatchObject({ matches: [{ key: 'a first' }], cursor: expect.any(String) });
+  expect(await page(first.cursor)).toMatchObject({ matches: [{ key: 'z last' }], cursor: undefined });
+});
