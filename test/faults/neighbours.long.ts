@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createConnection } from 'mysql2/promise';
 import type { Run } from '../../src/idempotency/core/run.js';
-import { finish, openSite, placeOrders, range } from '../integration/engines.js';
+import { finish, openInstance, openSite, placeOrder, placeOrders, range } from '../integration/engines.js';
 import { createDatabase, startMysql } from '../support/mysql.js';
 import { apiCaller, startService, type TestService } from '../support/service.js';
 import { print } from './storm/storm.js';
@@ -83,6 +83,46 @@ test('20 instances serve 100 calls a second within the stock 151 connections', a
   } finally {
     root.destroy();
     await Promise.all(services.map((service) => service.close()));
+    await server.stop('SIGKILL');
+  }
+}, 300_000);
+
+test('responses that a full tablespace refuses are written once there is room', async () => {
+  const server = await startMysql({
+    args: ['--innodb-file-per-table=0', '--innodb-data-file-path=ibdata1:12M:autoextend:max:24M'],
+  });
+  const { url, query } = await createDatabase(server);
+  await query('CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL)');
+  await query('CREATE TABLE filler (id INT AUTO_INCREMENT PRIMARY KEY, bytes MEDIUMBLOB)');
+  const instance = await openInstance(url, {});
+  try {
+    const keys = range(21).map((index) => `k${String(index).padStart(2, '0')}`);
+    const runs = await Promise.all(keys.map((key) => instance.own(key)));
+    for (const [index, run] of runs.entries()) {
+      if (index % 3 === 1) run.onCommit(placeOrders, keys[index]!);
+      if (index % 3 === 2) run.onCommit(placeOrder(keys[index]!));
+    }
+    const fill = () => query(`INSERT INTO filler (bytes) VALUES (REPEAT('x', 100000))`);
+    expect(
+      await until('a full tablespace', () =>
+        fill().then(
+          () => 0,
+          ({ errno }) => errno,
+        ),
+      ),
+    ).toBe(1114);
+    const body = 'x'.repeat(200_000);
+    expect(await Promise.all(runs.map((run) => finish(run, body)))).toContain('idempotency_commit_failed');
+    await sleep(3000);
+    await query('DROP TABLE filler');
+
+    for (const key of keys)
+      await until(`the replay of ${key}`, async () => (await instance.ask(key)) === body);
+    expect((await query('SELECT name FROM orders ORDER BY name')).map(({ name }) => name)).toEqual(
+      keys.filter((_, index) => index % 3 > 0),
+    );
+  } finally {
+    await instance.close();
     await server.stop('SIGKILL');
   }
 }, 300_000);

@@ -43,7 +43,7 @@ const MIN_OVERDUE_MS = 50;
 const SLOW_MS = 500;
 /** How long a tenant keeps a lane of its own after it was last overdue there. */
 const APART_MS = 10_000;
-const SPLIT_WAYS = 4;
+const SPLIT_WAYS = 8;
 const MAX_RUNNING = 8;
 const MAX_MOVES = 4;
 const MAX_TENANTS_APART = 10_000;
