@@ -1,10 +1,11 @@
 import { jest } from '@jest/globals';
 import { BillingService } from '../../src/service/billing/billing.service.js';
+import { httpProduct } from '../support/service.js';
 import { useService } from './harness.js';
 
 const ORDER = { identifier: 'known', products: ['a'] };
 
-const world = useService();
+const world = useService((url) => [httpProduct('a', url, { shared_cache: true })]);
 const spyOnBilling = (method) => jest.spyOn(world.one.app.get(BillingService), method);
 
 beforeAll(async () => (await world.account()).verify(ORDER));

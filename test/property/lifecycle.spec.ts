@@ -11,6 +11,7 @@ interface KeyModel {
   owner?: Turn;
   leased: boolean;
   response?: string;
+  isError?: boolean;
   steps: Map<string, string>;
   id: string;
 }
@@ -155,7 +156,7 @@ class Script {
     model.owner = undefined;
     model.leased = false;
     if (frees) this.model = undefined;
-    else if (!(failed && this.resumable)) model.response = body;
+    else if (!(failed && this.resumable)) Object.assign(model, { response: body, isError: status >= 400 });
     if (!failed && status < 400) this.rows.push(body);
     expect(ending).not.toMatch(/^idempotency/);
   }
@@ -176,8 +177,9 @@ class Script {
       );
       this.model = undefined;
     } else if (event === 'free') {
-      expect(await operator.free({ scope: 'a', key })).toBe(unfinished);
-      if (unfinished) this.model = undefined;
+      const frees = unfinished || model?.isError === true;
+      expect(await operator.free({ scope: 'a', key })).toBe(frees);
+      if (frees) this.model = undefined;
     } else {
       expect(await operator.resolve({ scope: 'a', key }, { status: 200, body: 'resolved' })).toBe(unfinished);
       if (unfinished) Object.assign(model, { response: 'resolved', owner: undefined });
