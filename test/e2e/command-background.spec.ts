@@ -8,8 +8,10 @@ const held = useDatabase();
 test('a command that runs for a while neither looks for keys to report nor sweeps any', async () => {
   process.env.DATABASE_URL = held.database.url;
   await operate(
-    async ({ idempotency }) => {
-      await idempotency.run({ scope: 'acme', key: 'expired', retentionMs: 500 }, () => 1);
+    async () => {
+      await held.database.query(`
+        INSERT INTO onceover_keys (scope, idempotency_key, fingerprint, execution_id, owner, state, resumable, created_at, lease_until, expires_at)
+        VALUES ('acme', 'expired', '', '', '', 'completed', 0, '2020-01-01', '2020-01-01', '2020-01-02')`);
       await sleep(SWEEP_INTERVAL_MS + 500);
     },
     { createSchema: true },
