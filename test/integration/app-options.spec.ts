@@ -1,7 +1,9 @@
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EntityManager } from 'typeorm';
+import { DataSource, type EntityManager } from 'typeorm';
+import { siblingOf } from '../../src/shared/mysql/sibling.js';
 import { sql } from '../../src/shared/mysql/sql.js';
+import { until } from '../faults/wait.js';
 import { finish, openSite, placeOrder } from './engines.js';
 
 const asText = (field, next) => (/BLOB|STRING/.test(field.type) ? field.string() : next());
@@ -26,6 +28,16 @@ test.concurrent.each([
   const { database } = instance.engine;
   expect(await database.write(sql`UPDATE onceover_keys SET attempt=attempt`)).toBe(1);
   expect(await database.rows(sql`SELECT @@lock_wait_timeout wait`)).toEqual([{ wait: '1' }]);
+});
+
+test("our connections are made as the app's are, to its primary", () => {
+  const how = { connectorPackage: 'mysql2', ssl: { ca: 'ca' } };
+  const master = { socketPath: '/primary.sock', username: 'app', password: 'secret', database: 'shop' };
+  const extra = { authPlugins: { mysql_clear_password: () => () => 'token' }, stream: () => undefined };
+  const replication = { master, slaves: [{ socketPath: '/replica.sock' }] };
+  const { options } = siblingOf(new DataSource({ type: 'mysql', ...how, replication, extra }), {});
+  expect(options).toMatchObject({ ...how, ...master, extra });
+  expect(options).not.toHaveProperty('replication');
 });
 
 test.concurrent("a shared onCommit write still has the app's ways with values and rows", async () => {
@@ -60,6 +72,20 @@ test.concurrent(
     expect(asked).toBe(1);
   },
 );
+
+test.concurrent('a boot whose wait for the migration lock is cut short migrates nothing', async () => {
+  const site = await openSite();
+  await site.lock(`DO GET_LOCK(CONCAT('onceover:', LEFT(SHA2(DATABASE(), 256), 40)), 0)`);
+  const booting = site.direct().catch(() => 'failed');
+  const waiter = await until('the wait', async () =>
+    (await site.query('SHOW PROCESSLIST')).find(
+      ({ db, Info }) => db === site.name && String(Info).includes('GET_LOCK'),
+    ),
+  );
+  await site.query(`KILL QUERY ${waiter.Id}`);
+  expect((await booting) === 'failed').toBe(true);
+  expect((await site.query('SHOW TABLES')).flatMap(Object.values)).toEqual(['orders']);
+});
 
 describe('under REPEATABLE READ, which MariaDB checks against the snapshot', () => {
   const appOptions = { isolationLevel: 'REPEATABLE READ' };

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from '../../src/shared/mysql/sql.js';
 import { until } from '../faults/wait.js';
+import { onceover } from '../support/process.js';
 import { finish, openSite, placeOrder, placeOrders, range, type Instance, type Site } from './engines.js';
 
 const options = { leaseMs: 1000, retentionMs: 3_600_000 };
@@ -64,7 +65,7 @@ test.concurrent.each(['shared', 'own'])(
     }
     const finishing = Promise.all(runs.map((run) => finish(run)));
 
-    expect(await seenBy(peer, 7000)).toEqual(['request_in_progress']);
+    expect(await seenBy(peer, 5000)).toEqual(['request_in_progress']);
     await endReader();
     await Promise.all([altering, finishing]);
     expect(await replays(peer)).toEqual(keys.map(() => 'done'));
@@ -83,10 +84,10 @@ test.concurrent.each([
   idle.engine.startWatching(new Map());
   const runs = await Promise.all(keys.map((key) => owner.own(key)));
   const unblock = await block(site);
-  await sleep(2500);
+  await sleep(options.leaseMs);
   const newcomer = await site.direct(options);
-  const seeing = Promise.all([seenBy(idle, 6000), seenBy(newcomer, 6000)]);
-  await sleep(4000);
+  const seeing = Promise.all([seenBy(idle, 5000), seenBy(newcomer, 5000)]);
+  await sleep(3000);
   await unblock();
 
   expect(await seeing).toEqual([['request_in_progress'], ['request_in_progress']]);
@@ -130,6 +131,41 @@ test.concurrent.each([
   await mend();
   expect(await replays(instance)).toEqual(keys.map(() => 'done'));
   expect(await site.orders()).toEqual(written);
+});
+
+test.concurrent.each([
+  ['a missing table', 'INSERT INTO nowhere VALUES (1)'],
+  ["a view's check option", `INSERT INTO short_orders VALUES ('too long')`],
+  ['a date that cannot be read', `INSERT INTO orders (name) VALUES (STR_TO_DATE('soon', '%Y'))`],
+  ["the app's own signal", `SIGNAL SQLSTATE 'HY000'`],
+])('a shared onCommit write that fails for %s is not waited out', async (_, statement) => {
+  const site = await openSite();
+  await site.query(
+    'CREATE VIEW short_orders AS SELECT name FROM orders WHERE LENGTH(name)<3 WITH CHECK OPTION',
+  );
+  const instance = await site.direct(options);
+  const run = await instance.own('k', { resumable: true });
+  run.onCommit((manager) => manager.query(statement), 'item');
+  await finish(run).catch(() => undefined);
+  await until('the key to be free for a retry', async () => {
+    return typeof (await instance.ask('k', { resumable: true })) !== 'string';
+  });
+});
+
+test.concurrent('a user who may only read can list the key of an owner that died', async () => {
+  const site = await openSite();
+  const owner = await site.direct(options);
+  await owner.own('dead');
+  await owner.close();
+  await site.query('UPDATE onceover_keys SET lease_until=lease_until-INTERVAL 1 MINUTE');
+  const user = `r${site.name.slice(-24)}`;
+  await site.query(`CREATE USER '${user}'@localhost`);
+  await site.query(`GRANT SELECT ON \`${site.name}\`.* TO '${user}'@localhost`);
+  const listing = await onceover(['executions', 'list', '--json'], {
+    DATABASE_URL: site.url.replace('root@', `${user}@`),
+  }).finally(() => site.query(`DROP USER '${user}'@localhost`));
+  expect(listing).toMatchObject({ code: 0, stderr: '' });
+  expect(JSON.parse(listing.stdout).executions).toMatchObject([{ key: 'dead', state: 'unknown' }]);
 });
 
 test.concurrent.each([

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { isDenied } from '../../shared/mysql/errors.js';
 import { epochMs, fromNow, joined, sql, type Sql } from '../../shared/mysql/sql.js';
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
 import type { RecordIdentity } from '../codec/record-codec.js';
@@ -151,7 +152,7 @@ export class KeyReader {
   }
 
   private async select(where: Sql, limit: number): Promise<Row[]> {
-    const { database, tables, lapses } = this.engine;
+    const { database, tables } = this.engine;
     const rows = await database.rows<Row>(sql`
       SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt, handler, instance, label, steps, response,
         t.state storedState, ${tables.state} state,
@@ -163,10 +164,20 @@ export class KeyReader {
     );
     await Promise.all(
       lapsed.map(async (row) => {
-        if (!(await lapses.isGone(row))) row.state = 'running';
+        if (!(await this.isGone(row))) row.state = 'running';
       }),
     );
     return rows;
+  }
+
+  /** Making sure takes a write. A user who may only read, and so cannot settle the key, goes by the lease. */
+  private async isGone(owned: Owned): Promise<boolean> {
+    try {
+      return await this.engine.lapses.isGone(owned);
+    } catch (error) {
+      if (isDenied(error)) return true;
+      throw error;
+    }
   }
 }
 

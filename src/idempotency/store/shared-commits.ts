@@ -51,7 +51,7 @@ export class SharedCommits {
         },
         {
           deadlineMs: deadlineFor(bytes).deadlineMs + (alone ? LONE_EXTRA_MS : 0),
-          impatient: mixed,
+          failOnLockTimeout: mixed,
           whyLate: () => progress.writing && new StalledWritesError('onCommit writes are too slow', true),
         },
       );

@@ -149,7 +149,7 @@ export class BillingService implements OnModuleDestroy {
         this.database.transaction(
           (session, tries) =>
             this.applyToBooks(session, items, apply, (item) => mayHaveHold(item, repeated || tries > 0)),
-          { impatient: mixed },
+          { failOnLockTimeout: mixed },
         ),
     });
   }

@@ -26,8 +26,8 @@ export type Work<T> = (connection: Connection, tries: number) => Promise<T>;
 export interface RunOptions {
   deadlineMs?: number;
   /** The work is for several tenants, so it gives up after one wait for a lock, which may be only one's. */
-  impatient?: boolean;
-  /** Gives the error for a missed deadline, if the work knows that MySQL is not to blame. */
+  failOnLockTimeout?: boolean;
+  /** Gives the error for a missed deadline, if the work knows that the cause is not MySQL. */
   whyLate?: () => Error | undefined;
 }
 
@@ -149,8 +149,11 @@ export class Database {
     await this.pool.close(DEADLINE_MS);
   }
 
-  private runAnyway<T>(work: Work<T>, { deadlineMs = DEADLINE_MS, impatient, whyLate }: RunOptions = {}) {
-    const loan: Loan = { impatient, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
+  private runAnyway<T>(
+    work: Work<T>,
+    { deadlineMs = DEADLINE_MS, failOnLockTimeout, whyLate }: RunOptions = {},
+  ) {
+    const loan: Loan = { failOnLockTimeout, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
     return withDeadline(this.repeat(work, loan), deadlineMs, () => {
       loan.expired = true;
       if (loan.connection?.isOpen && this.abandoned.size < MAX_ABANDONED)
@@ -205,7 +208,8 @@ export class Database {
       else await connection.rollBack().catch(() => connection.destroy());
       if (failure === 'rejected' || loan.expired) throw error;
       loan.busyWith = failure === 'connection' ? undefined : describeError(error);
-      const cannotWait = isLockWaitTimeout(error) && (loan.impatient || performance.now() > loan.lastWaitAt);
+      const cannotWait =
+        isLockWaitTimeout(error) && (loan.failOnLockTimeout || performance.now() > loan.lastWaitAt);
       if (failure === 'trouble' || cannotWait) throw this.busy(describeError(error));
       return AGAIN;
     } finally {

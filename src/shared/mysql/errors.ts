@@ -39,26 +39,48 @@ const CONTENTION = new Set([
 
 const TOO_MANY_CONNECTIONS = new Set([1040, 1203, 1226]);
 
-/** The SQLSTATE classes that blame the server or the transaction, and the one for errors that have no class. */
+/** The SQLSTATE classes for faults of the server or the transaction, and the one for errors that have no class. */
 const SERVER_STATES = /^(08|25|40|70|HY|XA)/;
 
-/** Faults of a statement that MySQL gives no class. */
+/** Faults of a statement that have one of those classes all the same. */
 const REJECTED = new Set([
   1093, // the target table is also read
   1111, // a misplaced aggregate
+  1153, // the statement is larger than max_allowed_packet
   1175, // safe update mode
+  1191, // no such full-text index
   1193, // no such variable
+  1210, // wrong arguments to a function
+  1221, // clauses that do not go together
   1267, // mixed collations
   1270, // mixed collations
   1271, // mixed collations
+  1288, // a view that cannot be updated
+  1300, // bytes that are not text
+  1301, // a result larger than max_allowed_packet
+  1348, // a column that cannot be updated
+  1356, // a view of something that is gone
   1364, // a column has no default
   1366, // a value of the wrong type
+  1369, // a view's check option
+  1411, // a wrong value for a function
+  1423, // a view's column has no default
   1442, // a trigger writes to its own table
+  1449, // the definer of a trigger or view is gone
+  1471, // a view that takes no inserts
   1525, // a wrong date or time
   1526, // no partition for the value
+  1644, // the app's own SIGNAL, whatever its class
+  1748, // a row outside the named partitions
+  3065, // DISTINCT with an order by other columns
   3105, // a value for a generated column
   3572, // NOWAIT met a lock, which is the answer that it asks for
+  3636, // recursion that is too deep
+  3643, // a geometry with the wrong SRID
+  3751, // a value too long for a functional index
   3819, // a check constraint
+  3854, // text that the character set cannot hold
+  3988, // text that the collation cannot hold
 ]);
 
 const CONNECTION = new Set([
@@ -123,6 +145,16 @@ export function isTableFull(error: unknown): boolean {
 
 export function isTooManyConnections(error: unknown): boolean {
   return TOO_MANY_CONNECTIONS.has(driverErrorOf(error).errno ?? 0);
+}
+
+/** The user lacks a privilege on a table or a column. */
+export function isDenied(error: unknown): boolean {
+  return [1142, 1143].includes(driverErrorOf(error).errno ?? 0);
+}
+
+/** The server will never run this statement. A strict Percona cluster says so with the catch-all error. */
+export function isUnsupported(error: unknown): boolean {
+  return isServerError(error) && (classify(error) === 'rejected' || driverErrorOf(error).errno === 1105);
 }
 
 export function isDuplicateKey(error: unknown): boolean {

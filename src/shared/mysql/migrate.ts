@@ -1,5 +1,5 @@
 import { MigrationExecutor, type DataSource, type MigrationInterface, type QueryRunner } from 'typeorm';
-import { isServerError } from './errors.js';
+import { isUnsupported } from './errors.js';
 import { forceAutocommit, siblingOf } from './sibling.js';
 import { identifier, sql } from './sql.js';
 
@@ -49,7 +49,7 @@ async function lock(runner: QueryRunner): Promise<void> {
     rows = (await runner.query(`SELECT GET_LOCK(${LOCK_NAME}, ${LOCK_WAIT_S}) held`)) as typeof rows;
   } catch (error) {
     // Galera clusters refuse named locks. There, of instances that migrate at once, some may have to boot again.
-    if (isServerError(error)) return;
+    if (isUnsupported(error)) return;
     throw error;
   }
   if (Number(rows[0]?.held) !== 1)

@@ -52,6 +52,8 @@ export function siblingOf(
   return new DataSource({
     type,
     driver: driver as unknown,
+    // TypeORM 0.3 would otherwise load the package `mysql`, where an app has that too.
+    ...pick(options, ['connectorPackage']),
     url,
     username,
     ...pick({ ...options, ...options.replication?.master }, CONNECTING),

@@ -27,15 +27,15 @@ interface Job<Item> {
 
 /** The job has not been done, and must go to the lane that its tenant has now. */
 const MOVE = Symbol('move');
-type Outcome<Result> = Result | typeof MOVE;
+type ResultOrMove<Result> = Result | typeof MOVE;
 /** A promise is for a batch that its lane has stopped waiting for. */
-type Eventual<Result> = Outcome<Result> | Promise<Outcome<Result>>;
+type Eventual<Result> = ResultOrMove<Result> | Promise<ResultOrMove<Result>>;
 
 interface Lane<Item, Result> {
   batcher: Batcher<Job<Item>, Eventual<Result>>;
   slow: boolean;
   /** When a batch of the lane's one tenant was last overdue. */
-  blamedAt?: number;
+  overdueAt?: number;
 }
 
 /** A batch is overdue after this long, or after five times what is usual if that is more. */
@@ -66,8 +66,8 @@ export class TenantBatcher<Item, Result> {
   async submit(item: Item): Promise<Result> {
     const job = { item, tenant: this.options.tenantOf(item), failures: 0 };
     for (;;) {
-      const outcome = await this.laneOf(job).batcher.submit(job);
-      if (outcome !== MOVE) return outcome;
+      const result = await this.laneOf(job).batcher.submit(job);
+      if (result !== MOVE) return result;
     }
   }
 
@@ -75,11 +75,11 @@ export class TenantBatcher<Item, Result> {
     return this.apart.get(tenant) ?? this.main;
   }
 
-  private newLane(slow: boolean, blamedAt?: number): Lane<Item, Result> {
+  private newLane(slow: boolean, overdueAt?: number): Lane<Item, Result> {
     const { name, admitted, bytesOf } = this.options;
     const lane: Lane<Item, Result> = {
       slow,
-      blamedAt,
+      overdueAt,
       batcher: new Batcher<Job<Item>, Eventual<Result>>({
         name,
         admitted,
@@ -88,9 +88,9 @@ export class TenantBatcher<Item, Result> {
         run: async (jobs: Job<Item>[]) => {
           const staying = jobs.map((job) => this.laneOf(job) === lane);
           const mine = jobs.filter((_, index) => staying[index]);
-          const outcomes = mine.length > 0 ? await this.runIn(lane, mine) : [];
+          const results = mine.length > 0 ? await this.runIn(lane, mine) : [];
           let next = 0;
-          return staying.map((stays) => (stays ? outcomes[next++]! : MOVE));
+          return staying.map((stays) => (stays ? results[next++]! : MOVE));
         },
       }),
     };
@@ -116,7 +116,7 @@ export class TenantBatcher<Item, Result> {
       const now = performance.now();
       lane.slow = false;
       this.usualMs += (now - start - this.usualMs) / 8;
-      if (lane !== this.main && now - (lane.blamedAt ?? -Infinity) > APART_MS)
+      if (lane !== this.main && now - (lane.overdueAt ?? -Infinity) > APART_MS)
         for (const tenant of tenants) this.apart.delete(tenant);
       return results;
     }
@@ -126,10 +126,10 @@ export class TenantBatcher<Item, Result> {
       this.usualMs = Math.min(overdueMs, SLOW_MS);
       return work;
     }
-    if (lane.blamedAt !== undefined) {
+    if (lane.overdueAt !== undefined) {
       return work.finally(() => {
-        lane.blamedAt = performance.now();
-        lane.slow = lane.blamedAt - start > SLOW_MS;
+        lane.overdueAt = performance.now();
+        lane.slow = lane.overdueAt - start > SLOW_MS;
       });
     }
     this.split(tenants);
@@ -148,10 +148,10 @@ export class TenantBatcher<Item, Result> {
   }
 
   private split(tenants: Set<Tenant>): void {
-    const blamedAt = tenants.size === 1 ? performance.now() : undefined;
+    const overdueAt = tenants.size === 1 ? performance.now() : undefined;
     const lanes: Lane<Item, Result>[] = [];
     [...tenants].forEach((tenant, index) =>
-      this.apart.set(tenant, (lanes[index % SPLIT_WAYS] ??= this.newLane(true, blamedAt))),
+      this.apart.set(tenant, (lanes[index % SPLIT_WAYS] ??= this.newLane(true, overdueAt))),
     );
   }
 }
