@@ -1,4 +1,5 @@
 import { Batcher, type BatcherOptions } from './batcher.js';
+import { LOCK_WAIT_S } from './connection.js';
 import { atMost } from './deadline.js';
 import { DatabaseBusyError, DatabaseUnavailableError } from './errors.js';
 
@@ -40,7 +41,11 @@ interface Lane<Item, Result> {
 
 /** A batch is overdue after this long, or after five times what is usual if that is more. */
 const MIN_OVERDUE_MS = 50;
+/** A batch that meets a lock must be overdue before it fails, or its tenants would never be set apart. */
+const MAX_OVERDUE_MS = 750 * LOCK_WAIT_S;
 const SLOW_MS = 500;
+/** Lanes that are all overdue, by no more than this for each, are only queueing for a slow server. */
+const QUEUEING_MS = 150;
 /** How long a tenant keeps a lane of its own after it was last overdue there. */
 const APART_MS = 10_000;
 const SPLIT_WAYS = 8;
@@ -58,6 +63,7 @@ export class TenantBatcher<Item, Result> {
   private readonly apart = new Map<Tenant, Lane<Item, Result>>();
   private usualMs = 0;
   private running = 0;
+  private lastOnTimeAt = -Infinity;
 
   constructor(private readonly options: Options<Item, Result>) {
     this.main = this.newLane(false);
@@ -101,7 +107,7 @@ export class TenantBatcher<Item, Result> {
     const tenants = new Set(jobs.map((job) => job.tenant));
     const mixed = tenants.size > 1;
     const start = performance.now();
-    const overdueMs = Math.max(MIN_OVERDUE_MS, 5 * this.usualMs);
+    const overdueMs = Math.min(Math.max(MIN_OVERDUE_MS, 5 * this.usualMs), MAX_OVERDUE_MS);
     const facts = { mixed, slow: lane.slow, repeated: jobs.some((job) => job.failures > 0) };
     this.running++;
     const work = this.options
@@ -113,7 +119,7 @@ export class TenantBatcher<Item, Result> {
 
     const results = await atMost(overdueMs, work);
     if (results) {
-      const now = performance.now();
+      const now = (this.lastOnTimeAt = performance.now());
       lane.slow = false;
       this.usualMs += (now - start - this.usualMs) / 8;
       if (lane !== this.main && now - (lane.overdueAt ?? -Infinity) > APART_MS)
@@ -121,15 +127,15 @@ export class TenantBatcher<Item, Result> {
       return results;
     }
     if (this.running > MAX_RUNNING || this.apart.size > MAX_TENANTS_APART) {
-      // When so many are slow, it is MySQL, and sharing batches is the best that can be done.
-      this.apart.clear();
-      this.usualMs = Math.min(overdueMs, SLOW_MS);
+      this.mergeLanes(overdueMs);
       return work;
     }
     if (lane.overdueAt !== undefined) {
       return work.finally(() => {
         lane.overdueAt = performance.now();
         lane.slow = lane.overdueAt - start > SLOW_MS;
+        const allLate = this.running > 0 && this.lastOnTimeAt < start;
+        if (allLate && lane.overdueAt - start < (this.running + 1) * QUEUEING_MS) this.mergeLanes(overdueMs);
       });
     }
     this.split(tenants);
@@ -145,6 +151,12 @@ export class TenantBatcher<Item, Result> {
         },
       ),
     );
+  }
+
+  /** When MySQL is slow for everyone, sharing batches is the best that can be done. */
+  private mergeLanes(overdueMs: number): void {
+    this.apart.clear();
+    this.usualMs = Math.min(overdueMs, SLOW_MS);
   }
 
   private split(tenants: Set<Tenant>): void {
