@@ -82,7 +82,7 @@ test.concurrent('a boot whose wait for the migration lock is cut short migrates 
       ({ db, Info }) => db === site.name && String(Info).includes('GET_LOCK'),
     ),
   );
-  await site.query(`KILL QUERY ${waiter.Id}`);
+  await site.query(`KILL QUERY ${Number(waiter.Id)}`);
   expect((await booting) === 'failed').toBe(true);
   expect((await site.query('SHOW TABLES')).flatMap(Object.values)).toEqual(['orders']);
 });
