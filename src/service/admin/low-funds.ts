@@ -1,12 +1,11 @@
 import type { Database } from '../../shared/mysql/database.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
+import { DAY_S } from '../../shared/time.js';
 import type { Micros } from '../billing/money.js';
 
 /** Recent spend is that of this many UTC days, today included. */
 const RECENT_DAYS = 7;
 export const LOW_FUNDS_DAYS = 7;
-
-const DAY_S = 86_400;
 
 /** Keeps a statement far inside its deadline, however many accounts there are. */
 const PAGE_ACCOUNTS = 500;

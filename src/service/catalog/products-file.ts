@@ -1,11 +1,10 @@
-import { DAY_MS } from '../../shared/time.js';
+import { DAY_S } from '../../shared/time.js';
 import { parseMoney } from '../billing/money.js';
 import { Catalog, type Product, type Route } from './catalog.js';
 import { isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
 import { IDENTIFIER_KINDS, type IdentifierKind } from './identifier.js';
 
 const HOUR_S = 3600;
-const DAY_S = DAY_MS / 1000;
 const MAX_TTL_S = 3650 * DAY_S;
 const MAX_ROUTES = 8;
 

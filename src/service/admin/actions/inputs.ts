@@ -1,9 +1,9 @@
-import { DAY_MS } from '../../../shared/time.js';
+import { DAY_S } from '../../../shared/time.js';
 import { parseMoney, parseSignedMoney, type Micros } from '../../billing/money.js';
 
 // What operators type. The commands and the routes read it with the same functions, which throw a RangeError.
 
-export const MAX_GRACE_S = (30 * DAY_MS) / 1000;
+export const MAX_GRACE_S = 30 * DAY_S;
 
 const MAX_TEXT_LENGTH = 191;
 
