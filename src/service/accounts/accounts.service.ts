@@ -8,8 +8,14 @@ import { Account } from './account.entity.js';
 
 const MAX_MATCHES = 10;
 
-export function namedInAnyCase(name: string) {
-  return { name: Raw((column) => `LOWER(${column})=LOWER(:name)`, { name }) };
+/** A run of spaces of any kind, with those of no width that come with pasted text. */
+const SPACING = '[[:space:]\u200b\u2060\ufeff]+';
+
+const folded = (text: string) => `LOWER(TRIM(REGEXP_REPLACE(${text},:spacing,' ')))`;
+
+/** Matches the name in any letter case and spacing. */
+export function namedAlike(name: string) {
+  return { name: Raw((column) => `${folded(column)}=${folded(':name')}`, { name, spacing: SPACING }) };
 }
 
 @Injectable()
@@ -24,12 +30,12 @@ export class AccountsService {
   }
 
   /**
-   * By id, or by a name that only one account has: those made by version 0.1 may share one. Letter case counts
-   * only where it tells two apart.
+   * By id, or by a name that only one account has: those made by version 0.1 may share one. Letter case and
+   * spacing count only where they tell two apart.
    */
   async find(idOrName: string | number): Promise<Account> {
     const name = cleanName(String(idOrName));
-    for (const where of isId(name) ? [{ id: Number(name) }] : [{ name }, namedInAnyCase(name)]) {
+    for (const where of isId(name) ? [{ id: Number(name) }] : [{ name }, namedAlike(name)]) {
       const found = await this.list({ where, take: MAX_MATCHES });
       if (found.length === 1) return found[0]!;
       if (found.length > 1) {

@@ -1,4 +1,5 @@
 import { Column, Entity, PrimaryColumn, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 
 /** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
@@ -42,7 +43,7 @@ export class CreateVendorCalls implements MigrationInterface {
         PRIMARY KEY (account_id, day, vendor, product, outcome)
       ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
     if (!(await runner.hasColumn('holds', 'call_plan')))
-      await runner.query('ALTER TABLE holds ADD call_plan TEXT NULL');
+      await alterBesideTraffic(runner, 'ALTER TABLE holds ADD call_plan TEXT NULL');
   }
 
   async down(runner: QueryRunner): Promise<void> {

@@ -45,6 +45,8 @@ export async function serve(appModule: Type, settings: Settings): Promise<Servic
   const adapter = new FastifyAdapter({
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: 30_000,
+    // An account's name can stand in a path, and may be longer than the default allows.
+    routerOptions: { maxParamLength: 1000 },
     genReqId: requestIdOf,
     frameworkErrors: sendError,
     // By the time that the server closes, the library has drained and only idle connections are left.

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { insertAccount } from '../../accounts/account-writes.js';
 import { Account } from '../../accounts/account.entity.js';
-import { AccountsService, namedInAnyCase } from '../../accounts/accounts.service.js';
+import { AccountsService, namedAlike } from '../../accounts/accounts.service.js';
 import { DEFAULT_RATE_LIMIT } from '../../accounts/rate-limit.js';
 import { Currency } from '../../billing/currency.js';
 import { formatMoney, type Micros } from '../../billing/money.js';
@@ -33,7 +33,7 @@ export class AccountActions {
     return this.log.transaction(actor, async (session) => {
       // Accounts of version 0.1 may share a name, so no index can refuse one. Creations take turns instead.
       await this.currency.lock(session, { alone: true });
-      const holder = await session.entities.findOneBy(Account, namedInAnyCase(name));
+      const holder = await session.entities.findOneBy(Account, namedAlike(name));
       if (holder) {
         throw new ApiError(
           'name_in_use',

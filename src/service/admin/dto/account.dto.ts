@@ -18,7 +18,10 @@ class RateLimitDto {
 
 @ApiSchema({ name: 'NewAccount', additionalProperties: false })
 export class NewAccountDto extends RateLimitDto {
-  @ApiProperty({ description: 'No other account may have it, in any letter case.', example: 'Acme' })
+  @ApiProperty({
+    description: 'No other account may have it, in any letter case or spacing.',
+    example: 'Acme',
+  })
   @IsString('Acme')
   name!: string;
 

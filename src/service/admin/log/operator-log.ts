@@ -2,12 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
 import { DataSource, type EntityManager } from 'typeorm';
 import { Database } from '../../../shared/mysql/database.js';
+import { classify, DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
 import { ManagerSession } from '../../../shared/mysql/session.js';
 import { datetime, epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import type { LogEntryDto } from '../dto/log.dto.js';
 import { applyChange, type Action, type Change, type Details } from './changes.js';
 
 const MAX_ACTOR_LENGTH = 255;
+
+/** MySQL's own limits are 50 s for a row, and a year for a table. */
+const LOCK_WAIT_S = 5;
 
 /** Who acts, and how: `command by ana@host`, or `api from 10.0.0.7, request ...`. */
 export type Actor = string;
@@ -59,10 +63,18 @@ export class OperatorLog {
   ) {}
 
   /** On the DataSource, so that under a transactional route it commits with the response. */
-  transaction<T>(actor: Actor, work: (session: OperatorSession) => Promise<T>): Promise<T> {
-    return this.dataSource.transaction('READ COMMITTED', (manager) =>
-      work(new OperatorSession(manager, actor)),
-    );
+  async transaction<T>(actor: Actor, work: (session: OperatorSession) => Promise<T>): Promise<T> {
+    try {
+      return await this.dataSource.transaction('READ COMMITTED', async (manager) => {
+        const session = new OperatorSession(manager, actor);
+        await session.write(
+          sql`SET SESSION innodb_lock_wait_timeout=${LOCK_WAIT_S}, lock_wait_timeout=${LOCK_WAIT_S}`,
+        );
+        return work(session);
+      });
+    } catch (error) {
+      throw classify(error) === 'contention' ? new DatabaseUnavailableError(describeError(error)) : error;
+    }
   }
 
   /** Oldest first. */

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { insertAccount } from '../../accounts/account-writes.js';
 import { Account } from '../../accounts/account.entity.js';
-import { namedInAnyCase } from '../../accounts/accounts.service.js';
+import { namedAlike } from '../../accounts/accounts.service.js';
 import { ApiError } from '../../platform/api/api-error.js';
 import { Eraser } from '../actions/eraser.js';
 import type { LogEntryDto } from '../dto/log.dto.js';
@@ -70,7 +70,7 @@ async function createAgain(
   id: number,
   { name, rate_limit }: Details['create_account'],
 ): Promise<void> {
-  if (await session.entities.existsBy(Account, [{ id }, namedInAnyCase(name)]))
+  if (await session.entities.existsBy(Account, [{ id }, namedAlike(name)]))
     throw new ApiError(
       'name_in_use',
       `Another account has the id ${id} or the name ${JSON.stringify(name)}.`,

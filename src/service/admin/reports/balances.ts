@@ -14,7 +14,8 @@ export async function balancesAt(
   accounts: readonly { id: number; entries: number }[],
   atMs: number,
 ): Promise<Map<number, Micros>> {
-  const before = sql`created_at<${datetime(atMs)}`;
+  // MySQL cannot read the moment at which the year 9999 ends.
+  const before = sql`created_at<=${datetime(atMs - 1)}`;
   const ranges = accounts.map(({ id, entries }) => ({ id, entries, low: 0, high: entries }));
   const middleOf = ({ low, high }: (typeof ranges)[number]) => Math.floor((low + high) / 2);
   for (let wide; (wide = ranges.filter(({ low, high }) => high - low > NEAR_ENTRIES)).length > 0;) {
