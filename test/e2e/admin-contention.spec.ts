@@ -108,7 +108,7 @@ test.each([
 ])('adding a column to %s lets traffic pass while a backup holds it up', async (table, column, name) => {
   await world.database.query(`ALTER TABLE ${table} DROP ${column}`);
   await world.database.query('DELETE FROM onceover_migrations WHERE name LIKE ?', [name]);
-  let migrating;
+  let migrating!: Promise<string[]>;
   await beside(`SELECT 1 FROM ${table}`, async () => {
     migrating = migrateService(world.database.options);
     await eventually(async () => (await running('%ALTER TABLE%', 'Waiting for table%')).length > 0);

@@ -28,7 +28,11 @@ test('accounts that share a name migrate, and version 0.1 serves beside adjustme
         `${database.name}/ledger`,
       ]);
     const before = await ledgerId();
-    await expect(startService(database, { ...env, CURRENCY: 'EUR' })).rejects.toThrow('the ledger is in USD');
+    const relabelled = await onceover(['serve'], { ...env, CURRENCY: 'EUR' });
+    expect([relabelled.code, relabelled.stdout + relabelled.stderr]).toEqual([
+      1,
+      expect.stringContaining('the ledger is in USD'),
+    ]);
     expect([await ledgerId(), before.length]).toEqual([before, 1]);
     await database.query("DELETE FROM onceover_migrations WHERE name LIKE '%\\_17988480010__'");
     expect(await onceover(['migrate'], env)).toMatchObject({
