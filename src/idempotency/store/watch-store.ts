@@ -12,7 +12,7 @@ const SCAN_ROWS = 5000;
 export const DUE_ROWS = 200;
 const MAX_COUNTED = 100_000;
 
-interface Mark {
+export interface Mark {
   retentionMs: number;
   seenUntil: number;
   now: number;
