@@ -5,6 +5,7 @@ import { SHORT_LEASE_MS } from '../options.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
 import type { InFlight } from './in-flight.js';
+import { Roster } from './roster.js';
 
 const RENEW_ROWS = 500;
 
@@ -15,11 +16,12 @@ export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
   renewedAt: number;
   leaseMs: number;
+  onLost?: () => void;
 }
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
 export class Leases {
-  private readonly held = new Map<Lease, () => void>();
+  private readonly held = new Roster<Lease>();
   private readonly renewal: Periodic;
 
   constructor(
@@ -40,7 +42,8 @@ export class Leases {
 
   /** `onLost` is called if a renewal finds that the key has another owner, or none. */
   hold(lease: Lease, onLost: () => void): void {
-    this.held.set(lease, onLost);
+    lease.onLost = onLost;
+    this.held.add(lease);
     this.inFlight.add(lease.scope, 1);
   }
 
@@ -50,8 +53,7 @@ export class Leases {
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
   isHeldHere(owner: Buffer): boolean {
-    for (const lease of this.held.keys()) if (lease.owner.equals(owner)) return true;
-    return false;
+    return this.held.some((lease) => lease.owner.equals(owner));
   }
 
   /** Whether nobody can have taken over yet. It is false after a pause or an outage. */
@@ -80,7 +82,7 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = [...this.held.keys()].filter(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
+    const due = this.held.list(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
     for (const length of new Set(due.map(({ leaseMs }) => leaseMs))) {
       const alike = due.filter(({ leaseMs }) => leaseMs === length);
       for (let start = 0; start < alike.length; start += RENEW_ROWS) {
@@ -94,6 +96,6 @@ export class Leases {
   private async findLost(leases: Lease[]): Promise<void> {
     const owners = await this.database.run((session) => this.table.readOwners(session, leases));
     for (const lease of leases)
-      if (!owners.get(nameOf(lease))?.owner.equals(lease.owner)) this.held.get(lease)?.();
+      if (this.held.has(lease) && !owners.get(nameOf(lease))?.owner.equals(lease.owner)) lease.onLost?.();
   }
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Mode, Policy } from '../options.js';
+import { Roster } from './roster.js';
 
 const RETRY_MS = 200;
 const FIRST_NOTICE_MS = 1000;
@@ -16,7 +17,7 @@ export interface Work {
 
 /** Knows what a shutdown must wait for, and repeats the writes that an outage refused. */
 export class PendingWork {
-  private readonly works = new Set<Work>();
+  private readonly works = new Roster<Work>();
   private readonly waits = new Set<() => void>();
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
@@ -46,7 +47,7 @@ export class PendingWork {
     if (!this.isStopping || (!this.refusesAll && mode !== 'plain')) return true;
     if (!mayBeNested) return false;
     // A call of `run` may come from a handler that is being waited for, which must not fail for it.
-    if (!this.hasCaughtUp) return [...this.works].some(({ ownership }) => ownership);
+    if (!this.hasCaughtUp) return this.works.some(({ ownership }) => ownership !== undefined);
     return (this.lateHandlers.getStore() ?? []).some(
       (caller) => this.works.has(caller) && (mode !== 'plain' || caller.ownership?.policy.mode === 'plain'),
     );
@@ -105,12 +106,12 @@ export class PendingWork {
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
-    await this.waitFor([...this.works]);
+    await this.waitFor(this.works.list());
     this.hasCaughtUp = true;
     // The calls of `run` that were let in meanwhile.
     await this.finishClaims();
     await this.waitFor(
-      [...this.works].filter(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
+      this.works.list(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
     );
   }
 
@@ -122,7 +123,7 @@ export class PendingWork {
 
   /** A claim that was on its way becomes an attempt, and then a run, before the event loop turns. */
   private async finishClaims(): Promise<void> {
-    await this.waitFor([...this.works].filter(({ ownership }) => !ownership));
+    await this.waitFor(this.works.list(({ ownership }) => !ownership));
     await sleep(0);
   }
 
