@@ -115,6 +115,18 @@ test.concurrent(
   },
 );
 
+test.concurrent('instances that look at a dead owner together all find it unknown', async () => {
+  const site = await openSite();
+  const [owner, ...peers] = await Promise.all(range(4).map(() => site.direct(options)));
+  for (const key of keys) await owner!.own(key);
+  await owner!.close();
+  await site.query('UPDATE onceover_keys SET lease_until=lease_until-INTERVAL 1 MINUTE');
+  // Each keeps the rows locked for long enough that the others meet its lock.
+  await site.query('CREATE TRIGGER slow BEFORE UPDATE ON onceover_keys FOR EACH ROW DO SLEEP(0.01)');
+  const pages = await Promise.all(peers.map((peer) => peer.operator.listUnknown()));
+  expect(pages.map((page) => page.keys.map(({ key }) => key))).toEqual([keys, keys, keys]);
+});
+
 test.concurrent.each([
   ['a full disk', 1114, 'HY000', 'UPDATE ON onceover_keys', true],
   ["a full disk under the app's table", 1114, 'HY000', 'INSERT ON orders', true],

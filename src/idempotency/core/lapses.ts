@@ -11,6 +11,10 @@ import { RENEW_INTERVAL_MS, type Leases } from './leases.js';
 const GRACE_MS = 3 * RENEW_INTERVAL_MS + 75;
 const MAX_REMEMBERED = 10_000;
 
+/** A row may be locked only because another process is making sure too, so a miss is followed by another look. */
+const MAX_LOOKS = 10;
+const MAX_PAUSE_MS = 250;
+
 /**
  * A lease also lapses while its owner lives, if MySQL does not take the renewal: the table or the row is
  * locked, or the disk is full. So before an owner counts as gone, we write to its row as a renewal would, give
@@ -51,12 +55,17 @@ export class Lapses {
   async isGone({ scope, key, owner }: Owned): Promise<boolean> {
     const owned = { scope, key, owner };
     try {
-      const lease = await this.reads.submit(owned);
-      if (!lease?.owner.equals(owner)) return false;
-      if (lease.state !== 'running') return lease.state === 'suspended';
-      const lapsedMs = Number(lease.lapsedMs);
-      if (lapsedMs < 0 || this.leases.isHeldHere(owner) || this.leases.mayLapseWrongly) return false;
-      return lapsedMs > DAY_MS || (await this.verdictOn(owned, `${owner.toString('hex')} ${lease.untilMs}`));
+      for (let looks = 0; looks < MAX_LOOKS; looks++) {
+        if (looks > 0) await sleep(Math.random() * MAX_PAUSE_MS);
+        const lease = await this.reads.submit(owned);
+        if (!lease?.owner.equals(owner)) return false;
+        if (lease.state !== 'running') return lease.state === 'suspended';
+        const lapsedMs = Number(lease.lapsedMs);
+        if (lapsedMs < 0 || this.leases.isHeldHere(owner) || this.leases.mayLapseWrongly) return false;
+        if (lapsedMs > DAY_MS || (await this.verdictOn(owned, `${owner.toString('hex')} ${lease.untilMs}`)))
+          return true;
+      }
+      return false;
     } catch (error) {
       if (error instanceof DatabaseUnavailableError) return false;
       throw error;
