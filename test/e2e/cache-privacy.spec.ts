@@ -1,3 +1,4 @@
+import { startDns } from '../support/dns.js';
 import { eventually } from '../support/library-app.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { order, useService } from './harness.js';
@@ -60,14 +61,17 @@ test.each([
   },
 );
 
+const ageCache = (ms) =>
+  world.database.query(
+    `UPDATE onceover_results SET value=CONCAT(X'00', JSON_SET(CONVERT(SUBSTRING(value,2) USING utf8mb4), '$.checked_at', ?))`,
+    [new Date(Date.now() - ms).toISOString()],
+  );
+
 test('a lowered lifetime applies to what is already cached', async () => {
   const account = await world.account();
   const body = order('aging', 'a', 'b', 'shared');
   await account.verify(body);
-  await world.database.query(
-    `UPDATE onceover_results SET value=CONCAT(X'00', JSON_SET(CONVERT(SUBSTRING(value,2) USING utf8mb4), '$.checked_at', ?))`,
-    [new Date(Date.now() - 600_000).toISOString()],
-  );
+  await ageCache(600_000);
   const { url } = world.vendor;
   const PRODUCTS_FILE = productsFile([
     httpProduct('a', url, { cache_ttl_s: 300 }),
@@ -77,4 +81,33 @@ test('a lowered lifetime applies to what is already cached', async () => {
   const lowered = await startService(world.database, { PRODUCTS_FILE });
   const { json } = await apiCaller(lowered.url, account.apiKey).verify(body).finally(lowered.close);
   expect(json.results.map(({ cached }) => cached)).toEqual([false, true, false]);
+});
+
+test('a lowered short lifetime applies to short answers, also to those that it did not shorten before', async () => {
+  const account = await world.account();
+  const dns = await startDns({ 'gone.example': 'NXDOMAIN', 'shop.example': { A: ['192.0.2.1'] } });
+  async function cachedUnder(short_cache_ttl_s) {
+    const routes = [{ vendor: 'email.domain' }];
+    const product = {
+      id: 'a',
+      identifier: 'email',
+      price: '1',
+      cache_ttl_s: 1800,
+      short_cache_ttl_s,
+      routes,
+    };
+    const env = { PRODUCTS_FILE: productsFile([product]), DNS_SERVERS: dns.address };
+    const service = await startService(world.database, env);
+    const caller = apiCaller(service.url, account.apiKey);
+    const results = ['ada@gone.example', 'ada@shop.example'].map((each) => resultOf(caller, order(each)));
+    return (await Promise.all(results).finally(service.close)).map(({ cached }) => cached);
+  }
+  try {
+    await cachedUnder(3600);
+    await ageCache(600_000);
+    expect(await cachedUnder(3600)).toEqual([true, true]);
+    expect(await cachedUnder(300)).toEqual([false, true]);
+  } finally {
+    await dns.close();
+  }
 });

@@ -82,7 +82,7 @@ export function reply(status: number, body: object | string = '') {
 
 /** What an outcome must match. */
 export function settledAs(verdict: string, details: object = {}, cacheTtlMs = DAY_MS) {
-  return { status: 'settled', verdict, details, cacheTtlMs };
+  return { status: 'settled', verdict, details, cacheTtlMs, short: cacheTtlMs === SHORT_MS || undefined };
 }
 
 export function endedAs(status: 'unknown' | 'failed' | 'unsent', reason: string, details: object = {}) {

@@ -4,7 +4,8 @@ export type Details = Record<string, unknown>;
 
 /** The result of a check. Callers that shared a vendor call get the same object: do not change it. */
 export type Outcome =
-  | { status: 'settled'; verdict: Verdict; details: Details; cacheTtlMs: number }
+  /** `short` marks an answer that is likely to change soon. */
+  | { status: 'settled'; verdict: Verdict; details: Details; cacheTtlMs: number; short?: true }
   | { status: 'unknown' | 'failed'; details: Details }
   /** Every route provably did nothing. */
   | { status: 'unsent'; details: Details };

@@ -133,5 +133,6 @@ function toOutcome(answer: Answer, product: Product): Outcome {
   if (answer.status !== 'settled') return { status: answer.status, details: answer.details };
   const { verdict, details, life } = answer;
   const capMs = { full: Infinity, short: product.shortCacheTtlMs, none: 0 }[life];
-  return { status: 'settled', verdict, details, cacheTtlMs: Math.min(product.cacheTtlMs[verdict], capMs) };
+  const cacheTtlMs = Math.min(product.cacheTtlMs[verdict], capMs);
+  return { status: 'settled', verdict, details, cacheTtlMs, short: life === 'short' || undefined };
 }

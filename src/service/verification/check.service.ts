@@ -89,7 +89,7 @@ export class CheckService {
       if (outcome.status === 'unsent') throw new Unsent({ ...failedCheck(outcome.details), unsent: true });
       const finding = findingOf(outcome);
       if (outcome.status === 'settled' && outcome.cacheTtlMs > 0) {
-        caching = this.cache.set(asker, product, identifier, finding, outcome.cacheTtlMs);
+        caching = this.cache.set(asker, product, identifier, finding, outcome);
       }
       return { finding: asker === accountId ? finding : withoutReceipt(finding), cached: false };
     };

@@ -37,9 +37,14 @@ export class FindingCache {
     return askedBy === accountId ? finding : withoutReceipt(finding);
   }
 
-  set(askedBy: number, product: Product, identifier: string, finding: Finding, ttlMs: number): Promise<void> {
-    const short = ttlMs < product.cacheTtlMs[finding.verdict!] || undefined;
+  set(
+    askedBy: number,
+    product: Product,
+    identifier: string,
+    finding: Finding,
+    { cacheTtlMs, short }: { cacheTtlMs: number; short?: true },
+  ): Promise<void> {
     const entry: Entry = { ...finding, askedBy, short };
-    return this.cache.set(nameOf(product, askedBy), identifier, entry, ttlMs);
+    return this.cache.set(nameOf(product, askedBy), identifier, entry, cacheTtlMs);
   }
 }
