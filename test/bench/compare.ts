@@ -7,11 +7,15 @@ export interface Contender {
   pid: number;
   connect: () => Caller;
   connections?: number;
+  /** Runs before each of its turns. */
+  prepare?: () => unknown;
 }
 
 interface Round extends Sample {
   statements: number;
   commits: number;
+  pageReads: number;
+  pageWrites: number;
   nodeUs: number;
   mysqlUs: number;
 }
@@ -24,7 +28,8 @@ export function overHttp(
   return { pid: server.pid, connect: () => httpCaller({ url: server.url, ...target }), connections };
 }
 
-async function measure(rig: Rig, { pid, connect, connections = 64 }: Contender): Promise<Round> {
+async function measure(rig: Rig, { pid, connect, connections = 64, prepare }: Contender): Promise<Round> {
+  await prepare?.();
   const read = async () => ({ ...(await rig.counters()), node: cpuMs(pid), mysql: cpuMs(rig.mysqlPid) });
   const before = await read();
   const sample = await drive(connect, connections, rig.seconds);
@@ -34,6 +39,8 @@ async function measure(rig: Rig, { pid, connect, connections = 64 }: Contender):
     ...sample,
     statements: each('statements'),
     commits: each('commits'),
+    pageReads: each('pageReads'),
+    pageWrites: each('pageWrites'),
     nodeUs: each('node') * 1000,
     mysqlUs: each('mysql') * 1000,
   };

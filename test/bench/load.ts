@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Client, type Dispatcher } from 'undici';
+import { spreadOf } from './report.js';
 
 export interface Shot {
   /** `null` sends none. */
@@ -81,6 +82,29 @@ export async function drive(connect: () => Caller, connections: number, seconds:
   const sorted = Float64Array.from(latencies).sort();
   const at = (share: number) => sorted[Math.floor(share * sorted.length)] ?? NaN;
   return { calls: sorted.length, perSecond: sorted.length / elapsedS, medianMs: at(0.5), p99Ms: at(0.99) };
+}
+
+/** Makes `count` calls, 64 at a time. */
+export async function repeat(connect: () => Caller, count: number): Promise<void> {
+  let left = count;
+  await Promise.all(
+    Array.from({ length: 64 }, async () => {
+      const call = connect();
+      while (left-- > 0) await call();
+      await call.close?.();
+    }),
+  );
+}
+
+/** The median of `times` runs. */
+export async function millisecondsOf(times: number, work: () => Promise<unknown>): Promise<number> {
+  const durations = [];
+  while (durations.length < times) {
+    const start = performance.now();
+    await work();
+    durations.push(performance.now() - start);
+  }
+  return spreadOf(durations).median;
 }
 
 /** Goes round a list. */

@@ -2,18 +2,26 @@ import { cpus, totalmem } from 'node:os';
 import { Argument, program } from 'commander';
 import 'reflect-metadata';
 import { startRig, type Rig, type RigOptions } from './rig.js';
+import { admin } from './suites/admin.js';
+import { brokers } from './suites/brokers.js';
 import { bulk } from './suites/bulk.js';
+import { dbos } from './suites/dbos.js';
 import { keys, undecorated } from './suites/keys.js';
 import { operations } from './suites/operations.js';
+import { outgrown } from './suites/outgrown.js';
 import { floods, paid } from './suites/paid.js';
+import { recovery } from './suites/recovery.js';
 import { scale } from './suites/scale.js';
 import { sizes } from './suites/sizes.js';
 import { soak } from './suites/soak.js';
 import { transports } from './suites/transports.js';
 import { writes } from './suites/writes.js';
 
-const SUITES: Record<string, (rig: Rig) => Promise<void>> = {
+type Suite = ((rig: Rig) => Promise<void>) & { mysqlArgs?: string[] };
+
+const SUITES: Record<string, Suite> = {
   writes,
+  dbos,
   express: (rig) => keys(rig, 'express'),
   fastify: (rig) => keys(rig, 'fastify'),
   paid,
@@ -21,9 +29,13 @@ const SUITES: Record<string, (rig: Rig) => Promise<void>> = {
   sizes,
   undecorated,
   transports,
+  brokers,
+  recovery,
   operations,
+  admin,
   bulk,
   scale,
+  outgrown,
   soak,
 };
 
@@ -42,7 +54,7 @@ await program
       `${cpus().length} × ${cpus()[0]!.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
     );
     for (const name of names.includes('all') ? Object.keys(SUITES) : names) {
-      const rig = await startRig(options);
+      const rig = await startRig(options, SUITES[name]!.mysqlArgs);
       await SUITES[name]!(rig).finally(() => rig.close());
     }
   })

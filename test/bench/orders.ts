@@ -11,6 +11,9 @@ export const ORDER = JSON.stringify({
   note: 'Leave it at the door',
 });
 
+export const ORDERS_TABLE =
+  'CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY, item VARCHAR(255) NOT NULL)';
+
 export async function startOrders(rig: Rig, protection: string, platform: string, env = {}, app = 'orders') {
   const database = await rig.database();
   const settings = { PROTECTION: protection, PLATFORM: platform, DATABASE_URL: database.url, ...env };

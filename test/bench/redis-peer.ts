@@ -1,25 +1,13 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { freePort } from '../support/ports.js';
 import { startProgram } from '../support/program.js';
+import { installPeer } from './peers.js';
 import type { Rig } from './rig.js';
 
 const PEER = '@node-idempotency/nestjs';
-const PEER_VERSION = '1.0.4';
 
-/** Inside node_modules, so that the peer finds the same Nest as we use. */
-const FOLDER = resolve('node_modules/.cache/bench-peer');
-
-function install(): void {
-  if (!existsSync(join(FOLDER, 'node_modules', PEER))) {
-    console.log(`Installing ${PEER} for the benchmark.`);
-    mkdirSync(FOLDER, { recursive: true });
-    writeFileSync(join(FOLDER, 'package.json'), '{}');
-    // It names Nest 10 as its peer, and runs on 12.
-    const args = ['install', '--legacy-peer-deps', '--ignore-scripts', `${PEER}@${PEER_VERSION}`];
-    execFileSync('npm', args, { cwd: FOLDER, stdio: 'inherit' });
-  }
+function installRedis(): void {
   if (!spawnSync('redis-server', ['--version']).error) return;
   const command = 'apt-get update && apt-get install -y --no-install-recommends redis-server';
   if (process.getuid?.() !== 0)
@@ -30,10 +18,11 @@ function install(): void {
 
 /** Starts Redis without persistence, and gives the settings with which the app uses the peer. */
 export async function startRedisPeer(rig: Rig): Promise<Record<string, string>> {
-  install();
+  const modules = installPeer('peer', { [PEER]: '1.0.4' });
+  installRedis();
   const port = String(await freePort());
   const redis = startProgram(['redis-server', '--bind', '127.0.0.1', '--port', port, '--save', ''], {});
   rig.defer(() => redis.stop());
   await redis.waitFor(/Ready to accept/);
-  return { REDIS_URL: `redis://127.0.0.1:${port}`, PEER_PATH: join(FOLDER, 'node_modules', PEER) };
+  return { REDIS_URL: `redis://127.0.0.1:${port}`, PEER_PATH: join(modules, PEER) };
 }

@@ -35,6 +35,12 @@ export function report(label: string, values: number | number[], { least, most }
   console.log(`  ${label}: ${figure(median)}${range}${goal}`);
 }
 
+/** Fails the run unless the counts agree. */
+export function reportEqual(label: string, counts: number[]): void {
+  if (new Set(counts).size > 1) throw new Error(`Expected ${label}, but the counts are ${counts.join(', ')}`);
+  report(label, counts[0]!);
+}
+
 export function printTable(head: string[], rows: (string | number)[][]): void {
   const table = new Table({ head, style: { head: [], border: [], compact: true } });
   table.push(...rows.map((row) => row.map((cell) => (typeof cell === 'number' ? figure(cell) : cell))));

@@ -41,10 +41,16 @@ export async function bytesPerRow(database: TestDatabase, table: string): Promis
   return Number(row!.bytes);
 }
 
+/** `rows` is what follows FROM. */
+export async function countOf(database: TestDatabase, rows: string): Promise<number> {
+  const [row] = await database.query(`SELECT COUNT(*) n FROM ${rows}`);
+  return Number(row!.n);
+}
+
 /** A MySQL of its own for one suite, reached over TCP as Redis is, and all that the suite starts. */
-export async function startRig(options: RigOptions) {
+export async function startRig(options: RigOptions, mysqlArgs: string[] = []) {
   const port = await freePort();
-  const mysql = await startMysql({ args: [`--port=${port}`, ...MYSQL_ARGS] });
+  const mysql = await startMysql({ args: [`--port=${port}`, ...MYSQL_ARGS, ...mysqlArgs] });
   const admin = await createDatabase(mysql);
   const cleanUps: (() => unknown)[] = [() => mysql.stop('SIGKILL'), () => admin.drop()];
   await admin.query(`CREATE USER bench@'127.0.0.1' IDENTIFIED BY 'bench'`);
@@ -71,10 +77,15 @@ export async function startRig(options: RigOptions) {
     /** Every transaction that writes passes through the binary log's cache once. */
     async counters() {
       const rows = await admin.query<{ Variable_name: string; Value: string }>(
-        `SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Binlog_cache_use')`,
+        `SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Binlog_cache_use', 'Innodb_pages_read', 'Innodb_pages_written')`,
       );
       const read = (name: string) => Number(rows.find((row) => row.Variable_name === name)!.Value);
-      return { statements: read('Questions'), commits: read('Binlog_cache_use') };
+      return {
+        statements: read('Questions'),
+        commits: read('Binlog_cache_use'),
+        pageReads: read('Innodb_pages_read'),
+        pageWrites: read('Innodb_pages_written'),
+      };
     },
 
     async close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { send } from '../../support/http.js';
 import { onceover, startProcess } from '../../support/process.js';
-import { drive } from '../load.js';
-import { printTable, report, spreadOf } from '../report.js';
+import { drive, millisecondsOf } from '../load.js';
+import { printTable, report } from '../report.js';
 import { peakMemoryMb, type Rig } from '../rig.js';
 import {
   cachedBodies,
@@ -14,16 +14,6 @@ import {
 
 const LEDGER_ROWS = 1_000_000;
 const DAYS = 30;
-
-async function millisecondsOf(times: number, work: () => Promise<unknown>): Promise<number> {
-  const durations = [];
-  while (durations.length < times) {
-    const start = performance.now();
-    await work();
-    durations.push(performance.now() - start);
-  }
-  return spreadOf(durations).median;
-}
 
 /** Every route but the paid one, every command, and the boot. */
 async function timeEverything(rig: Rig, service: BenchService, label: string): Promise<Map<string, number>> {

@@ -1,29 +1,18 @@
 import type { TestDatabase } from '../../support/mysql.js';
 import { compare } from '../compare.js';
-import { drive } from '../load.js';
+import { copyKey } from '../fill.js';
+import { drive, repeat } from '../load.js';
 import { orders, startOrders } from '../orders.js';
 import { report } from '../report.js';
-import type { Rig } from '../rig.js';
+import { countOf, type Rig } from '../rig.js';
 
-const CHUNK = 10_000;
-
-/** Keys that look like UUIDs and cover their whole range, so that new ones land all over the table. */
-async function fill(database: TestDatabase, count: number): Promise<void> {
-  const digits =
-    '(SELECT 0 d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)';
-  await database.query(`
-    CREATE TABLE numbers (n INT PRIMARY KEY)
-    SELECT a.d + 10 * b.d + 100 * c.d + 1000 * e.d n FROM ${digits} a, ${digits} b, ${digits} c, ${digits} e`);
+/** In the order of their keys, which is quick, and with their expiries scattered over a day. */
+function fill(database: TestDatabase, count: number): Promise<void> {
   const stride = Math.floor(2 ** 32 / count);
-  for (let first = 0; first < count; first += CHUNK) {
-    await database.query(`
-      INSERT INTO onceover_keys (scope, idempotency_key, fingerprint, execution_id, owner, state, resumable,
-        created_at, lease_until, expires_at, response)
-      SELECT '1', CONCAT(LOWER(LPAD(HEX((n + ${first}) * ${stride}), 8, '0')), '-0000-4000-8000-000000000000'),
-        REPEAT('f', 32), REPEAT('e', 16), REPEAT('o', 16), 'completed', 0, UTC_TIMESTAMP(), UTC_TIMESTAMP(),
-        UTC_TIMESTAMP() + INTERVAL 1 DAY + INTERVAL CRC32(n + ${first}) % 86400000 * 1000 MICROSECOND, REPEAT('r', 110)
-      FROM numbers`);
-  }
+  return copyKey(database, count, {
+    idempotency_key: `CONCAT(LOWER(LPAD(HEX(i * ${stride}), 8, '0')), '-0000-4000-8000-000000000000')`,
+    expires_at: 'UTC_TIMESTAMP() + INTERVAL 1 DAY + INTERVAL CRC32(i) % 86400000 * 1000 MICROSECOND',
+  });
 }
 
 /** Makes the oldest keys expire now. They are spread over the table, as random keys are. */
@@ -33,16 +22,12 @@ async function expire(database: TestDatabase, count: number): Promise<void> {
     WHERE expires_at > UTC_TIMESTAMP() ORDER BY expires_at LIMIT ${count}`);
 }
 
-async function countWhere(database: TestDatabase, condition: string): Promise<number> {
-  const [row] = await database.query(`SELECT COUNT(*) n FROM onceover_keys WHERE ${condition}`);
-  return Number(row!.n);
-}
-
 /** New keys with 5,000,000 stored against 500,000, while the sweep has a backlog. */
 export async function scale(rig: Rig): Promise<void> {
   const start = async (count: number) => {
     const server = await startOrders(rig, 'onceover', 'fastify');
     console.log(`Storing ${count.toLocaleString('en-US')} keys.`);
+    await repeat(orders(server).connect, 1);
     await fill(server.database, count);
     await drive(orders(server).connect, 64, 5 * rig.seconds);
     return server;
@@ -55,7 +40,7 @@ export async function scale(rig: Rig): Promise<void> {
     for (const [name, server] of Object.entries({ small, large })) {
       process.kill(server.pid, 'SIGSTOP');
       await expire(server.database, 100_000);
-      const backlog = () => countWhere(server.database, 'expires_at <= UTC_TIMESTAMP()');
+      const backlog = () => countOf(server.database, 'onceover_keys WHERE expires_at <= UTC_TIMESTAMP()');
       const before = await backlog();
       process.kill(server.pid, 'SIGCONT');
       while ((await backlog()) === before);

@@ -1,0 +1,65 @@
+import { until } from '../../faults/wait.js';
+import { compare } from '../compare.js';
+import { copyKey } from '../fill.js';
+import { repeat } from '../load.js';
+import { handlerRuns, orders, startOrders } from '../orders.js';
+import { report, reportEqual } from '../report.js';
+import { bytesPerRow, countOf, type Rig } from '../rig.js';
+
+const POOL_BYTES = 32 * 2 ** 20;
+const KEYS = 720_000;
+
+/** The pool starts large, so that filling is quick, and shrinks by whole chunks. */
+outgrown.mysqlArgs = [
+  '--innodb-buffer-pool-size=768M',
+  `--innodb-buffer-pool-chunk-size=${POOL_BYTES}`,
+  '--loose-innodb-buffer-pool-instances=1',
+];
+
+/** Random keys on a table 12 times the buffer pool, against an empty table on the same server. */
+export async function outgrown(rig: Rig): Promise<void> {
+  const empty = await startOrders(rig, 'onceover', 'fastify');
+  const large = await startOrders(rig, 'onceover', 'fastify');
+  const { database } = large;
+  await repeat(orders(large).connect, 1);
+  // In random order, so that pages are as full, and split as often, as in a table that traffic has filled.
+  await copyKey(database, KEYS);
+  const bytes = KEYS * (await bytesPerRow(database, 'onceover_keys'));
+  // A table that old has been watched up to the present.
+  await database.query('UPDATE onceover_watch_marks SET seen_until=(SELECT expires_at FROM model_key)');
+  await database.query(`SET GLOBAL innodb_buffer_pool_size=${POOL_BYTES}`);
+  await until('the smaller pool', async () => {
+    const [row] = await database.query(`SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_resize_status'`);
+    return String(row!.Value).startsWith('Completed');
+  });
+  const [server] = await database.query('SELECT @@innodb_flush_method method');
+
+  // The other instance is paused, so that each does its own background work in its own time.
+  const only = (running: typeof large, paused: typeof large) => {
+    process.kill(paused.pid, 'SIGSTOP');
+    process.kill(running.pid, 'SIGCONT');
+  };
+  rig.defer(() => [empty, large].map(({ pid }) => process.kill(pid, 'SIGCONT')));
+  const result = await compare(rig, `A table that has outgrown the buffer pool (${String(server!.method)})`, {
+    empty: {
+      ...orders(empty),
+      async prepare() {
+        only(empty, large);
+        await empty.database.query('TRUNCATE onceover_keys');
+      },
+    },
+    large: { ...orders(large), prepare: () => only(large, empty) },
+  });
+  result.ratio('large', 'empty', { least: 0.75 });
+  report('table / buffer pool', bytes / POOL_BYTES, { least: 12 });
+  report('pages read from disk for each key', result.median('large', 'pageReads'));
+  report('pages written for each key', result.median('large', 'pageWrites'));
+  only(large, empty);
+  reportEqual('responses stored, one for each handler run', [
+    await handlerRuns(large),
+    await countOf(
+      database,
+      `onceover_keys WHERE state='completed' AND expires_at>=(SELECT expires_at FROM model_key)`,
+    ),
+  ]);
+}
