@@ -50,7 +50,7 @@ export class IdempotencyService {
     return this.reader.inspectMany(addresses);
   }
 
-  /** A page of the keys that have not expired, in key order. */
+  /** A page of the keys that have not expired, in key order. A filter reads the whole table, in short ranges. */
   list(query: KeyQuery = {}): Promise<KeyPage> {
     return this.reader.list(query);
   }
@@ -60,11 +60,15 @@ export class IdempotencyService {
     return this.reader.list({ ...query, state: 'unknown' });
   }
 
+  /** Covers all instances. It counts up to 100,000 keys, and may miss some in the minutes after an upgrade. */
   stats(): Promise<KeyStats> {
     return this.reader.stats();
   }
 
-  /** Says that an unfinished key, or one with a stored error, did nothing, so a retry runs. False for any other. */
+  /**
+   * Says that an unfinished key, or one with a stored error, did nothing, so a retry runs. False for any other,
+   * and without `force` for a key whose owner is alive or whose work was recovered.
+   */
   free(address: KeyAddress, options: SettleOptions = {}): Promise<boolean> {
     return this.operator.free(address, options);
   }
@@ -74,7 +78,10 @@ export class IdempotencyService {
     return this.operator.cutOff(address);
   }
 
-  /** Records the response of an unfinished key, for retries to replay. False for any other. */
+  /**
+   * Records the response of an unfinished key, for retries to replay. False for any other, and without `force`
+   * for a key whose owner is alive.
+   */
   resolve(address: KeyAddress, response: ResolvedResponse, options: SettleOptions = {}): Promise<boolean> {
     return this.operator.resolve(address, response, options);
   }
