@@ -53,6 +53,23 @@ test('a top-up or a refund that is sent twice at once, under two keys, is made o
   expect((await account.balance()).available).toBe('6');
 });
 
+test.each([0, 3600])('of two rotations at once with a grace of %d s, one issues a key', async (grace_s) => {
+  const { id, apiKey: key } = await world.account();
+  const answers = await beside(`SELECT 1 FROM api_keys WHERE account_id=${id} FOR UPDATE`, async (other) => {
+    const rotations = [world.one, world.two].map((service) =>
+      adminCaller(service).post('/keys/rotate', { key, grace_s }),
+    );
+    await eventually(async () => (await running('%FROM api_keys%FOR UPDATE')).length === 2);
+    await other.commit();
+    return Promise.all(rotations);
+  });
+  expect(answers.map(({ status, json }) => [status, json.code].join()).sort()).toEqual([
+    '201,',
+    '409,api_key_revoked',
+  ]);
+  expect((await adminCaller(world.one).get(`/accounts/${id}/keys`)).json.keys).toHaveLength(2);
+});
+
 test('adjustments take neither held funds nor the same funds twice', async () => {
   const account = await world.account({ credit: '1' });
   const resume = world.pauseVendor();

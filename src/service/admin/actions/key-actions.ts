@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { epochMs, fromNow, sql } from '../../../shared/mysql/sql.js';
+import { datetime, epochMs, fromNow, sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import type { ApiKey } from '../../accounts/api-key.entity.js';
 import { hashApiKey, newApiKey } from '../../accounts/api-key.js';
@@ -23,6 +23,16 @@ async function revokeAfter(session: OperatorSession, key: ApiKey, graceMs: numbe
     ends_with: key.hint,
     from: new Date(Number(end!.ms)).toISOString(),
   });
+}
+
+/** Locks the key's row, and throws if it has been rotated or revoked since `key` was read. */
+async function lockUnchanged(session: OperatorSession, { hash, revokedAt }: ApiKey): Promise<void> {
+  const asRead = revokedAt && datetime(revokedAt.getTime());
+  const rows = await session.rows(
+    sql`SELECT 1 FROM api_keys WHERE hash=${hash} AND revoked_at<=>${asRead} FOR UPDATE`,
+  );
+  if (rows.length === 0)
+    throw new ApiError('api_key_revoked', 'Another request has just rotated or revoked that API key.');
 }
 
 function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: ApiKey) {
@@ -61,6 +71,7 @@ export class KeyActions {
     if (!old.active)
       throw new ApiError('api_key_revoked', 'That API key is revoked already. Issue a new one.');
     const apiKey = await this.log.transaction(actor, async (session) => {
+      await lockUnchanged(session, old);
       const issued = await issueKey(session, old.accountId);
       await revokeAfter(session, old, graceMs);
       return issued;
