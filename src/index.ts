@@ -11,6 +11,7 @@ export type {
   ReportEvent,
 } from './idempotency/core/events.js';
 export type { SavedClass } from './idempotency/codec/step-value.js';
+export { readKeyHeader } from './idempotency/transports/http/key-header.js';
 export { isReplay } from './idempotency/transports/replay.js';
 export type { StoredResponse } from './idempotency/codec/record-codec.js';
 export { CurrentExecution } from './idempotency/current-execution.decorator.js';

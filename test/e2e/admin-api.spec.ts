@@ -196,6 +196,14 @@ describe('the admin API', () => {
     );
   });
 
+  test('reads the key of an erasure as it reads any other', async () => {
+    const erase = (key) => admin.post('/erasures', { identifier: 'nobody' }, key);
+    await eventually(async () => (await erase('as sent')).status === 201);
+    expect((await erase('"as sent"')).json.replayed).toBe(true);
+    expect((await erase(['one', 'two'])).json.code).toBe('idempotency_key_invalid');
+    expect((await erase('""')).json.code).toBe('idempotency_key_required');
+  });
+
   test('commits a write with its response, or neither', async () => {
     await world.database.query(`
       CREATE TRIGGER refuse BEFORE UPDATE ON onceover_keys FOR EACH ROW

@@ -1,7 +1,7 @@
-import { Body, Controller, Headers, Logger, Post, Res } from '@nestjs/common';
+import { Body, Controller, Logger, Post, Req, Res } from '@nestjs/common';
 import { ApiAcceptedResponse, ApiHeader, ApiCreatedResponse, ApiOperation } from '@nestjs/swagger';
-import type { FastifyReply } from 'fastify';
-import { IdempotencyError, IdempotencyService } from '../../../index.js';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { IdempotencyError, IdempotencyService, readKeyHeader } from '../../../index.js';
 import { atMost } from '../../../shared/mysql/deadline.js';
 import { describeError } from '../../../shared/mysql/errors.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
@@ -15,7 +15,7 @@ import { ADMIN_SCOPE, ApiWriteErrors, RequestActor, RequiresAdminToken, SCAN_MS 
 /** How long an erasure waits for calls that are running. */
 const WAIT_MS = 60_000;
 
-/** An erasure reads every key, which can outlast a request. So it runs under its key, and requests only look on. */
+/** An erasure reads every key, which can outlast a request. So it runs in the background, and requests poll it. */
 @Controller('admin/erasures')
 @RequiresAdminToken()
 export class ErasuresController {
@@ -42,12 +42,12 @@ export class ErasuresController {
   @ApiWriteErrors()
   async createErasure(
     @RequestActor() actor: string,
-    @Headers('idempotency-key') header: string | undefined,
+    @Req() request: FastifyRequest,
     @Body(new DtoPipe(ErasureRequestDto)) body: ErasureRequestDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<ErasureDto | { complete: false }> {
-    if (!header) throw new IdempotencyError('idempotency_key_required');
-    const key = Buffer.from(header, 'latin1');
+    const key = readKeyHeader(request);
+    if (!key) throw new IdempotencyError('idempotency_key_required');
     const forms = formsOf(body.identifier, body);
     if (spellingTest(forms)(key.toString())) {
       throw invalidRequest('The Idempotency-Key is stored, so it must not hold the identifier.');
