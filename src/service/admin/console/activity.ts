@@ -8,7 +8,7 @@ import { Database } from '../../../shared/mysql/database.js';
 import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
 import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
-import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from './days.js';
+import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../days.js';
 import { ReplayCounter } from './replay-counter.js';
 import { DailyReplays } from './replays.schema.js';
 

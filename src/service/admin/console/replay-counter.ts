@@ -9,7 +9,7 @@ import { Periodic } from '../../../shared/mysql/periodic.js';
 import { sql } from '../../../shared/mysql/sql.js';
 import { SWEEP_INTERVAL_MS } from '../../../shared/mysql/sweep.js';
 import { CallReplayCounter } from './call-replay-counter.js';
-import { dayAt, dayToSql, type Day } from './days.js';
+import { dayAt, dayToSql, type Day } from '../days.js';
 
 const FLUSH_MS = 5000;
 

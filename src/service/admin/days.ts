@@ -1,5 +1,5 @@
-import { datetime, sql, type Sql } from '../../../shared/mysql/sql.js';
-import { DAY_MS } from '../../../shared/time.js';
+import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
+import { DAY_MS } from '../../shared/time.js';
 
 /** A UTC day, counted from 1970. */
 export type Day = number;
