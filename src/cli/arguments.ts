@@ -22,3 +22,10 @@ export function subcommand(parent: Command, name: string, description: string): 
 }
 
 export const ACCOUNT = ['<account>', 'its id, or a name that no other account has'] as const;
+
+export const COUNTRY = [
+  '--country <code>',
+  'for a national phone number, or a VAT number without its prefix',
+] as const;
+
+export const KIND = ['--kind <kind>', 'read the identifier only as phone, email, iban, vat or text'] as const;

@@ -42,3 +42,11 @@ export function print<T>(
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`;
 }
+
+/** The line for a search that had to skip records, or false if it skipped none. */
+export function describeUnreadable(count: number): string | false {
+  return (
+    count > 0 &&
+    `${counted(count, 'record')} could not be read. Run this again with every key in ENCRYPTION_KEYS.`
+  );
+}

@@ -210,7 +210,7 @@ export function checkRouteOptions(options: IdempotentOptions, where: string): vo
 }
 
 /** Unlike a spread, an option that is present but undefined keeps its default. */
-export function withDefaults<T extends object>(defaults: T, options: Partial<T>): T {
+function withDefaults<T extends object>(defaults: T, options: Partial<T>): T {
   return {
     ...defaults,
     ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),

@@ -36,7 +36,7 @@ export async function readInput(
   return rows;
 }
 
-export function readOutput(path: string): Record<string, string>[] {
+function readOutput(path: string): Record<string, string>[] {
   return parse(readFileSync(path), { bom: true, columns: true, delimiter: [',', ';'] });
 }
 

@@ -74,7 +74,7 @@ export async function listen(module: object, { platform = 'express', configure }
 
 export type RunningApp = Awaited<ReturnType<typeof listen>>;
 
-export function startApp(database: TestDatabase, setup: AppSetup): Promise<RunningApp> {
+function startApp(database: TestDatabase, setup: AppSetup): Promise<RunningApp> {
   return listen(appModule(database, setup), setup);
 }
 

@@ -216,9 +216,10 @@ describe('the router', () => {
     router.onCall((call) => calls.push(call));
     expect(await Promise.all([check('a'), check('a')])).toEqual(Array(2).fill(settledAs('risky')));
     const call = { product: 'test.product', vendor: 'http', durationMs: expect.any(Number) };
-    expect(calls).toEqual([
-      { ...call, status: 'unsent', reason: 'unavailable' },
-      { ...call, status: 'settled' },
+    expect(calls).toEqual([call, call]);
+    expect(router.health().map(({ counts }) => counts)).toEqual([
+      { settled: 0, unknown: 0, failed: 0, unsent: 1 },
+      { settled: 1, unknown: 0, failed: 0, unsent: 0 },
     ]);
   });
 

@@ -33,8 +33,9 @@ async function serveOn(mysql: LocalMysql): Promise<void> {
   const { AppModule } = await import('../../app.module.js');
   const { serve } = await import('../../service/platform/serve.js');
   const databaseUrl = await mysql.database(DEV_DATABASE);
+  const ownToken = process.env.OPERATOR_TOKEN?.trim();
   const operatorToken =
-    process.env.OPERATOR_TOKEN?.trim() ||
+    ownToken ||
     (await readOrCreateSecret(join(mysql.folder, 'operator-token'), () =>
       randomBytes(24).toString('base64url'),
     ));
@@ -44,7 +45,7 @@ async function serveOn(mysql: LocalMysql): Promise<void> {
   try {
     const apiKey = await readOrCreateSecret(join(mysql.folder, 'demo-api-key'), () => createDemoAccount(app));
     const mysqlEnded = Promise.race([untilSignal().then(() => false), mysql.exited.then(() => true)]);
-    const ownToken = process.env.OPERATOR_TOKEN?.trim();
+
     const shownToken = ownToken ? 'as set in OPERATOR_TOKEN' : operatorToken;
     console.log(`
 Listening on ${url}

@@ -3,9 +3,9 @@ import type { KeyView } from '../../service/admin/audit/key-view.js';
 import type { Explanation } from '../../service/admin/explain/explanation.js';
 import { STATE_MEANINGS } from '../../service/admin/explain/states.js';
 import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';
-import { subcommand } from '../arguments.js';
+import { COUNTRY, KIND, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
-import { counted, print, table, type OutputOptions } from '../output.js';
+import { counted, describeUnreadable, print, table, type OutputOptions } from '../output.js';
 
 interface Options extends OutputOptions {
   identifier?: string;
@@ -19,8 +19,8 @@ export function registerExplain(program: Command): void {
     .argument('[account]', 'its id or name. Default: every account')
     .argument('[call]', 'its idempotency key, or the "id" of its response')
     .option('--identifier <identifier>', "in place of a call: find this identifier's stored calls")
-    .option('--country <code>', 'for a national phone number, or a VAT number without its prefix')
-    .option('--kind <kind>', 'read the identifier only as phone, email, iban, vat or text')
+    .option(...COUNTRY)
+    .option(...KIND)
     .action((first: string | undefined, second: string | undefined, options: Options) => {
       const { identifier } = options;
       if (identifier !== undefined && second === undefined) return findCalls(first, identifier, options);
@@ -58,8 +58,7 @@ async function findCalls(name: string | undefined, identifier: string, options: 
   print(options, { searched_for: forms, matches, unreadable }, () => [
     ...matches.flatMap((match) => [...describe(match), '']),
     `Found ${counted(matches.length, 'stored call')} about ${forms.map((form) => JSON.stringify(form)).join(' or ')}.`,
-    unreadable > 0 &&
-      `${counted(unreadable, 'record')} could not be read. Run this again with every key in ENCRYPTION_KEYS.`,
+    describeUnreadable(unreadable),
   ]);
   if (unreadable > 0) process.exitCode = 1;
 }

@@ -5,7 +5,7 @@ import type { Micros } from '../billing/money.js';
 
 /** Recent spend is that of this many UTC days, today included. */
 const RECENT_DAYS = 7;
-export const LOW_FUNDS_DAYS = 7;
+const LOW_FUNDS_DAYS = 7;
 
 /** Keeps a statement far inside its deadline, however many accounts there are. */
 const PAGE_ACCOUNTS = 500;

@@ -21,6 +21,10 @@ export function WholeNumber(min: number, max: number): PropertyDecorator {
   );
 }
 
+export function Flag(): PropertyDecorator {
+  return MustBe('true or false', (value) => typeof value === 'boolean');
+}
+
 export function Text(expected: string, pattern: RegExp): PropertyDecorator {
   return MustBe(expected, (value) => typeof value === 'string' && pattern.test(value));
 }

@@ -1,6 +1,6 @@
 export { Catalog, VERDICTS, type Product, type Route, type Verdict } from './catalog.js';
 export { passesIbanCheck } from './iban.js';
-export { isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
+export { Flag, isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
 export {
   IDENTIFIER_KINDS,
   MAX_IDENTIFIER_LENGTH,

@@ -1,7 +1,7 @@
 import { DAY_S } from '../../shared/time.js';
 import { parseMoney } from '../billing/money.js';
 import { Catalog, type Product, type Route } from './catalog.js';
-import { isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
+import { Flag, isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
 import { IDENTIFIER_KINDS, type IdentifierKind } from './identifier.js';
 
 const HOUR_S = 3600;
@@ -39,7 +39,7 @@ class ProductFields {
   @WholeNumber(0, MAX_TTL_S)
   short_cache_ttl_s = HOUR_S;
 
-  @MustBe('true or false', (value) => typeof value === 'boolean')
+  @Flag()
   shared_cache = false;
 
   @MustBe(

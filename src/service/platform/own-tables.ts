@@ -1,6 +1,5 @@
 import type { QueryRunner } from 'typeorm';
-
-const NO_SUCH_TABLE = 1146;
+import { isMissingTable } from '../../shared/mysql/errors.js';
 
 /**
  * The columns that each table has had since it was created. The tables' names are common ones, and a migration
@@ -26,7 +25,7 @@ export async function queryIfExists<Row>(runner: QueryRunner, statement: string)
   try {
     return (await runner.query(statement)) as Row[];
   } catch (error) {
-    if ((error as { errno?: number }).errno === NO_SUCH_TABLE) return undefined;
+    if (isMissingTable(error)) return undefined;
     throw error;
   }
 }

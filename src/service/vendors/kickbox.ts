@@ -1,4 +1,4 @@
-import { MustBe, WholeNumber } from '../catalog/index.js';
+import { Flag, WholeNumber } from '../catalog/index.js';
 import { screenEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
 import {
@@ -25,7 +25,7 @@ class KickboxFields extends RemoteRouteFields {
   @HttpUrl()
   url = 'https://api.kickbox.com';
 
-  @MustBe('true or false', (value) => typeof value === 'boolean')
+  @Flag()
   sandbox = false;
 }
 

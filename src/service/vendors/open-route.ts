@@ -14,9 +14,7 @@ const LOG_INTERVAL_MS = 60_000;
 export interface VendorCall {
   product: string;
   vendor: string;
-  status: Outcome['status'];
-  /** Why it did not settle. */
-  reason?: string;
+
   durationMs: number;
 }
 
@@ -175,15 +173,8 @@ export class OpenRoute {
   }
 
   private record(answer: Answer, start: number): Answer {
-    const { status, details } = answer;
-    this.counts[status]++;
-    this.report({
-      product: this.product,
-      vendor: this.vendor,
-      status,
-      reason: status === 'settled' ? undefined : String(details.reason),
-      durationMs: performance.now() - start,
-    });
+    this.counts[answer.status]++;
+    this.report({ product: this.product, vendor: this.vendor, durationMs: performance.now() - start });
     return answer;
   }
 

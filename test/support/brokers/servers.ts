@@ -9,7 +9,7 @@ import { startProgram } from '../program.js';
 import { installed } from './install.js';
 
 /** Long enough for a first run, which installs the server. */
-export const START_LIMIT_MS = 600_000;
+const START_LIMIT_MS = 600_000;
 
 export interface Server {
   port: number;

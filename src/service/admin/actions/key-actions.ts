@@ -1,10 +1,11 @@
 import { Injectable } from '@nestjs/common';
-import { datetime, epochMs, fromNow, sql } from '../../../shared/mysql/sql.js';
+import { datetime, sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import type { ApiKey } from '../../accounts/api-key.entity.js';
 import { hashApiKey, newApiKey } from '../../accounts/api-key.js';
 import { ApiKeysService } from '../../accounts/api-keys.service.js';
 import { ApiError } from '../../platform/api/api-error.js';
+import { databaseTimeMs } from '../database-time.js';
 import type { ApiKeyDto, IssuedKeyDto, RotatedKeyDto } from '../dto/key.dto.js';
 import { OperatorLog, type Actor, type OperatorSession } from '../log/operator-log.js';
 
@@ -17,11 +18,11 @@ export async function issueKey(session: OperatorSession, accountId: number): Pro
 }
 
 async function revokeAfter(session: OperatorSession, key: ApiKey, graceMs: number): Promise<void> {
-  const [end] = await session.rows<{ ms: string }>(sql`SELECT ${epochMs(fromNow(graceMs))} ms`);
+  const endMs = (await databaseTimeMs(session)) + graceMs;
   await session.change('revoke_key', key.accountId, {
     hash: key.hash.toString('hex'),
     ends_with: key.hint,
-    from: new Date(Number(end!.ms)).toISOString(),
+    from: new Date(endMs).toISOString(),
   });
 }
 

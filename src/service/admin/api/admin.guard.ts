@@ -34,7 +34,7 @@ export const RequestActor = createParamDecorator((_data, context): Actor => {
 });
 
 @Injectable()
-export class AdminGuard implements CanActivate {
+class AdminGuard implements CanActivate {
   constructor(private readonly settings: Settings) {}
 
   canActivate(context: ExecutionContext): true {

@@ -2,8 +2,9 @@ import { Injectable } from '@nestjs/common';
 import { LedgerReader, type StoredEntry } from '../../billing/ledger-reader.js';
 import { IdempotencyService } from '../../../index.js';
 import { Database } from '../../../shared/mysql/database.js';
-import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import { allKeys } from '../../verification/stored-verification.js';
+import { databaseTimeMs } from '../database-time.js';
 import { BooksCheck } from './books-check.js';
 import { KeylessCharges } from './keyless-charges.js';
 import { AuditReport, quoteKey } from './report.js';
@@ -89,6 +90,7 @@ export class Auditor {
     const keys = await this.idempotency.inspectMany(
       charges.map(({ accountId, idempotencyKey }) => ({
         scope: accountId,
+        // A damaged entry may have an empty key, which `inspectMany` would refuse.
         key: idempotencyKey?.length ? idempotencyKey : 'none',
       })),
     );
@@ -112,8 +114,7 @@ export class Auditor {
 
   /** A key that is kept beyond this time has not expired. */
   private async horizonMs(): Promise<number> {
-    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
-    return Number(now!.ms) + CLOCK_MARGIN_MS;
+    return (await databaseTimeMs(this.database)) + CLOCK_MARGIN_MS;
   }
 
   private async checkRefunds(entries: StoredEntry[], report: AuditReport): Promise<void> {

@@ -1,8 +1,9 @@
-import { DAY_MS } from '../../../shared/time.js';
 import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
+import type { UsageSums } from '../../billing/usage.js';
+import { dayAt, formatDay } from '../days.js';
 import type { AuditReport, Problem } from './report.js';
-import { usageName, type Snapshot, type UsageSums } from './snapshot.js';
+import { usageName, type Snapshot } from './snapshot.js';
 
 const noUsage = (): UsageSums => ({ calls: 0n, cacheHits: 0n, charged: 0n, refunded: 0n });
 
@@ -66,14 +67,16 @@ export class BooksCheck {
     for (const name of new Set([...usage.keys(), ...this.usage.keys()])) {
       const [stored, summed] = [describeUsage(usage.get(name)), describeUsage(this.usage.get(name))];
       if (stored === summed) continue;
-      const [dayNumber, product] = name.split(' ');
-      const day = new Date(Number(dayNumber) * DAY_MS).toISOString().slice(0, 10);
-      this.problem('usage', `${product} on ${day} shows ${stored}, but the ledger has ${summed}`);
+      const [day, product] = name.split(' ');
+      this.problem(
+        'usage',
+        `${product} on ${formatDay(Number(day))} shows ${stored}, but the ledger has ${summed}`,
+      );
     }
   }
 
   private addUsage({ kind, amount, product, cached, createdAtMs }: StoredEntry): void {
-    const name = usageName(Math.floor(createdAtMs / DAY_MS), product);
+    const name = usageName(dayAt(createdAtMs), product);
     let sums = this.usage.get(name);
     if (!sums) this.usage.set(name, (sums = noUsage()));
     if (kind === 'refund') {

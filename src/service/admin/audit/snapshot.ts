@@ -1,14 +1,9 @@
 import type { Micros } from '../../billing/money.js';
 import type { Database } from '../../../shared/mysql/database.js';
 import { epochMs, sql } from '../../../shared/mysql/sql.js';
-import { DAY_MS } from '../../../shared/time.js';
-
-export interface UsageSums {
-  calls: bigint;
-  cacheHits: bigint;
-  charged: Micros;
-  refunded: Micros;
-}
+import type { UsageSums } from '../../billing/usage.js';
+import { dayAt, type Day } from '../days.js';
+import { usageSumsOf } from '../usage-sums.js';
 
 /** All of an account that changes in place, as it stood at one moment. */
 export interface Snapshot {
@@ -23,8 +18,8 @@ export interface Snapshot {
   usage: Map<string, UsageSums>;
 }
 
-export function usageName(dayNumber: number, product: string): string {
-  return `${dayNumber} ${product}`;
+export function usageName(day: Day, product: string): string {
+  return `${day} ${product}`;
 }
 
 type Figure = 'balance' | 'held' | 'entries' | 'lastEntry' | 'holds' | 'holdsSum';
@@ -45,15 +40,8 @@ export async function takeSnapshot(database: Database, id: number): Promise<Snap
       product, ${epochMs(sql`day`)} dayMs, calls, cache_hits cacheHits, charged, refunded
     FROM accounts LEFT JOIN daily_usage ON daily_usage.account_id=accounts.id WHERE accounts.id=${id}`);
   const usage = new Map<string, UsageSums>();
-  for (const { product, dayMs, calls, cacheHits, charged, refunded } of rows) {
-    if (product === null) continue;
-    usage.set(usageName(Number(dayMs) / DAY_MS, product), {
-      calls: BigInt(calls),
-      cacheHits: BigInt(cacheHits),
-      charged: BigInt(charged),
-      refunded: BigInt(refunded),
-    });
-  }
+  for (const row of rows)
+    if (row.product !== null) usage.set(usageName(dayAt(Number(row.dayMs)), row.product), usageSumsOf(row));
   const { balance, held, entries, lastEntry, holds, holdsSum } = rows[0]!;
   return {
     id,

@@ -1,19 +1,18 @@
 import { Injectable } from '@nestjs/common';
 import { In, MoreThanOrEqual } from 'typeorm';
-import { Account } from '../../accounts/account.entity.js';
+import { AccountsService } from '../../accounts/accounts.service.js';
 import { DailyUsage } from '../../billing/billing.entities.js';
 import { formatMoney, type Micros } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
 import { Database } from '../../../shared/mysql/database.js';
-import { epochMs, NOW, sql } from '../../../shared/mysql/sql.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
+import { databaseTimeMs } from '../database-time.js';
 import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../days.js';
+import { accountIdGroups } from '../in-groups.js';
 import { ReplayCounter } from './replay-counter.js';
 import { DailyReplays } from './replays.schema.js';
-
-/** Keeps a statement about many accounts far inside its deadline, however many there are. */
-const GROUP_SIZE = 200;
 
 type Figure =
   'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
@@ -36,6 +35,7 @@ function sum(rows: readonly Row[]) {
 @Injectable()
 export class Activity {
   constructor(
+    private readonly accounts: AccountsService,
     private readonly database: Database,
     private readonly replays: ReplayCounter,
     private readonly catalog: Catalog,
@@ -59,7 +59,7 @@ export class Activity {
   async spendByAccount(length: number): Promise<Map<number, Micros>> {
     const from = formatDay(await this.firstDay(length));
     const spend = new Map<number, Micros>();
-    for (const ids of await this.accountGroups()) {
+    for (const ids of await accountIdGroups(this.accounts)) {
       const rows = await withRepository(this.database, DailyUsage, (usage) =>
         usage
           .createQueryBuilder()
@@ -74,26 +74,15 @@ export class Activity {
     return spend;
   }
 
-  /** Usage is indexed by account first, so naming the accounts turns a scan into look-ups. */
-  private async accountGroups(): Promise<number[][]> {
-    const found = await withRepository(this.database, Account, (accounts) =>
-      accounts.find({ select: { id: true } }),
-    );
-    return Array.from({ length: Math.ceil(found.length / GROUP_SIZE) }, (_, index) =>
-      found.slice(index * GROUP_SIZE, (index + 1) * GROUP_SIZE).map(({ id }) => id),
-    );
-  }
-
   private async firstDay(length: number): Promise<Day> {
-    const [now] = await this.database.rows<{ ms: string }>(sql`SELECT ${epochMs(NOW)} ms`);
-    return dayAt(Number(now!.ms)) - length + 1;
+    return dayAt(await databaseTimeMs(this.database)) - length + 1;
   }
 
   private async usageSince(from: Day): Promise<Row[]> {
     const paid = this.catalog.products.filter((product) => !this.router.isLocal(product));
     const byVendor = paid.length > 0 ? sql`product IN (${paid.map(({ id }) => id)})` : sql`FALSE`;
     const rows: Row[] = [];
-    for (const ids of await this.accountGroups()) {
+    for (const ids of await accountIdGroups(this.accounts)) {
       const part = await this.database.rows<Row>(sql`
         SELECT ${DAY_COLUMN} day, SUM(charged-refunded) spend, SUM(calls) checks, SUM(cache_hits) cacheHits,
           SUM(IF(${byVendor},cache_hits,0)) vendorCallsSaved,

@@ -1,7 +1,7 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional, ApiSchema, OmitType } from '@nestjs/swagger';
 import { MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
-import { MustBe, Optional, WholeNumber } from '../../catalog/index.js';
-import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
+import { BalanceDto } from '../../billing/billing.dto.js';
+import { Flag, Optional, WholeNumber } from '../../catalog/index.js';
 import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
 
 class RateLimitDto {
@@ -35,7 +35,7 @@ export class NewAccountDto extends RateLimitDto {
 export class AccountChangesDto extends RateLimitDto {
   @ApiPropertyOptional({ description: 'Takes effect on every instance within 5 seconds.' })
   @Optional()
-  @MustBe('true or false', (value) => typeof value === 'boolean')
+  @Flag()
   suspended?: boolean;
 }
 
@@ -49,7 +49,7 @@ export class CreatedAccountDto {
 }
 
 @ApiSchema({ name: 'Account' })
-export class AccountDto {
+export class AccountDto extends OmitType(BalanceDto, ['retention_days']) {
   @ApiAccountId()
   id!: string;
 
@@ -58,18 +58,6 @@ export class AccountDto {
 
   @ApiProperty({ type: String, enum: ['active', 'suspended'] })
   status!: 'active' | 'suspended';
-
-  @ApiMoney('What new calls can spend.')
-  available!: string;
-
-  @ApiMoney('Set aside for calls that are running.')
-  held!: string;
-
-  @ApiCurrency()
-  currency!: string;
-
-  @ApiCount('The most paid calls per second.')
-  rate_limit!: number;
 
   @ApiProperty({ format: 'date-time' })
   created_at!: string;

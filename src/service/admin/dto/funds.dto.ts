@@ -66,7 +66,7 @@ export class CreditDto extends FundsDto {
 }
 
 @ApiSchema({ name: 'RefundedCharge' })
-export class RefundedChargeDto {
+class RefundedChargeDto {
   @ApiProperty()
   product!: string;
 

@@ -13,7 +13,7 @@ class PeriodDto {
 }
 
 @ApiSchema({ name: 'ProductUsage' })
-export class ProductUsageDto extends UsageTotalDto {
+class ProductUsageDto extends UsageTotalDto {
   @ApiProperty()
   product!: string;
 }

@@ -76,7 +76,7 @@ export class SearchRequestDto extends ReadingDto {
 }
 
 @ApiSchema({ name: 'Use' })
-export class UseDto implements Use {
+class UseDto implements Use {
   @ApiProperty({ format: 'uuid' })
   verification_id!: string;
 
@@ -91,7 +91,7 @@ export class UseDto implements Use {
 }
 
 @ApiSchema({ name: 'Explanation' })
-export class ExplanationDto implements Explanation {
+class ExplanationDto implements Explanation {
   @ApiAccountId()
   account!: string;
 

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../../shared/mysql/database.js';
-import { datetime, sql, type Sql } from '../../../shared/mysql/sql.js';
+import { sql, type Sql } from '../../../shared/mysql/sql.js';
 import { DAY_MS } from '../../../shared/time.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { Currency } from '../../billing/currency.js';
@@ -8,8 +8,10 @@ import { formatMoney, sumMoney } from '../../billing/money.js';
 import type { Period } from '../../billing/period.js';
 import { sumUsage, type UsageSums } from '../../billing/usage.js';
 import { callsToCount, type CallPlan, type CountedCall } from '../../billing/vendor-calls.js';
+import { dayAt, dayToSql } from '../days.js';
 import type { AccountUsageDto, AdminUsageDto, VendorCallsDto, VendorCallsRowDto } from '../dto/report.dto.js';
-import { inGroups } from '../in-groups.js';
+import { accountIdGroups } from '../in-groups.js';
+import { usageSumsOf } from '../usage-sums.js';
 import { balancesAt } from './balances.js';
 
 /** Fewer than usual, because each account has a period's rows to read. */
@@ -27,16 +29,7 @@ type UsageRow = Record<keyof UsageSums | 'entries', string> & {
 type CallsRow = CountedCall & { calls: string; plan: string | null };
 
 function within({ from, to }: Period): Sql {
-  return sql`day BETWEEN DATE(${datetime(Date.parse(from))}) AND DATE(${datetime(Date.parse(to))})`;
-}
-
-function sumsOf({ calls, cacheHits, charged, refunded }: UsageRow): UsageSums {
-  return {
-    calls: BigInt(calls),
-    cacheHits: BigInt(cacheHits),
-    charged: BigInt(charged),
-    refunded: BigInt(refunded),
-  };
+  return sql`day BETWEEN ${dayToSql(dayAt(Date.parse(from)))} AND ${dayToSql(dayAt(Date.parse(to)))}`;
 }
 
 /** Figures over all accounts. They come from daily sums, so their cost does not grow with the ledger. */
@@ -51,7 +44,7 @@ export class Reports {
   async usage(period: Period): Promise<AdminUsageDto> {
     const rows: AccountUsageDto[] = [];
     const all: UsageSums[] = [];
-    for (const ids of await this.groupsOfIds()) {
+    for (const ids of await accountIdGroups(this.accounts, GROUP_SIZE)) {
       // One statement, so that the usage is that of each account's first `entries` entries, beside any traffic.
       const found = await this.database.rows<UsageRow>(sql`
         SELECT id, name, suspended, entries, product, calls, cacheHits, charged, refunded FROM accounts LEFT JOIN (
@@ -67,7 +60,7 @@ export class Reports {
       const closing = await balancesAt(this.database, accounts, Date.parse(period.to) + DAY_MS);
       for (const { id, name, suspended } of accounts) {
         const products = found.filter((row) => row.id === id && row.product !== null);
-        const sums = products.map(sumsOf);
+        const sums = products.map(usageSumsOf);
         const spend = sumMoney(sums.map(({ charged, refunded }) => charged - refunded));
         all.push(...sums);
         rows.push({
@@ -78,7 +71,7 @@ export class Reports {
           opening_balance: formatMoney(opening.get(id)!),
           credited: formatMoney(closing.get(id)! - opening.get(id)! + spend),
           closing_balance: formatMoney(closing.get(id)!),
-          products: products.map((row) => ({ product: row.product!, ...sumUsage([sumsOf(row)]) })),
+          products: products.map((row) => ({ product: row.product!, ...sumUsage([usageSumsOf(row)]) })),
         });
       }
     }
@@ -94,7 +87,7 @@ export class Reports {
       const sum = (sums.get(name)?.calls ?? 0) + calls;
       sums.set(name, { day, vendor, product, account: String(accountId), outcome, calls: sum });
     };
-    for (const ids of await this.groupsOfIds()) {
+    for (const ids of await accountIdGroups(this.accounts, GROUP_SIZE)) {
       // One statement, so that a call is seen either in its hold or in the counts.
       const rows = await this.database.rows<CallsRow>(sql`
         SELECT account_id accountId, DATE_FORMAT(day,'%Y-%m-%d') day, vendor, product, outcome, calls, NULL plan
@@ -107,13 +100,5 @@ export class Reports {
       }
     }
     return { ...period, rows: [...sums.keys()].sort().map((name) => sums.get(name)!) };
-  }
-
-  private async groupsOfIds(): Promise<number[][]> {
-    const accounts = await this.accounts.list({ select: { id: true } });
-    return inGroups(
-      accounts.map(({ id }) => id),
-      GROUP_SIZE,
-    );
   }
 }

@@ -4,7 +4,7 @@ import type { IncomingMessage } from 'node:http';
 export const REQUEST_ID_HEADER = 'x-request-id';
 
 /** Short, with nothing to escape, and neither an API key nor a bare number, which could be a phone's. */
-export const HARMLESS_REQUEST_ID = /^(?!.*oo_)(?=.*[A-Za-z])[\w.-]{1,64}$/;
+const HARMLESS_REQUEST_ID = /^(?!.*oo_)(?=.*[A-Za-z])[\w.-]{1,64}$/;
 
 export function requestIdOf({ headers }: IncomingMessage): string {
   const given = headers[REQUEST_ID_HEADER];
