@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
 import { Breaker, type BreakerState } from './breaker.js';
-import { Lane } from './lane.js';
+import { Lane } from './bulkhead.js';
 import { failed, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
