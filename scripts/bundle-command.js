@@ -72,7 +72,7 @@ export async function bundleCommand(outdir) {
 
 function setup(bundler) {
   bundler.onResolve({ filter: PEERS }, () => ({ external: true }));
-  // To a path where nothing is, so that the command never loads the app's own copy.
+  // These resolve to a path that does not exist, so that the command never loads the app's own copy.
   bundler.onResolve({ filter: new RegExp(`^(${UNUSED.join('|')})(/|$)`) }, ({ path, kind }) =>
     kind === 'import-statement' ? undefined : { path: `./unused/${path}`, external: true },
   );
@@ -93,7 +93,7 @@ function keepNamedExports(bundler) {
   bundler.onResolve({ filter: /^[@\w]/ }, async ({ path, kind, resolveDir }) => {
     if (kind !== 'dynamic-import' || !isPackage(path)) return undefined;
     const { path: file } = await bundler.resolve(path, { kind: 'import-statement', resolveDir });
-    // The extension asks for Node's meaning of `default`.
+    // With the .mjs extension, esbuild gives `default` the meaning that Node does.
     return file ? { namespace, path: `${relative(root, file)}.mjs`, pluginData: file } : undefined;
   });
   bundler.onLoad({ filter: /./, namespace }, async ({ pluginData: file }) => {

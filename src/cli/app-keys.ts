@@ -1,7 +1,7 @@
 import { NestFactory } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { IdempotencyModule, IdempotencyService } from '../index.js';
-import { namingTheSetting } from '../service/platform/schema.js';
+import { withDatabaseUrlError } from '../service/platform/schema.js';
 import { commandSettings } from './command-settings.js';
 
 export interface AppKeys {
@@ -20,9 +20,9 @@ export async function withAppKeys<T>(tablePrefix: string, work: (keys: AppKeys) 
     IDEMPOTENCY_LEASE_MS,
   });
   const { encryptionKeys } = encryption;
-  const dataSource = await namingTheSetting(() => new DataSource(database).initialize());
+  const dataSource = await withDatabaseUrlError(() => new DataSource(database).initialize());
   try {
-    await namingTheSetting(() => requireTables(dataSource, tablePrefix));
+    await withDatabaseUrlError(() => requireTables(dataSource, tablePrefix));
     const options = { tablePrefix, encryptionKeys, leaseMs, migrate: false, watch: false };
     const root = {
       module: class Root {},

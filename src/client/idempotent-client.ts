@@ -82,7 +82,7 @@ export class IdempotentClient {
       }
 
       const failure = failureOf(outcome);
-      // A refusal speaks for its own attempt alone: an earlier one that timed out may still be running.
+      // A refusal covers only its own attempt: an earlier one that timed out may still be running.
       uncertain = key !== undefined && !failure.conclusive && (uncertain || failure.uncertain);
       if (!failure.retry) throw giveUp(failure);
       if (signal?.aborted) break;

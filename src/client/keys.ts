@@ -1,4 +1,4 @@
-// Web Crypto hashes only asynchronously.
+// Web Crypto's hash is asynchronous, and `deriveKey` is not.
 import { sha256 } from '@noble/hashes/sha2.js';
 import { bytesToHex } from '@noble/hashes/utils.js';
 

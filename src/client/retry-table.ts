@@ -48,7 +48,7 @@ function refusal({ status, headers, body, replayed }: Answer): Failure {
   // An app's exception filter may drop the body's code, or put its own there.
   const code = headers.get('idempotency-error') ?? text(body, 'code') ?? 'http_error';
   const running = status === 409 && code === 'request_in_progress';
-  const broke = status === 408 || status >= 500;
+  const isServerFailure = status === 408 || status >= 500;
   const final = replayed || headers.get('x-should-retry') === 'false';
   const message = member(body, 'message');
   return {
@@ -56,9 +56,9 @@ function refusal({ status, headers, body, replayed }: Answer): Failure {
     reason: Array.isArray(message)
       ? message.join('; ')
       : (text(body, 'message') ?? `The server answered ${status}`),
-    retry: !final && (running || broke || status === 429),
-    uncertain: running || (broke && !(status === 503 && NOTHING_RAN.has(code))),
-    conclusive: replayed && !broke,
+    retry: !final && (running || isServerFailure || status === 429),
+    uncertain: running || (isServerFailure && !(status === 503 && NOTHING_RAN.has(code))),
+    conclusive: replayed && !isServerFailure,
     retryAfterMs: parseRetryAfter(headers.get('retry-after')),
     status,
     body,

@@ -34,7 +34,7 @@ import { WatchStore } from './store/watch-store.js';
 
 const WATCH_INTERVAL_MS = 1000;
 
-/** Everything of the library that talks to MySQL, put together and taken down in one place. */
+/** Creates, wires and closes every part of the library that uses MySQL. */
 export class Engine {
   readonly lifecycle: Lifecycle;
   readonly cache: ResultCache;
@@ -177,10 +177,10 @@ export class Engine {
   }
 
   close(): Promise<void> {
-    return (this.closed ??= this.takeDown());
+    return (this.closed ??= this.shutDown());
   }
 
-  private async takeDown(): Promise<void> {
+  private async shutDown(): Promise<void> {
     await this.pending.drain();
     await Promise.all(this.tasks.map((periodic) => periodic.stop()));
     await Promise.all([this.leases.close(), this.database.close(), this.ownDataSource?.destroy()]);

@@ -87,7 +87,7 @@ export class IdempotencyError extends Error {
   }
 }
 
-/** A refusal from a `run` inside a handler says nothing of the handler's key, and must not read as if it did. */
+/** Wraps the refusal of a nested `run`, so that the caller does not take it for a refusal of its own key. */
 export function asHandlerError(error: unknown, handler: string): unknown {
   if (!(error instanceof IdempotencyError) || error.status === 500) return error;
   return new Error(`A call inside ${handler} was refused: ${error.code}`, { cause: error });

@@ -113,7 +113,7 @@ export class IdempotencyModule extends ConfigurableModuleClass implements OnModu
     // A microservice or a standalone app has no HTTP server.
     const server = httpAdapter?.getHttpServer() as EventEmitter | undefined;
     if (!server?.prependListener) return;
-    watchJsonBodies(server, (url) => this.routes.mayTakeKeyElsewhere(url));
+    watchJsonBodies(server, (url) => this.routes.mayUseKeyOption(url));
     if (httpAdapter.getType() === 'express') speedUpExpress(server);
   }
 }

@@ -10,11 +10,11 @@ import { enableGraphql } from './transports/graphql/graphql-transport.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
   changesState,
-  fixedWords,
+  literalSegments,
   isGraphql,
   isHttp,
   isRpc,
-  obstacleIn,
+  whyUnprotectable,
   ROUTE,
   routeOf,
   skips,
@@ -50,10 +50,11 @@ export class ProtectedRoutes {
   }
 
   /**
-   * Whether a request may be for a route with the `key` option. It is asked before routing, so it goes by
-   * the fixed words of the route's path. A wrong yes only keeps a body, and a wrong no ends in a refusal.
+   * Whether a request may be for a route with the `key` option. It is asked before routing, so it compares
+   * the literal segments of the route's path. A false positive only keeps a copy of the body. A false negative
+   * refuses a body with very large numbers.
    */
-  mayTakeKeyElsewhere(url: string): boolean {
+  mayUseKeyOption(url: string): boolean {
     if (this.keyPaths.length === 0) return false;
     const segments = url.split('?', 1)[0]!.toLowerCase().split('/');
     return this.keyPaths.some((words) => words.every((word) => segments.includes(word)));
@@ -77,7 +78,7 @@ export class ProtectedRoutes {
   }
 
   private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): void {
-    const obstacle = obstacleIn(handler);
+    const obstacle = whyUnprotectable(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
     if (!((engine as unknown) instanceof PassThroughEngine)) {
       const options = mergeOptions(route.shared, route.own);
@@ -86,7 +87,7 @@ export class ProtectedRoutes {
       engine.addRoute(settings);
     }
     if (this.settings.get(route)?.key && isHttp(handler))
-      this.keyPaths.push(...owners.map((owner) => fixedWords(owner, handler)));
+      this.keyPaths.push(...owners.map((owner) => literalSegments(owner, handler)));
     route.applyEnhancers(handler);
     if (isHttp(handler)) documentRoute(handler, prototype, this.settings.get(route));
     this.byHandler.set(gateHandler(prototype, methodName, handler, route.bare), route);

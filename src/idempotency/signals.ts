@@ -3,8 +3,8 @@ import { signalExitListeners } from './internals/signal-exit.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 
-/** npm passes on a Ctrl-C that its child has had already. */
-const ECHO_MS = 100;
+/** A Ctrl-C under npm arrives twice: from the terminal, and forwarded by npm. */
+const DUPLICATE_SIGNAL_MS = 100;
 
 /** Nest raises the signal again when an app has closed, though another in the process may still be closing. */
 const RAISED_AGAIN_MS = 1000;
@@ -26,8 +26,8 @@ let closedAt = -Infinity;
  */
 function onSignal(signal: NodeJS.Signals): void {
   const now = performance.now();
-  const isEcho = now - signalledAt <= ECHO_MS || now - closedAt <= RAISED_AGAIN_MS;
-  if (!isEcho && [...apps].some((app) => app.isWaiting)) process.exit(128 + constants.signals[signal]);
+  const isDuplicate = now - signalledAt <= DUPLICATE_SIGNAL_MS || now - closedAt <= RAISED_AGAIN_MS;
+  if (!isDuplicate && [...apps].some((app) => app.isWaiting)) process.exit(128 + constants.signals[signal]);
   signalledAt = Math.min(signalledAt, now);
   if (process.listenerCount(signal) > 1 + signalExitListeners()) return;
   void Promise.all(Array.from(apps, (app) => app.beforeClose())).then(() => {

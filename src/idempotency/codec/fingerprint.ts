@@ -35,7 +35,7 @@ function canonical(value: unknown, depth: number): string {
   }
 }
 
-/** Parts are joined at each level. Appending would leave a tree of pieces for the collector to copy. */
+/** `join` gives a flat string. `+=` would build a rope, which costs the garbage collector more. */
 function canonicalObject(value: object, depth: number): string {
   if (Array.isArray(value)) {
     const parts = ['['];

@@ -57,7 +57,7 @@ export class RecordCodec {
     return this.sealer.sealHash(fingerprint, ['fingerprint', scope, key]);
   }
 
-  /** Throws where it cannot tell, because a conflict would send the caller to a new key. */
+  /** Throws if the encryption key is missing: a false conflict would make the caller run again under a new key. */
   hasFingerprint(record: RecordKey & { fingerprint: Buffer }, fingerprint: Buffer): boolean {
     const context = ['fingerprint', record.scope, record.key];
     return this.reading(() => this.sealer.matchesHash(record.fingerprint, fingerprint, context));

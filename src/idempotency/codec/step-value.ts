@@ -36,7 +36,7 @@ export class StepValues {
     private readonly isTolerant = false,
   ) {}
 
-  /** Gives the saved data of a class that this process does not have, as the command does not have an app's. */
+  /** Decodes an unknown class as plain data. The command needs this, since it has none of an app's classes. */
   tolerant(): StepValues {
     return new StepValues(this.dataSource, this.flatten, this.registered, true);
   }

@@ -10,8 +10,8 @@ interface ContextCreator {
 const wrapped = new WeakSet<object>();
 
 /**
- * Nest has no place outside a handler's interceptors and filters but the function that it builds from
- * them, and only there is the answer what the caller gets. So the method that builds it is wrapped.
+ * Nest builds one function from a handler, its interceptors and its filters, and only that function sees the
+ * final answer. Nest has no hook there, so the method that builds the function is wrapped.
  * It runs at boot, and returns Nest's own function for every handler for which `routeOf` gives nothing.
  */
 export function wrapContextCreator<Route>(
@@ -25,13 +25,14 @@ export function wrapContextCreator<Route>(
   const { create } = prototype;
   prototype.create = function (instance, handler, ...rest) {
     const route = routeOf(handler);
-    const build = () => create.call(route ? withoutPipesOnOurs(this) : this, instance, handler, ...rest);
+    const build = () =>
+      create.call(route ? withoutPipesOnOurArguments(this) : this, instance, handler, ...rest);
     return route ? wrap(build, route, instance, handler, rest) : build();
   };
 }
 
 /** A handler's pipes are given every argument, and one that checks a schema would refuse ours. */
-function withoutPipesOnOurs(creator: ContextCreator): ContextCreator {
+function withoutPipesOnOurArguments(creator: ContextCreator): ContextCreator {
   const derived = Object.create(creator) as ContextCreator;
   derived.getParamValue = (value, metadata, pipes) =>
     creator.getParamValue(

@@ -10,8 +10,8 @@ export const GATE = Symbol('gate');
 export const EXECUTION = Symbol('execution');
 
 /**
- * Outside HTTP no argument belongs to one handler's call alone, so one is added, past the last that
- * any transport passes.
+ * Outside HTTP, handlers share their arguments, so we add one that holds the state of a single call. This is
+ * its index, after the last argument that any transport passes.
  */
 export const CALL_ARGUMENT = 4;
 

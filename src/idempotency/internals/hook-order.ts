@@ -11,7 +11,7 @@ export interface OuterHooks {
 
 interface Context {
   container: { getModules(): ModulesContainer };
-  /** True of a microservice that a hybrid app is closing, after its own hooks. */
+  /** True when a hybrid app closes this microservice, by which time the app's hooks have run. */
   isTerminated?: boolean;
 }
 

@@ -42,8 +42,8 @@ export function settlingThrough(
 const guards = new WeakMap<Settling, ChannelGuard>();
 
 /**
- * Stands between an app and its channel. What the app says of a delivery goes to that delivery's listener,
- * and the broker hears of each once: it closes a channel that settles a message twice.
+ * Intercepts an app's `ack`, `nack` and `reject`, and passes each to the listener of its delivery. A delivery
+ * is settled with the broker only once, because RabbitMQ closes a channel that settles a message twice.
  */
 export class ChannelGuard {
   /** By delivery tag. */

@@ -1,6 +1,6 @@
 import type { QueryRunner } from 'typeorm';
 
-/** Sets flags that TypeORM reads on a runner, and keeps for itself to write. */
+/** Sets flags of a query runner that TypeORM declares read-only. */
 export function setRunnerState(
   runner: QueryRunner,
   state: Partial<Pick<QueryRunner, 'isTransactionActive' | 'isReleased'>>,

@@ -17,11 +17,11 @@ function keepAndPush(this: Watched, chunk: Buffer | null): boolean {
 
 /**
  * Keeps the bytes of JSON bodies as they arrive, because the parser rounds large numbers and drops its text.
- * Requests without a key header are left alone, unless `takesKeyElsewhere` says that their route may not need one.
+ * Requests without a key header are left alone, unless `mayUseKeyOption` says that their route may not need one.
  */
-export function watchJsonBodies(server: EventEmitter, takesKeyElsewhere: (url: string) => boolean): void {
+export function watchJsonBodies(server: EventEmitter, mayUseKeyOption: (url: string) => boolean): void {
   server.prependListener('request', (request: Watched) => {
-    if (request.headers['idempotency-key'] === undefined && !takesKeyElsewhere(request.url!)) return;
+    if (request.headers['idempotency-key'] === undefined && !mayUseKeyOption(request.url!)) return;
     if (!request.headers['content-type']?.includes('json')) return;
     request[SENT] = { chunks: [], bytes: 0 };
     request.push = keepAndPush;

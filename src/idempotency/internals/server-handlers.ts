@@ -33,7 +33,7 @@ const wrapped = new WeakSet<object>();
 const isProtected = (handler?: Handler): boolean =>
   handler !== undefined && (PROTECTED in (handler.extras ?? {}) || isProtected(handler.next));
 
-/** The extras are all that a server learns of a method. */
+/** Marks the pattern's `extras`, the only metadata of a method that Nest passes to a server. */
 export function markProtected(method: object): void {
   Reflect.defineMetadata(EXTRAS, { ...Reflect.getMetadata(EXTRAS, method), [PROTECTED]: true }, method);
 }

@@ -33,7 +33,7 @@ export function routeOf(handler: object): Route | undefined {
   return Reflect.getMetadata(ROUTE, handler) as Route | undefined;
 }
 
-/** A route for all methods that is protected through its controller lets the safe ones pass. */
+/** An `@All()` route that only its controller's decorator protects lets GET, HEAD and OPTIONS pass. */
 export function skips(route: Route, method: string | undefined): boolean {
   return !route.own && SAFE_METHODS.has(method);
 }
@@ -50,7 +50,7 @@ export function isGraphql(handler: object, types: unknown[] = ['Mutation', 'Quer
 }
 
 /** The segments that every path of an HTTP route has, in lower case. */
-export function fixedWords(controller: object, handler: object): string[] {
+export function literalSegments(controller: object, handler: object): string[] {
   return [controller, handler].flatMap((target) => {
     const paths = [Reflect.getMetadata(PATH_METADATA, target) as unknown]
       .flat()
@@ -72,7 +72,7 @@ export function changesState(handler: object): boolean {
 }
 
 /** Why the handler cannot be protected, if it cannot. */
-export function obstacleIn(handler: object): string | undefined {
+export function whyUnprotectable(handler: object): string | undefined {
   if (Reflect.getMetadata(SSE_METADATA, handler)) return 'a stream of server-sent events cannot be replayed';
   const patterns = (Reflect.getMetadata(PATTERNS, handler) ?? []) as { streaming?: string }[];
   if (patterns.some((pattern) => ['rx_stream', 'pt_stream'].includes(pattern?.streaming ?? '')))

@@ -23,7 +23,7 @@ export interface Transport {
   enter?(context: ExecutionContext, settings: RouteSettings, pending: PendingWork): void;
   /** What the options `scope`, `key` and `payload` are given. */
   request(context: ExecutionContext): unknown;
-  /** One of those options has thrown at once, as opposed to rejecting. */
+  /** One of those options has thrown synchronously. */
   optionThrew?(context: ExecutionContext, error: unknown): void;
   /** The key of the record. `chosen` holds what the `key` option gave, if that is set. */
   key(context: ExecutionContext, chosen?: { key: unknown }): Buffer | undefined;

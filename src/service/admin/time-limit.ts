@@ -9,6 +9,6 @@ export class TimeLimit {
     this.endsAt = performance.now() + ms;
   }
 
-  /** A scan asks this only when it has more to read. */
+  /** Call it only when there is more to read, since a true answer sets `reached`. */
   readonly mustStop = (): boolean => (this.reached ||= performance.now() >= this.endsAt);
 }

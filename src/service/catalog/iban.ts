@@ -52,7 +52,7 @@ function isOneAttempt(words: readonly string[]): boolean {
   const text = words.join('');
   if (!OPENING.test(text) || !/^[A-Z\d]+$/.test(text) || text.length > MAX_LENGTH) return false;
   if (/^\D{3,}$/.test(words.at(-1)!)) return false;
-  // One character too many is a slip. More, after a good IBAN, are something else.
+  // One character too many is a typing error. Several, after a valid IBAN, are other text.
   const length = lengthAt(words, 0) ?? MAX_LENGTH;
   return text.length <= length + 1 || !passesIbanCheck(text.slice(0, length));
 }

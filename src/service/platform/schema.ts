@@ -75,7 +75,7 @@ export async function createSchemaIfEmpty(database: MysqlOptions): Promise<void>
 
 /** Throws unless the schema is up to date. It changes nothing. */
 export function requireCurrentSchema(database: MysqlOptions): Promise<void> {
-  return namingTheSetting(async () => {
+  return withDatabaseUrlError(async () => {
     const dataSource = await new DataSource(database).initialize();
     await refuseOldSchema(dataSource.createQueryRunner()).finally(() => dataSource.destroy());
   });
@@ -85,7 +85,7 @@ function migrateAfter(
   check: (runner: QueryRunner) => Promise<void>,
   database: MysqlOptions,
 ): Promise<string[]> {
-  return namingTheSetting(() => migrate(new DataSource(database), MIGRATIONS, MIGRATIONS_TABLE, check));
+  return withDatabaseUrlError(() => migrate(new DataSource(database), MIGRATIONS, MIGRATIONS_TABLE, check));
 }
 
 async function refuseOldSchema(runner: QueryRunner): Promise<void> {
@@ -97,7 +97,7 @@ async function refuseOldSchema(runner: QueryRunner): Promise<void> {
   await refuseForeignTables(runner);
 }
 
-export async function namingTheSetting<T>(work: () => Promise<T>): Promise<T> {
+export async function withDatabaseUrlError<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (cause) {

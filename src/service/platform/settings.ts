@@ -26,7 +26,7 @@ export abstract class Settings {
   /** Without it, the currency stays as it is stored. */
   abstract readonly currency: string | undefined;
   abstract readonly logLevel: LogLevel;
-  /** False in a command, which must not take the one report of a key from the instances that serve. */
+  /** False in a command. An unfinished key is reported only once, and a serving instance should do it. */
   abstract readonly watch?: boolean;
   /** Where vendors find their secrets. */
   abstract readonly env: NodeJS.ProcessEnv;

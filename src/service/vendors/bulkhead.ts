@@ -3,12 +3,12 @@ import { unsent, type Answer } from './outcome.js';
 import { Slots } from './slots.js';
 import type { RemoteRouteFields } from './vendor.js';
 
-/** The cap, queue and breaker of a route, or of one country on it. */
-export class Lane {
+/** The concurrency limit, queue and circuit breaker of a route, or of one country on it. */
+export class Bulkhead {
   private readonly slots: Slots;
   private readonly breaker: Breaker;
 
-  /** `halt` is shared by all lanes of the route. */
+  /** `halt` is shared by all bulkheads of the route. */
   constructor(
     private readonly limits: RemoteRouteFields,
     private readonly halt: Breaker,
@@ -17,7 +17,7 @@ export class Lane {
     this.breaker = new Breaker(
       limits.breaker_failures,
       limits.breaker_cooldown_ms,
-      ({ harm }) => harm !== 'none',
+      ({ impact }) => impact !== 'none',
     );
   }
 

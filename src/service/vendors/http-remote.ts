@@ -1,6 +1,6 @@
 import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
-import { failed, UNREACHABLE, type Answer, type Details, type Harm } from './outcome.js';
+import { failed, UNREACHABLE, type Answer, type Details, type RouteImpact } from './outcome.js';
 import type { Remote, RemoteRouteFields } from './vendor.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
@@ -64,11 +64,11 @@ export function basePath(url: string): string {
 /** For an answer that holds neither a verdict nor an error that the vendor documents. */
 export function unusable(status: number): Answer {
   if (status === 200) return failed('bad_response');
-  return failed('http_error', { http_status: status }, harmOf(status));
+  return failed('http_error', { http_status: status }, impactOfStatus(status));
 }
 
 /** Under these statuses, an error is about one identifier and not about the vendor. */
-export function harmOf(status: number): Harm {
+export function impactOfStatus(status: number): RouteImpact {
   return [200, 400, 422].includes(status) ? 'none' : 'fault';
 }
 

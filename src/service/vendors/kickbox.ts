@@ -1,5 +1,5 @@
 import { Flag, WholeNumber } from '../catalog/index.js';
-import { screenEmail } from './checks/email-format.js';
+import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
 import {
   accountRefused,
@@ -7,7 +7,7 @@ import {
   asFlag,
   asText,
   failed,
-  present,
+  withoutUndefined,
   settled,
   unknown,
   unsent,
@@ -43,7 +43,7 @@ export const kickbox: Vendor<KickboxFields> = {
     const path = `${basePath(route.url)}/v2/verify?timeout=${route.timeout_ms - VENDOR_MARGIN_MS}&email=`;
     const headers = { authorization: `Bearer ${key}` };
     return {
-      screen: screenEmail,
+      precheck: precheckEmail,
       remote: httpRemote(route, {
         // 403 is a bad key or an empty balance.
         refusals: {
@@ -64,7 +64,7 @@ function read(status: number, body: Details): Answer {
   if (!asText(body.result)) return unusable(status);
 
   const reason = asCode(body.reason);
-  const details = present({
+  const details = withoutUndefined({
     reason,
     role: asFlag(body.role),
     free: asFlag(body.free),

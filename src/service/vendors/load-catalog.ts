@@ -10,7 +10,7 @@ export function loadCatalog(productsFile: string | undefined, env: Env): Catalog
   const read = (file: unknown) =>
     readCatalog(file, BUILT_IN_PRODUCTS, (value, path, kind) => readRoute(value, path, kind, env));
   if (!productsFile) return read({ products: BUILT_IN_PRODUCTS });
-  return naming(`PRODUCTS_FILE ${productsFile}`, () =>
+  return withErrorPrefix(`PRODUCTS_FILE ${productsFile}`, () =>
     read(JSON.parse(legacyHookDecode(readFileSync(productsFile)))),
   );
 }
@@ -24,11 +24,11 @@ function readRoute(value: unknown, path: string, kind: IdentifierKind, env: Env)
   }
   const route = readFields(vendor.Fields, value, path);
   // Opening connects to nothing, and proves that the route has its secrets.
-  naming(`${path} (${route.vendor})`, () => vendor.open(route, env));
+  withErrorPrefix(`${path} (${route.vendor})`, () => vendor.open(route, env));
   return route;
 }
 
-function naming<T>(place: string, work: () => T): T {
+function withErrorPrefix<T>(place: string, work: () => T): T {
   try {
     return work();
   } catch (cause) {

@@ -1,14 +1,14 @@
 import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
 import { Breaker, type BreakerState } from './breaker.js';
-import { Lane } from './bulkhead.js';
+import { Bulkhead } from './bulkhead.js';
 import { failed, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
 
 /** Long enough that many instances, each with one trial per pause, stay under a vendor's blocking threshold. */
 const HALT_MS = 5 * 60_000;
-/** Every call in flight is refused at once, and one line says as much as all of theirs. */
+/** A vendor that refuses our account refuses every call in flight, so that is logged once in this time. */
 const LOG_INTERVAL_MS = 60_000;
 
 export interface VendorCall {
@@ -44,13 +44,13 @@ export interface RouteHealth {
   lastError?: { reason: string; httpStatus?: unknown; at: Date };
 }
 
-/** One route of one product, with its connections, lanes and counts. */
+/** One route of one product, with its connections, bulkheads and counts. */
 export class OpenRoute {
   readonly builtIn: boolean;
   readonly vendor: string;
   private readonly adapter: Adapter;
-  private readonly lanes = new Map<string, Lane>();
-  private readonly halt = new Breaker(1, HALT_MS, ({ harm }) => harm === 'halt');
+  private readonly bulkheads = new Map<string, Bulkhead>();
+  private readonly halt = new Breaker(1, HALT_MS, ({ impact }) => impact === 'halt');
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
   private readonly logger = new Logger('Vendors');
   private nextLogAt = 0;
@@ -80,54 +80,54 @@ export class OpenRoute {
   }
 
   /** The answer, if it takes no call. */
-  screen(identifier: string): Answer | undefined {
+  precheck(identifier: string): Answer | undefined {
     try {
-      return this.adapter.screen?.(identifier);
+      return this.adapter.precheck?.(identifier);
     } catch {
       return failed('internal_error');
     }
   }
 
-  /** Whether a call could start now, for an identifier that `screen` did not answer. */
+  /** Whether a call could start now, for an identifier that `precheck` did not answer. */
   isUsable(identifier: string, account: string): boolean {
     const { remote } = this.adapter;
-    return remote !== undefined && this.laneFor(remote, identifier).isUsable(account);
+    return remote !== undefined && this.bulkheadFor(remote, identifier).isUsable(account);
   }
 
-  /** `screened` says that the route answered with no call. A call that is sent joins `sent`. Never rejects. */
+  /** `prechecked` says that the route answered with no call. A call that is sent joins `sent`. Never rejects. */
   async check(
     identifier: string,
     key: string,
     account: string,
     sent: SentCall[],
-  ): Promise<{ answer: Answer; screened: boolean }> {
+  ): Promise<{ answer: Answer; prechecked: boolean }> {
     const { remote } = this.adapter;
     const start = performance.now();
-    const screened = this.screen(identifier);
-    if (screened || !remote) {
-      return { answer: this.record(screened ?? failed('internal_error'), start), screened: true };
+    const prechecked = this.precheck(identifier);
+    if (prechecked || !remote) {
+      return { answer: this.record(prechecked ?? failed('internal_error'), start), prechecked: true };
     }
-    const answer = await this.laneFor(remote, identifier).run(account, () =>
+    const answer = await this.bulkheadFor(remote, identifier).run(account, () =>
       this.ask(remote, identifier, key, sent),
     );
-    return { answer, screened: false };
+    return { answer, prechecked: false };
   }
 
   health(route: number): RouteHealth {
-    const lanes = [...this.lanes.values()];
+    const bulkheads = [...this.bulkheads.values()];
     const worst = (['open', 'half_open'] as const).find((state) =>
-      lanes.some((lane) => lane.state === state),
+      bulkheads.some((bulkhead) => bulkhead.state === state),
     );
     return {
       product: this.product,
       vendor: this.vendor,
       route,
       breaker: worst ?? 'closed',
-      troubledCountries: [...this.lanes].flatMap(([name, lane]) =>
-        name && lane.state !== 'closed' ? name : [],
+      troubledCountries: [...this.bulkheads].flatMap(([name, bulkhead]) =>
+        name && bulkhead.state !== 'closed' ? name : [],
       ),
-      inFlight: lanes.reduce((sum, lane) => sum + lane.inFlight, 0),
-      queued: lanes.reduce((sum, lane) => sum + lane.queued, 0),
+      inFlight: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.inFlight, 0),
+      queued: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.queued, 0),
       counts: { ...this.counts },
       ...this.trouble,
     };
@@ -145,13 +145,13 @@ export class OpenRoute {
       sent.push({ vendor: this.vendor, product: this.product, outcome });
     }
     if (answer.status === 'unsent' && answer.details.reason === 'vendor_account') this.logRefusal(answer);
-    this.noteTrouble(answer);
+    this.recordHealth(answer);
     return this.record(answer, start);
   }
 
-  private noteTrouble({ harm, details }: Answer): void {
-    this.trouble.failing = harm !== 'none';
-    if (harm === 'none') return;
+  private recordHealth({ impact, details }: Answer): void {
+    this.trouble.failing = impact !== 'none';
+    if (impact === 'none') return;
     this.trouble.lastError = {
       reason: String(details.reason),
       httpStatus: details.http_status,
@@ -160,14 +160,14 @@ export class OpenRoute {
   }
 
   /** With a second route, callers see nothing wrong, so the operator hears of it only here. */
-  private logRefusal({ details, harm }: Answer): void {
+  private logRefusal({ details, impact }: Answer): void {
     if (Date.now() < this.nextLogAt) return;
     this.nextLogAt = Date.now() + LOG_INTERVAL_MS;
     this.logger.error({
       message: `${this.vendor} refused our account: check its key, credit and permissions`,
       product: this.product,
       vendor: this.vendor,
-      halted: harm === 'halt',
+      halted: impact === 'halt',
       ...details,
     });
   }
@@ -178,10 +178,10 @@ export class OpenRoute {
     return answer;
   }
 
-  private laneFor(remote: Remote, identifier: string): Lane {
-    const name = remote.laneOf?.(identifier) ?? '';
-    let lane = this.lanes.get(name);
-    if (!lane) this.lanes.set(name, (lane = new Lane(remote.limits, this.halt)));
-    return lane;
+  private bulkheadFor(remote: Remote, identifier: string): Bulkhead {
+    const name = remote.bulkheadOf?.(identifier) ?? '';
+    let bulkhead = this.bulkheads.get(name);
+    if (!bulkhead) this.bulkheads.set(name, (bulkhead = new Bulkhead(remote.limits, this.halt)));
+    return bulkhead;
   }
 }

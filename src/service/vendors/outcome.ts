@@ -11,46 +11,52 @@ export type Outcome =
   | { status: 'unsent'; details: Details };
 
 /**
- * What an answer says about its route. A `fault` counts towards opening the breaker. A `halt` stops the
- * route at once, because asking on would get us blocked. Trouble with one identifier is neither, or one
- * caller's bad input could close a route to everyone.
+ * What an answer does to its route. A `fault` counts towards opening the circuit breaker. A `halt` stops the
+ * route at once, because more requests would get our address blocked. An error about one identifier is
+ * `none`, so that one caller's bad input cannot close a route to everyone.
  */
-export type Harm = 'none' | 'fault' | 'halt';
+export type RouteImpact = 'none' | 'fault' | 'halt';
 
 /** One route's answer for one identifier. */
 export type Answer =
-  | { status: 'settled'; verdict: Verdict; details: Details; harm: 'none'; life: 'full' | 'short' | 'none' }
-  | { status: 'unknown' | 'failed' | 'unsent'; details: Details; harm: Harm };
+  | {
+      status: 'settled';
+      verdict: Verdict;
+      details: Details;
+      impact: 'none';
+      cacheLife: 'full' | 'short' | 'none';
+    }
+  | { status: 'unknown' | 'failed' | 'unsent'; details: Details; impact: RouteImpact };
 
 export function settled(
   verdict: Verdict,
   details: Details,
-  life: 'full' | 'short' | 'none' = 'full',
+  cacheLife: 'full' | 'short' | 'none' = 'full',
 ): Answer {
-  return { status: 'settled', verdict, details, harm: 'none', life };
+  return { status: 'settled', verdict, details, impact: 'none', cacheLife };
 }
 
-export function unknown(reason: string, details: Details = {}, harm: Harm = 'none'): Answer {
-  return { status: 'unknown', details: { ...details, reason }, harm };
+export function unknown(reason: string, details: Details = {}, impact: RouteImpact = 'none'): Answer {
+  return { status: 'unknown', details: { ...details, reason }, impact };
 }
 
-export function failed(reason: string, details: Details = {}, harm: Harm = 'fault'): Answer {
-  return { status: 'failed', details: { ...details, reason }, harm };
+export function failed(reason: string, details: Details = {}, impact: RouteImpact = 'fault'): Answer {
+  return { status: 'failed', details: { ...details, reason }, impact };
 }
 
 export function unsent(reason: string): Answer {
-  return { status: 'unsent', details: { reason }, harm: 'fault' };
+  return { status: 'unsent', details: { reason }, impact: 'fault' };
 }
 
 /** Not a byte of the request was written. */
 export const UNREACHABLE = unsent('unreachable');
 
 /** The vendor refused our key, credit or permissions. It did nothing, so the next route may be asked. */
-export function accountRefused(details: Details, harm: Harm = 'fault'): Answer {
-  return { status: 'unsent', details: { ...details, reason: 'vendor_account' }, harm };
+export function accountRefused(details: Details, impact: RouteImpact = 'fault'): Answer {
+  return { status: 'unsent', details: { ...details, reason: 'vendor_account' }, impact };
 }
 
-/** A vendor's value if it looks like a code. Its prose may quote our key, so that never reaches a caller. */
+/** A vendor's value if it looks like a code. Free text is dropped, because it may quote our API key. */
 export function asCode(value: unknown): string | undefined {
   return typeof value === 'string' && /^[\w-]{1,40}$/.test(value) ? value : undefined;
 }
@@ -64,6 +70,6 @@ export function asFlag(value: unknown): boolean | undefined {
 }
 
 /** Drops absent members, so that details are the same before and after they are stored as JSON. */
-export function present(details: Details): Details {
+export function withoutUndefined(details: Details): Details {
   return Object.fromEntries(Object.entries(details).filter(([, value]) => value !== undefined));
 }

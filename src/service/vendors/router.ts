@@ -30,8 +30,8 @@ export class VendorRouter {
     return routes.some((route, index) => {
       const isLast = index === routes.length - 1;
       if (isLast && !route.isRemote) return true;
-      const screened = route.screen(identifier);
-      return screened ? isLast || screened.status !== 'unknown' : route.isUsable(identifier, account);
+      const prechecked = route.precheck(identifier);
+      return prechecked ? isLast || prechecked.status !== 'unknown' : route.isUsable(identifier, account);
     });
   }
 
@@ -52,8 +52,8 @@ export class VendorRouter {
   }
 
   /**
-   * Never rejects. A check joins one of its `group` that is running, and shares its promise and its key.
-   * Otherwise it waits for its `account`'s turn at the vendor, and `sent` gets the calls that it makes.
+   * Never rejects. Concurrent checks of one identifier in one `group` share a single vendor call. A new call
+   * waits for its `account`'s turn at the vendor, and is added to `sent`.
    */
   check(
     product: Product,
@@ -120,19 +120,19 @@ async function tryInOrder(
 ): Promise<Answer> {
   let last = unsent('unavailable');
   for (const route of routes) {
-    const { answer, screened } = await route.check(identifier, key, account, sent);
+    const { answer, prechecked } = await route.check(identifier, key, account, sent);
     // A route that does not cover the identifier has sent nothing either.
-    if (answer.status !== 'unsent' && !(screened && answer.status === 'unknown')) return answer;
+    if (answer.status !== 'unsent' && !(prechecked && answer.status === 'unknown')) return answer;
     last = answer;
   }
   // A refusal of this one identifier, such as a country that our account lacks, is not worth a retry.
-  return last.status === 'unsent' && last.harm === 'none' ? { ...last, status: 'failed' } : last;
+  return last.status === 'unsent' && last.impact === 'none' ? { ...last, status: 'failed' } : last;
 }
 
 function toOutcome(answer: Answer, product: Product): Outcome {
   if (answer.status !== 'settled') return { status: answer.status, details: answer.details };
-  const { verdict, details, life } = answer;
-  const capMs = { full: Infinity, short: product.shortCacheTtlMs, none: 0 }[life];
+  const { verdict, details, cacheLife } = answer;
+  const capMs = { full: Infinity, short: product.shortCacheTtlMs, none: 0 }[cacheLife];
   const cacheTtlMs = Math.min(product.cacheTtlMs[verdict], capMs);
-  return { status: 'settled', verdict, details, cacheTtlMs, short: life === 'short' || undefined };
+  return { status: 'settled', verdict, details, cacheTtlMs, short: cacheLife === 'short' || undefined };
 }

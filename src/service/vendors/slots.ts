@@ -19,7 +19,7 @@ export class Slots {
     return (
       this.inFlight < this.concurrency ||
       this.queued < this.maxQueued ||
-      this.mustYieldTo(account) !== undefined
+      this.longestQueueOver(account) !== undefined
     );
   }
 
@@ -30,15 +30,15 @@ export class Slots {
     try {
       return await call();
     } finally {
-      this.passOn();
+      this.releaseSlot();
     }
   }
 
   private wait(account: string, waitMs: number): Promise<boolean> | false {
     if (this.queued >= this.maxQueued) {
-      const greedy = this.mustYieldTo(account);
-      if (greedy === undefined) return false;
-      this.dequeue(greedy, -1, false);
+      const longest = this.longestQueueOver(account);
+      if (longest === undefined) return false;
+      this.dequeue(longest, -1, false);
     }
     return new Promise((resolve) => {
       const queue = this.queues.get(account) ?? [];
@@ -50,15 +50,15 @@ export class Slots {
     });
   }
 
-  /** In a full queue, the account with the most places gives its last to one that has fewer. */
-  private mustYieldTo(account: string): string | undefined {
+  /** The account with the most waiting calls, if it has at least two more than `account`. It gives up a place. */
+  private longestQueueOver(account: string): string | undefined {
     let most = (this.queues.get(account)?.length ?? 0) + 1;
-    let greedy: string | undefined;
-    for (const [other, { length }] of this.queues) if (length > most) [greedy, most] = [other, length];
-    return greedy;
+    let longest: string | undefined;
+    for (const [other, { length }] of this.queues) if (length > most) [longest, most] = [other, length];
+    return longest;
   }
 
-  private passOn(): void {
+  private releaseSlot(): void {
     const [next] = this.queues;
     if (!next) {
       this.inFlight--;

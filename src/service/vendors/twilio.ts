@@ -1,11 +1,11 @@
 import { isRecord, OneOf } from '../catalog/index.js';
-import { basePath, harmOf, httpRemote, unusable } from './http-remote.js';
+import { basePath, impactOfStatus, httpRemote, unusable } from './http-remote.js';
 import {
   accountRefused,
   asCode,
   asText,
   failed,
-  present,
+  withoutUndefined,
   settled,
   unknown,
   unsent,
@@ -48,7 +48,7 @@ export const twilio: Vendor<TwilioFields> = {
     const headers = { authorization: `Basic ${btoa(readCredentials(env))}` };
     return {
       // Twilio reads anything but E.164 as a number in the US.
-      screen: (number) =>
+      precheck: (number) =>
         /^\+\d+$/.test(number) ? undefined : settled('invalid', { reason: 'not_a_number' }),
       remote: httpRemote(route, {
         refusals: { 429: unsent('rate_limited') },
@@ -82,7 +82,7 @@ function read(status: number, body: Details, name: Package): Answer {
   const result = body[name];
   if (!isRecord(result)) return unusable(status);
   if (result.error_code != null) return readError(Number(result.error_code), status);
-  return PACKAGES[name](result, present({ country: asCode(body.country_code) }));
+  return PACKAGES[name](result, withoutUndefined({ country: asCode(body.country_code) }));
 }
 
 function readLineType(result: Details, details: Details): Answer {
@@ -90,7 +90,7 @@ function readLineType(result: Details, details: Details): Answer {
   if (type === undefined || !LINE_TYPES.has(type)) return unknown('no_verdict', details);
   return settled(
     'valid',
-    present({
+    withoutUndefined({
       ...details,
       line_type: type,
       carrier: asText(result.carrier_name),
@@ -141,6 +141,6 @@ function readError(code: number, status: number): Answer {
       return failed('rate_limited', details, 'none');
     default:
       if (status === 401) return accountRefused(details);
-      return failed('vendor_error', details, harmOf(status));
+      return failed('vendor_error', details, impactOfStatus(status));
   }
 }

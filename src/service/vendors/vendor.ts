@@ -33,17 +33,17 @@ export class RemoteRouteFields extends RouteFields {
 /** The part of a route that asks another machine. */
 export interface Remote {
   readonly limits: RemoteRouteFields;
-  /** Splits the route into lanes, each with its own cap and breaker. Must give few distinct names. */
-  laneOf?(identifier: string): string;
+  /** Splits the route into bulkheads, each with its own cap and breaker. Must give few distinct names. */
+  bulkheadOf?(identifier: string): string;
   /** Resolves within `limits.timeout_ms`. */
   ask(identifier: string, product: string, idempotencyKey: string): Promise<Answer>;
   close(): Promise<void>;
 }
 
-/** A vendor, set up for one route. `screen` answers without a call where it can, and `remote` asks otherwise. */
+/** A vendor, set up for one route. `precheck` answers without a call where it can, and `remote` asks otherwise. */
 export type Adapter =
-  | { screen(identifier: string): Answer; remote?: undefined }
-  | { screen?(identifier: string): Answer | undefined; remote: Remote };
+  | { precheck(identifier: string): Answer; remote?: undefined }
+  | { precheck?(identifier: string): Answer | undefined; remote: Remote };
 
 export interface Vendor<Fields extends RouteFields = RouteFields> {
   readonly Fields: new () => Fields;

@@ -5,7 +5,7 @@ import {
   asCode,
   asText,
   failed,
-  present,
+  withoutUndefined,
   settled,
   unknown,
   unsent,
@@ -55,7 +55,7 @@ export const vies: Vendor<ViesFields> = {
       }),
       read,
     });
-    return { screen, remote: { ...remote, laneOf: countryOf } };
+    return { precheck, remote: { ...remote, bulkheadOf: countryOf } };
   },
 };
 
@@ -64,7 +64,7 @@ function countryOf(vat: string): string {
 }
 
 /** Check digits are left to VIES: it knows numbers that the published rules reject. */
-function screen(vat: string): Answer | undefined {
+function precheck(vat: string): Answer | undefined {
   if (!/\d/.test(vat)) return settled('invalid', { reason: 'invalid_format' });
   const country = countryOf(vat);
   const number = vat.slice(2);
@@ -87,7 +87,7 @@ function read(status: number, body: Details): Answer {
   if (status !== 200 || wrapper || body.actionSucceed === false || typeof body.valid !== 'boolean') {
     return unusable(status);
   }
-  const details = present({
+  const details = withoutUndefined({
     name: disclosed(body.name),
     address: disclosed(body.address),
     consultation_number: disclosed(body.requestIdentifier),

@@ -1,7 +1,16 @@
 import { WholeNumber } from '../catalog/index.js';
-import { screenEmail } from './checks/email-format.js';
+import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { accountRefused, asCode, asFlag, asText, present, settled, unknown, unsent } from './outcome.js';
+import {
+  accountRefused,
+  asCode,
+  asFlag,
+  asText,
+  withoutUndefined,
+  settled,
+  unknown,
+  unsent,
+} from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -25,7 +34,7 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
       timeout: String(Math.floor((route.timeout_ms - VENDOR_MARGIN_MS) / 1000)),
     };
     return {
-      screen: screenEmail,
+      precheck: precheckEmail,
       remote: httpRemote(route, {
         // A bad key is also answered with an HTML page under 403.
         refusals: {
@@ -51,7 +60,7 @@ function read(status: number, body: Details): Answer {
 
   const subStatus = asCode(body.sub_status);
   // Picked one by one, because the answer also holds the owner's name, gender and location.
-  const details = present({
+  const details = withoutUndefined({
     reason: subStatus,
     role: subStatus?.startsWith('role_based') || undefined,
     free: asFlag(body.free_email),

@@ -44,7 +44,7 @@ export class CallExchange implements Exchange {
     try {
       return encodeResult(this.codec, status, result);
     } catch {
-      // A value that cannot be saved, such as a stream, reaches only its first caller, as a large one does.
+      // A value that cannot be saved, such as a stream, goes to the first caller only, like one that is too large.
       return undefined;
     }
   }

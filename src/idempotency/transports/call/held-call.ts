@@ -35,7 +35,7 @@ export function heldCallOf(context: ExecutionContext): HeldCall {
   );
 }
 
-/** The key of one of several records that a caller's key leads to. */
+/** Derives a key for one part of a call, such as one handler of an event. It is hashed if it would be too long. */
 export function subkey(key: Buffer, part: string): Buffer {
   const joined = Buffer.concat([key, Buffer.from(`#${part}`)]);
   return joined.length <= MAX_KEY_BYTES ? joined : Buffer.from(`#${sha256(joined).toString('hex')}`);

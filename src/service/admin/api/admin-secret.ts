@@ -37,7 +37,7 @@ export class AdminSecret {
     }
   }
 
-  /** A digest against which no guess can be tested. */
+  /** A keyed digest, so that the value cannot be found by trial without the token. */
   digest(value: unknown): string {
     return createHmac('sha256', this.secret.subarray(32)).update(JSON.stringify(value)).digest('hex');
   }

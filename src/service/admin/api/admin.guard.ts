@@ -15,7 +15,7 @@ import { ADMIN_TOKEN_SCHEME } from '../../platform/openapi/document.js';
 import { Settings } from '../../platform/settings.js';
 import type { Actor } from '../log/operator-log.js';
 
-/** An account's scope is its id, so none can be this. */
+/** An account's scope is its numeric id, so this cannot collide with one. */
 export const ADMIN_SCOPE = 'admin';
 
 /** A refusal is rolled back, so its key is free for the corrected request. */

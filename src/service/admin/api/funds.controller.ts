@@ -9,7 +9,7 @@ import { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from 
 import { TimeLimit } from '../time-limit.js';
 import { ADMIN_WRITES, ApiWriteErrors, RequestActor, RequiresAdminToken } from './admin.guard.js';
 
-/** The request's transaction stays open meanwhile. */
+/** The search for a refund's call is short, because the request's transaction stays open during it. */
 const REFUND_SCAN_MS = 2000;
 
 @Controller('admin/accounts/:id')

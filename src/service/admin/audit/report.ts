@@ -6,7 +6,7 @@ export interface Problem {
   message: string;
 }
 
-/** What an audit has read and found. It counts every problem, and keeps only the first. */
+/** What an audit has read and found. It counts every problem, and lists the first `MAX_LISTED`. */
 export class AuditReport {
   readonly checked = { accounts: 0, holds: 0, entries: 0, responses: 0 };
   readonly problems: Problem[] = [];

@@ -5,7 +5,7 @@ import type { UsageSums } from '../../billing/usage.js';
 import { dayAt, type Day } from '../days.js';
 import { usageSumsOf } from '../usage-sums.js';
 
-/** All of an account that changes in place, as it stood at one moment. */
+/** An account's mutable figures, all read at one moment. */
 export interface Snapshot {
   id: number;
   balance: Micros;

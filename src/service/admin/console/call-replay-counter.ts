@@ -78,7 +78,7 @@ export class CallReplayCounter {
     });
   }
 
-  /** Batches go in order and a row knows its latest, so a write that is repeated or late counts nothing twice. */
+  /** Each row stores the number of its latest batch, so a write that is repeated or late counts nothing twice. */
   private async saveBatches(): Promise<void> {
     const expiry = fromNow(this.settings.retentionMs);
     for (let batch; (batch = this.unsaved[0]);) {

@@ -2,12 +2,12 @@ import type { Database } from '../../../shared/mysql/database.js';
 import { datetime, matchPairs, sql } from '../../../shared/mysql/sql.js';
 import type { Micros } from '../../billing/money.js';
 
-/** An entry is timed before its account's lock is granted, so neighbours can be out of order by a few batches. */
+/** An entry's time is taken before its account's lock is granted, so times can be out of order by a few batches. */
 const NEAR_ENTRIES = 1000;
 
 /**
  * Each account's balance at a moment, from its first `entries` entries. No index finds entries by time, so this
- * halves the range of numbers until it is near, and adds up the entries around it.
+ * does a binary search on their numbers, and adds up the entries around the place that it finds.
  */
 export async function balancesAt(
   database: Database,

@@ -77,7 +77,7 @@ function toException(error: unknown): HttpException | undefined {
 }
 
 function unexpected(error: unknown, request: FastifyRequest): ApiError {
-  // The runtime's own errors quote the values that they tripped on.
+  // The messages of these errors may quote the request's values.
   const quotesValues = error instanceof SyntaxError || error instanceof TypeError;
   logger.error({
     message: `A request failed: ${quotesValues ? error.name : describeError(error)}`,

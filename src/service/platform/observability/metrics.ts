@@ -54,7 +54,7 @@ export class Metrics implements OnApplicationShutdown {
   ) {
     collectDefaultMetrics({ register: this.registry });
     batchChannel.subscribe(this.onBatch);
-    this.atScrape(
+    this.collectOnScrape(
       Counter,
       'http_responses_total',
       'Responses, with the code of each error',
@@ -92,7 +92,13 @@ export class Metrics implements OnApplicationShutdown {
       idempotency.on(name as keyof typeof KEY_EVENTS, () => sample[1]++);
       return sample;
     });
-    this.atScrape(Counter, 'key_events_total', 'What happened to idempotency keys', ['event'], () => samples);
+    this.collectOnScrape(
+      Counter,
+      'key_events_total',
+      'What happened to idempotency keys',
+      ['event'],
+      () => samples,
+    );
   }
 
   /** Without an answer from MySQL these series are left out, since a zero would end an alert. */
@@ -106,14 +112,14 @@ export class Metrics implements OnApplicationShutdown {
       const stats = await atMost(STATS_WAIT_MS, reading);
       return stats ? Object.entries(stats).map(([state, stat]): Sample => [{ state }, valueOf(stat)]) : [];
     };
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'keys',
       'Keys in each state, across all instances',
       ['state'],
       perState(({ count }) => count),
     );
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'oldest_key_age_seconds',
       'Time since the first use of the oldest key in each state',
@@ -123,7 +129,7 @@ export class Metrics implements OnApplicationShutdown {
   }
 
   private watchFunds(database: Database): void {
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'account_days_left',
       'For each account that is low: how long its funds last at its recent spend',
@@ -141,12 +147,17 @@ export class Metrics implements OnApplicationShutdown {
   }
 
   private watchResults({ products }: ResultTally): void {
-    this.atScrape(Counter, 'results_total', 'Results produced, replays apart', ['product', 'status'], () =>
-      [...products].flatMap(([product, { cached: _, ...counts }]) =>
-        Object.entries(counts).map(([status, count]): Sample => [{ product, status }, count]),
-      ),
+    this.collectOnScrape(
+      Counter,
+      'results_total',
+      'Results produced, replays apart',
+      ['product', 'status'],
+      () =>
+        [...products].flatMap(([product, { cached: _, ...counts }]) =>
+          Object.entries(counts).map(([status, count]): Sample => [{ product, status }, count]),
+        ),
     );
-    this.atScrape(Counter, 'cache_hits_total', 'Results that came from the cache', ['product'], () =>
+    this.collectOnScrape(Counter, 'cache_hits_total', 'Results that came from the cache', ['product'], () =>
       [...products].map(([product, { cached }]) => [{ product }, cached]),
     );
   }
@@ -170,28 +181,28 @@ export class Metrics implements OnApplicationShutdown {
           value,
         ]);
       });
-    this.atScrape(
+    this.collectOnScrape(
       Counter,
       'vendor_calls_total',
       'Tries of a route, by how they ended',
       [...ROUTE_LABELS, 'status'],
       perRoute(({ counts }) => Object.entries(counts).map(([status, count]) => [{ status }, count])),
     );
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'vendor_breaker',
       "1 for the state that a route's breaker is in",
       [...ROUTE_LABELS, 'state'],
       perRoute(({ breaker }) => BREAKER_STATES.map((state) => [{ state }, Number(state === breaker)])),
     );
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'vendor_in_flight',
       'Calls that a route is making',
       ROUTE_LABELS,
       perRoute(({ inFlight }) => [[{}, inFlight]]),
     );
-    this.atScrape(
+    this.collectOnScrape(
       Gauge,
       'vendor_queued',
       'Calls that wait for a route',
@@ -205,7 +216,7 @@ export class Metrics implements OnApplicationShutdown {
   }
 
   /** The numbers are kept elsewhere as plain counts, and copied only when Prometheus asks. */
-  private atScrape(
+  private collectOnScrape(
     Kind: typeof Counter | typeof Gauge,
     name: string,
     help: string,

@@ -6,7 +6,7 @@ import { disposableEmailBlocklistSet } from 'disposable-email-domains-js';
 import { MustBe, Optional, type Verdict } from '../../catalog/index.js';
 import { settled, unknown, type Answer, type Details } from '../outcome.js';
 import { RemoteRouteFields, type Env, type Remote, type Vendor } from '../vendor.js';
-import { domainOf, screenEmail } from './email-format.js';
+import { domainOf, precheckEmail } from './email-format.js';
 
 const DEFAULT_PROBE_DOMAIN = 'gmail.com';
 const MAX_MX_SHOWN = 5;
@@ -15,10 +15,10 @@ const MAX_MX_RESOLVED = 10;
 const SERVERS = 'IP addresses, each with an optional port, such as 10.0.0.2 or 127.0.0.1:5353';
 
 /** Addresses that name the sender's own machine or none, which domains publish to receive no mail. */
-const NOWHERE = new BlockList();
-NOWHERE.addSubnet('0.0.0.0', 8);
-NOWHERE.addSubnet('127.0.0.0', 8);
-NOWHERE.addSubnet('::', 127, 'ipv6');
+const UNROUTABLE = new BlockList();
+UNROUTABLE.addSubnet('0.0.0.0', 8);
+UNROUTABLE.addSubnet('127.0.0.0', 8);
+UNROUTABLE.addSubnet('::', 127, 'ipv6');
 
 class EmailDomainFields extends RemoteRouteFields {
   override timeout_ms = 8000;
@@ -36,11 +36,11 @@ export const emailDomain: Vendor<EmailDomainFields> = {
   open(route, env) {
     const disposable = disposableEmailBlocklistSet();
     return {
-      screen(email) {
-        const syntax = screenEmail(email);
+      precheck(email) {
+        const syntax = precheckEmail(email);
         // An unusual local part still has a domain to look up.
         const hasDomain = !syntax || (hasVerdict(syntax, 'risky') && !email.endsWith(']'));
-        return hasDomain ? screenDisposable(domainOf(email), disposable) : syntax;
+        return hasDomain ? precheckDisposable(domainOf(email), disposable) : syntax;
       },
       remote: new MailDns(route, env),
     };
@@ -52,7 +52,7 @@ function hasVerdict(answer: Answer, verdict: Verdict): boolean {
 }
 
 /** The list holds registered domains, and their subdomains are just as disposable. */
-function screenDisposable(domain: string, disposable: ReadonlySet<string>): Answer | undefined {
+function precheckDisposable(domain: string, disposable: ReadonlySet<string>): Answer | undefined {
   for (let name = domain; name.includes('.'); name = name.slice(name.indexOf('.') + 1)) {
     if (disposable.has(name)) return settled('invalid', { domain, reason: 'disposable' });
   }
@@ -87,7 +87,7 @@ class MailDns implements Remote {
       .execute(() => this.lookUp(domain))
       .catch(() => unknown('dns_error', { domain }));
     if (hasVerdict(answer, 'valid')) {
-      const unusual = screenEmail(email);
+      const unusual = precheckEmail(email);
       return unusual ? settled('risky', { ...answer.details, ...unusual.details }) : answer;
     }
     // A broken or filtering resolver denies every domain, and would fill the cache with paid false negatives.
@@ -120,7 +120,7 @@ class MailDns implements Remote {
     }
     if (names.length > MAX_MX_RESOLVED) return unknown('no_verdict', details);
     // An MX must be a name, but many senders deliver to an address written there.
-    if (hosts.some((host) => isIP(host) && isSomewhere(host))) {
+    if (hosts.some((host) => isIP(host) && isRoutable(host))) {
       return settled('risky', { ...details, reason: 'mx_is_address' });
     }
     return settled('invalid', { domain: details.domain, reason: 'no_mail_server' }, 'short');
@@ -129,7 +129,7 @@ class MailDns implements Remote {
   private async hasAddress(host: string): Promise<boolean> {
     const v4 = await recordsOf(this.resolver.resolve4(host));
     if (!v4) return false;
-    return v4.some(isSomewhere) || ((await recordsOf(this.resolver.resolve6(host))) ?? []).some(isSomewhere);
+    return v4.some(isRoutable) || ((await recordsOf(this.resolver.resolve6(host))) ?? []).some(isRoutable);
   }
 
   private resolverWorks(): Promise<boolean> {
@@ -142,8 +142,8 @@ class MailDns implements Remote {
   }
 }
 
-function isSomewhere(address: string): boolean {
-  return !NOWHERE.check(address, isIP(address) === 6 ? 'ipv6' : 'ipv4');
+function isRoutable(address: string): boolean {
+  return !UNROUTABLE.check(address, isIP(address) === 6 ? 'ipv6' : 'ipv4');
 }
 
 /** Resolves at the first true, without waiting for a slow server of another host. */

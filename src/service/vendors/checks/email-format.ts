@@ -17,11 +17,13 @@ export const emailFormat: Vendor = {
   Fields: RouteFields,
   identifier: 'email',
   builtIn: true,
-  open: () => ({ screen: (email) => screenEmail(email) ?? settled('valid', { domain: domainOf(email) }) }),
+  open: () => ({
+    precheck: (email) => precheckEmail(email) ?? settled('valid', { domain: domainOf(email) }),
+  }),
 };
 
 /** The verdict on an address that is malformed, or so unusual that vendors would call it malformed. */
-export function screenEmail(email: string): Answer | undefined {
+export function precheckEmail(email: string): Answer | undefined {
   if (!email.includes('@')) return settled('invalid', { reason: 'missing_at_sign' });
   if (isOrdinary(email)) return undefined;
   const reason = whyUnusual(email);

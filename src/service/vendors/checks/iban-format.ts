@@ -1,7 +1,7 @@
 import { isISO31661Alpha2 } from 'class-validator';
 import { extractIBAN, isSEPACountry, validateIBAN, ValidationErrorsIBAN } from 'ibantools';
 import { passesIbanCheck } from '../../catalog/index.js';
-import { present, settled, unknown, type Answer } from '../outcome.js';
+import { withoutUndefined, settled, unknown, type Answer } from '../outcome.js';
 import { RouteFields, type Vendor } from '../vendor.js';
 
 /** One mistake breaks several rules; the first of these that applies says most about it. */
@@ -17,7 +17,7 @@ export const ibanFormat: Vendor = {
   Fields: RouteFields,
   identifier: 'iban',
   builtIn: true,
-  open: () => ({ screen }),
+  open: () => ({ precheck }),
 };
 
 /** The formats in release 101 of the IBAN registry that are wider than those of ibantools. */
@@ -27,7 +27,7 @@ const REGISTRY_FORMATS =
 /** The countries whose national check ibantools and python-stdnum both apply. Elsewhere a failure is less sure. */
 const CONFIRMED_NATIONAL_CHECKS = /^(?:BE|ES|ME|NO\d\d(?!0000))/;
 
-function screen(iban: string): Answer {
+function precheck(iban: string): Answer {
   if (!/^[A-Z]{2}\d\d[A-Z\d]*$/.test(iban)) return settled('invalid', { reason: 'invalid_format' });
   const { valid, errorCodes } = validateIBAN(iban);
   if (!valid && !(REGISTRY_FORMATS.test(iban) && passesIbanCheck(iban)))
@@ -35,7 +35,7 @@ function screen(iban: string): Answer {
   const country = iban.slice(0, 2);
   return settled(
     'valid',
-    present({ country, sepa: isSEPACountry(country), bank_code: extractIBAN(iban).bankIdentifier }),
+    withoutUndefined({ country, sepa: isSEPACountry(country), bank_code: extractIBAN(iban).bankIdentifier }),
   );
 }
 

@@ -1,15 +1,15 @@
 import { parsePhoneNumberFromString, validatePhoneNumberLength } from 'libphonenumber-js/max';
-import { present, settled, type Answer } from '../outcome.js';
+import { withoutUndefined, settled, type Answer } from '../outcome.js';
 import { RouteFields, type Vendor } from '../vendor.js';
 
 export const phoneFormat: Vendor = {
   Fields: RouteFields,
   identifier: 'phone',
   builtIn: true,
-  open: () => ({ screen }),
+  open: () => ({ precheck }),
 };
 
-function screen(number: string): Answer {
+function precheck(number: string): Answer {
   if (!/^\+\d+$/.test(number)) return settled('invalid', { reason: 'not_a_number' });
   const phone = parsePhoneNumberFromString(number, { extract: false });
   // With the full metadata, a number is valid exactly when it has a type.
@@ -21,7 +21,7 @@ function screen(number: string): Answer {
   }
   return settled(
     'valid',
-    present({
+    withoutUndefined({
       country: phone.country,
       type: type.toLowerCase(),
       national: phone.formatNational(),

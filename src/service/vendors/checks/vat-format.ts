@@ -6,10 +6,10 @@ export const vatFormat: Vendor = {
   Fields: RouteFields,
   identifier: 'vat',
   builtIn: true,
-  open: () => ({ screen }),
+  open: () => ({ precheck }),
 };
 
-function screen(vat: string): Answer {
+function precheck(vat: string): Answer {
   if (!/\d/.test(vat)) return settled('invalid', { reason: 'invalid_format' });
   const country = vat.slice(0, 2);
   const reason = vatProblem(country, vat.slice(2));

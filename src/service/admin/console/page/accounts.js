@@ -1,5 +1,5 @@
 import { loader, session } from './api.js';
-import { apiPageLink, badge, byId, el, empty, moneyColumn, table, theirs } from './dom.js';
+import { apiPageLink, badge, byId, el, empty, moneyColumn, table, userText } from './dom.js';
 import { count, counted } from './format.js';
 import { setView, view } from './view.js';
 
@@ -17,7 +17,7 @@ const columnsFor = (accounts) => [
   [
     'Name',
     ({ name, suspended, low }) => [
-      theirs(name),
+      userText(name),
       ' ',
       suspended && badge('Suspended', 'bad'),
       low && badge('Low funds', 'warn'),

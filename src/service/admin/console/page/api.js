@@ -3,26 +3,26 @@ import { setCurrency } from './format.js';
 const STORED_TOKEN = 'onceover-operator-token';
 const TIMEOUT_S = 10;
 
-/** What to try if the token in use is refused. */
-let otherReadings = [];
+/** Other decodings of a token from the address, to try if the one in use is refused. */
+let otherDecodings = [];
 
 /** The token lasts as long as the tab. `change` says that it was set or dropped, and why. */
 export const session = Object.assign(new EventTarget(), {
   token: () => sessionStorage.getItem(STORED_TOKEN),
   start(token, ...others) {
-    otherReadings = others;
+    otherDecodings = others;
     // Anything else is no token of ours, and `fetch` would refuse to send it.
     if (!/^[!-~]+$/.test(token)) return session.refuse();
     sessionStorage.setItem(STORED_TOKEN, token);
     session.dispatchEvent(new CustomEvent('change'));
   },
   end(reason) {
-    otherReadings = [];
+    otherDecodings = [];
     sessionStorage.removeItem(STORED_TOKEN);
     session.dispatchEvent(new CustomEvent('change', { detail: reason }));
   },
   refuse() {
-    if (otherReadings.length > 0) session.start(...otherReadings);
+    if (otherDecodings.length > 0) session.start(...otherDecodings);
     else session.end('That is not the operator token.');
   },
 });
@@ -77,7 +77,7 @@ export function loader(section, show, clear) {
     const asked = JSON.stringify(asking);
     section.ariaBusy = 'true';
     if (shown && shown.asked !== asked) {
-      // Or the page would jump while the section is empty.
+      // Keeps the page from jumping while the section is empty.
       section.style.minHeight = `${section.offsetHeight}px`;
       forget();
     }

@@ -11,8 +11,8 @@ export function el(selector, ...children) {
   return element;
 }
 
-/** Someone else's text, kept from changing the direction of what follows it. */
-export const theirs = (text) => el('bdi', text);
+/** Isolates text from users, so that right-to-left characters cannot reorder what follows. */
+export const userText = (text) => el('bdi', text);
 
 export const badge = (text, tone) => el(tone ? `span.badge.${tone}` : 'span.badge', text);
 

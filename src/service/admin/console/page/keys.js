@@ -1,13 +1,13 @@
 import { loader, session } from './api.js';
-import { byId, el, empty, theirs } from './dom.js';
+import { byId, el, empty, userText } from './dom.js';
 import { story } from './story.js';
 
 function noMatch({ account, complete }, { key }) {
-  const where = account ? [theirs(account.name), ` (account ${account.id}) has no`] : 'No account has the';
+  const where = account ? [userText(account.name), ` (account ${account.id}) has no`] : 'No account has the';
   return empty(
     where,
     ' key or verification id ',
-    el('code', theirs(key)),
+    el('code', userText(key)),
     complete ? '.' : ' in what was searched.',
     account && ' Other accounts were not searched.',
     ' Case counts, and a call that was refused leaves no record.',

@@ -18,15 +18,15 @@ function showSession(refusal) {
   else byId('token').focus();
 }
 
-/** A token may hold any sign, so it is all that follows `#token=`, whether or not the link's writer escaped it. */
+/** A token may hold any character, so it is all that follows `#token=`, whether or not the link's writer escaped it. */
 function readAddress() {
   const written = /^#token=(.*)/.exec(location.hash)?.[1];
   takeViewFromAddress();
   if (written === undefined) return false;
-  const readings = [ASCII_ESCAPES, BROWSER_ESCAPES].map((escapes) =>
+  const decodings = [ASCII_ESCAPES, BROWSER_ESCAPES].map((escapes) =>
     written.replace(escapes, (escape) => decodeURIComponent(escape)),
   );
-  session.start(...new Set([...readings, written]));
+  session.start(...new Set([...decodings, written]));
   return true;
 }
 

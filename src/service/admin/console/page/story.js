@@ -1,4 +1,4 @@
-import { badge, el, moneyColumn, table, theirs } from './dom.js';
+import { badge, el, moneyColumn, table, userText } from './dom.js';
 import { counted, instant, money } from './format.js';
 
 const STATES = {
@@ -92,7 +92,7 @@ function useOf(match, use, index) {
 
 /** All that `onceover explain` says of one key of one account. */
 export function story(match) {
-  const account = [theirs(match.account_name), ' ', el('span.note', `account ${match.account}`)];
+  const account = [userText(match.account_name), ' ', el('span.note', `account ${match.account}`)];
   return el(
     'article',
     el(
@@ -100,7 +100,7 @@ export function story(match) {
       el(
         'div',
         el('h3', account, ' ', badge(...STATES[match.state])),
-        el('p.note', el('code', theirs(match.key ?? '(not kept)')), `: ${match.meaning}`),
+        el('p.note', el('code', userText(match.key ?? '(not kept)')), `: ${match.meaning}`),
       ),
       el('p.net', 'Net charged ', el('strong', money(match.net_charged))),
     ),

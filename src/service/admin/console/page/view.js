@@ -22,7 +22,7 @@ function isAllowed(name, value) {
   return name === 'filter' || [...CONTROLS[name].options].some((option) => option.value === value);
 }
 
-/** Leaves the address with the view alone, so without a token. */
+/** Also rewrites the address to hold only the view, which removes a token from it. */
 export function takeViewFromAddress() {
   const given = [...new URLSearchParams(location.search)].filter(
     ([name, value]) => Object.hasOwn(DEFAULTS, name) && isAllowed(name, value),
