@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Logger } from '@nestjs/common';
-import { ClientProxyFactory } from '@nestjs/microservices';
+import { ClientProxyFactory, type ClientProxy } from '@nestjs/microservices';
 import { lastValueFrom } from 'rxjs';
 import { TRANSPORTS, type TransportUnderTest } from '../../brokers/transports.js';
 import { until } from '../../faults/wait.js';
@@ -25,7 +25,7 @@ async function startLine(rig: Rig, { name, start, options }: TransportUnderTest)
   await database.query(ORDERS_TABLE);
   const TRANSPORT = JSON.stringify(adding(CONSUMER_OPTIONS[name]));
   const consumer = await rig.server('test/bench/apps/events.ts', { DATABASE_URL: database.url, TRANSPORT });
-  const client = ClientProxyFactory.create(adding({ producerOnlyMode: true }) as never);
+  const client: ClientProxy = ClientProxyFactory.create(adding({ producerOnlyMode: true }) as never);
   const shop = name === 'gRPC' && client['getService']('Shop');
 
   let sent = 0;
