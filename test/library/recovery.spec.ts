@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Body, Controller, HttpException, Injectable, Post, Scope } from '@nestjs/common';
+import { createConnection } from 'mysql2/promise';
 import {
   CurrentExecution,
   IdempotencyEngine,
@@ -176,6 +177,47 @@ describe('a recoverable call whose caller has gone', () => {
     expect((await app.send('/plain', { key: newKey(), body: { item: 'x' } })).text).toContain(
       'must be resumable',
     );
+  });
+});
+
+describe('a backlog larger than an instance takes at once', () => {
+  const held = useDatabase();
+
+  it('is worked off without pauses, unless none of it can be tried', async () => {
+    // With no watch, only this test polls.
+    const { app, send } = await held.start({ ...setup, options: { watch: false } });
+    const { recoverer } = app.get(IdempotencyEngine);
+    const call = (execution, [body, at]) => app.get(Orders).place(execution, body, at);
+    recoverer.methods.set('orders.place', { maxTries: 1, call });
+    const items = Array.from({ length: 250 }, (_, index) => `backlog ${index}`);
+    for (const [index, item] of items.entries()) failures.set(item, index % 10 ? [500] : [500, 500]);
+    for (let first = 0; first < items.length; first += 50)
+      await Promise.all(
+        items.slice(first, first + 50).map((item) => send('/orders', { key: item, body: { item } })),
+      );
+    await held.database.query('UPDATE onceover_keys SET lease_until=lease_until - INTERVAL 5 SECOND');
+    await held.database.query('UPDATE onceover_recoveries SET due_at=due_at - INTERVAL 5 SECOND');
+
+    const locker = await createConnection(held.database.url);
+    await locker.beginTransaction();
+    await locker.query('SELECT 1 FROM onceover_keys FOR UPDATE');
+    await eventually(async () => !(await recoverer.poll()) && recoverer.running.size === 0);
+    await locker.rollback().finally(() => locker.end());
+
+    expect(await recoverer.poll()).toBe(true);
+    const pending = () => held.database.query(`SELECT 1 FROM onceover_recoveries WHERE state='pending'`);
+    await eventually(async () => !(await recoverer.poll()) && (await pending()).length === 0);
+    expect(
+      await held.database.query(
+        'SELECT state, tries, COUNT(*) calls FROM onceover_recoveries GROUP BY 1, 2 ORDER BY 1',
+      ),
+    ).toEqual([
+      { state: 'done', tries: 1, calls: 225 },
+      { state: 'given_up', tries: 1, calls: 25 },
+    ]);
+    expect(
+      await held.database.query('SELECT COUNT(*) saved, COUNT(DISTINCT item) items FROM orders'),
+    ).toEqual([{ saved: 225, items: 225 }]);
   });
 });
 

@@ -1,3 +1,4 @@
+import { atMost } from '../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 import { kindOfEntry } from '../codec/step-entry.js';
 import { statusOf } from '../codec/stored-error.js';
@@ -13,6 +14,8 @@ import type { Lifecycle } from './lifecycle.js';
 import { inputStep } from './step-journal.js';
 
 const MAX_AT_ONCE = 200;
+/** How long slow calls may keep the rest of a backlog from the places that are free. */
+const MAX_WAIT_MS = 1000;
 const FIRST_PAUSE_MS = 1000;
 const MAX_PAUSE_MS = 3_600_000;
 
@@ -38,33 +41,46 @@ export class Recoverer {
 
   /** Starts what is due, and says whether more is waiting. */
   async poll(): Promise<boolean> {
-    const { recoveries, pending, log } = this.context;
+    const { recoveries, pending } = this.context;
     const room = MAX_AT_ONCE - this.running.size;
     if (this.methods.size === 0 || room === 0 || pending.isStopping) return false;
     const due = await recoveries.due([...this.methods.keys()], room);
-    for (const recovery of due.filter(({ state }) => state === 'pending')) {
-      const key = nameOf(recovery);
-      if (this.running.has(key)) continue;
-      this.running.add(key);
-      void pending
-        .during(() => this.recover(recovery))
-        .catch((error: unknown) => {
-          // The next poll tries again.
-          if (error instanceof DatabaseUnavailableError || error instanceof IdempotencyError) return;
-          log.error(`A recovery could not be run: ${describeError(error)}`);
-        })
-        .finally(() => this.running.delete(key));
-    }
+    const started = due.filter(({ state }) => state === 'pending').map((recovery) => this.start(recovery));
     await recoveries.remove(due.filter(({ state }) => state === 'settled'));
     await recoveries.postpone(due.filter(({ state }) => state === 'done' || state === 'given_up'));
-    return due.length === room && due.some(({ state }) => state !== 'pending');
+    if (due.length < room) return false;
+    if (started.length < due.length) return true;
+    // Calls that could not be tried are still due, so asking again at once would spin.
+    const dealtWith = await atMost(MAX_WAIT_MS, Promise.all(started));
+    return dealtWith?.includes(true) ?? true;
   }
 
-  private async recover(recovery: DueRecovery): Promise<void> {
+  /** Resolves to whether the call has been dealt with, and so is no longer due. It never rejects. */
+  private async start(recovery: DueRecovery): Promise<boolean> {
+    const { pending, log } = this.context;
+    const key = nameOf(recovery);
+    if (this.running.has(key)) return false;
+    this.running.add(key);
+    try {
+      return await pending.during(() => this.recover(recovery));
+    } catch (error) {
+      // The next poll tries again.
+      if (!(error instanceof DatabaseUnavailableError || error instanceof IdempotencyError))
+        log.error(`A recovery could not be run: ${describeError(error)}`);
+      return false;
+    } finally {
+      this.running.delete(key);
+    }
+  }
+
+  private async recover(recovery: DueRecovery): Promise<boolean> {
     const { recoveries } = this.context;
     const name = recovery.name.toString();
     const method = this.methods.get(name)!;
-    if (recovery.tries >= method.maxTries) return recoveries.end(recovery, 'given_up');
+    if (recovery.tries >= method.maxTries) {
+      await recoveries.end(recovery, 'given_up');
+      return true;
+    }
 
     const handler = recovery.handler?.toString() ?? name;
     const policy: Policy = {
@@ -75,13 +91,14 @@ export class Recoverer {
       retentionMs: Number(recovery.retentionMs),
     };
     const attempt = await this.lifecycle.takeOver({ ...recovery, policy, waitMs: 0 });
-    if (!attempt) return;
+    if (!attempt) return false;
     const result = await this.runIn(attempt, recovery, method).finally(() => attempt.suspend());
-    if (result === 'not needed') return recoveries.remove([recovery]);
-    if (result === 'done') return recoveries.end(recovery, 'done');
-    if (result === 'interrupted') return;
-    if (recovery.tries + 1 >= method.maxTries) return recoveries.end(recovery, 'given_up');
-    await recoveries.postpone([recovery], Math.min(FIRST_PAUSE_MS * 2 ** recovery.tries, MAX_PAUSE_MS));
+    if (result === 'interrupted') return false;
+    if (result === 'not needed') await recoveries.remove([recovery]);
+    else if (result === 'done') await recoveries.end(recovery, 'done');
+    else if (recovery.tries + 1 >= method.maxTries) await recoveries.end(recovery, 'given_up');
+    else await recoveries.postpone([recovery], Math.min(FIRST_PAUSE_MS * 2 ** recovery.tries, MAX_PAUSE_MS));
+    return true;
   }
 
   /** The key stays unfinished whatever happens: only its handler can make its response. */

@@ -1,8 +1,9 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database } from '../../shared/mysql/database.js';
+import type { Session } from '../../shared/mysql/session.js';
 import { fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { RECHECK_MS, sameKey, type KeyStates } from './key-states.js';
-import type { RecordKey } from './records.js';
+import { nameOf, type RecordKey } from './records.js';
 
 /** How long a caller has to come back before its work is done without it. */
 const GRACE_MS = 2000;
@@ -13,9 +14,11 @@ export interface Recovery extends RecordKey {
   executionId: Buffer;
 }
 
+type Ended = 'done' | 'given_up';
+
 export interface DueRecovery extends Recovery {
   /** `settled` stands for a key that is completed or gone. */
-  state: 'pending' | 'done' | 'given_up' | 'settled';
+  state: 'pending' | Ended | 'settled';
   tries: number;
   fingerprint: Buffer;
   handler: Buffer | null;
@@ -48,6 +51,15 @@ export class RecoveryStore {
     },
   });
 
+  private readonly tries = new Batcher({
+    name: 'recovery_try',
+    admitted: true,
+    run: (recoveries: DueRecovery[]) =>
+      this.database.transaction((session) => this.claimTries(session, recoveries)),
+  });
+
+  private readonly endings = { done: this.ending('done'), given_up: this.ending('given_up') };
+
   constructor(
     private readonly database: Database,
     private readonly tables: KeyStates,
@@ -71,29 +83,55 @@ export class RecoveryStore {
   }
 
   /** Counts a try before it starts, so that one which kills its process counts too. False if another has been made since. */
-  async claimTry(recovery: DueRecovery): Promise<boolean> {
-    const changed = await this.database.write(sql`
-      UPDATE ${this.tables.recoveries} SET tries=tries+1, due_at=${fromNow(GRACE_MS)}
-      WHERE ${matchingCalls([recovery])} AND tries=${recovery.tries} AND state='pending'`);
-    return changed === 1;
+  claimTry(recovery: DueRecovery): Promise<boolean> {
+    return this.tries.submit(recovery);
   }
 
   async postpone(recoveries: Recovery[], ms = RECHECK_MS): Promise<void> {
     if (recoveries.length > 0)
       await this.database.write(
-        sql`UPDATE ${this.tables.recoveries} SET due_at=${fromNow(ms)} WHERE ${matchingCalls(recoveries)}`,
+        sql`UPDATE ${this.keyed} SET due_at=${fromNow(ms)} WHERE ${matchingCalls(recoveries)}`,
       );
   }
 
-  async end(recovery: Recovery, state: 'done' | 'given_up'): Promise<void> {
-    await this.database.write(sql`
-      UPDATE ${this.tables.recoveries} SET state=${state}, due_at=${fromNow(RECHECK_MS)} WHERE ${matchingCalls([recovery])}`);
+  async end(recovery: Recovery, state: Ended): Promise<void> {
+    await this.endings[state].submit(recovery);
   }
 
   async remove(recoveries: Recovery[]): Promise<void> {
     if (recoveries.length > 0)
-      await this.database.write(
-        sql`DELETE FROM ${this.tables.recoveries} WHERE ${matchingCalls(recoveries)}`,
-      );
+      await this.database.write(sql`DELETE r FROM ${this.keyed} WHERE ${matchingCalls(recoveries)}`);
+  }
+
+  /** Without the hint, MySQL would scan a small table and wait on the locks of unrelated rows. */
+  private get keyed(): Sql {
+    return sql`${this.tables.recoveries} r FORCE INDEX (PRIMARY)`;
+  }
+
+  /** The calls belong to different keys, since those of one key take turns. */
+  private async claimTries(session: Session, recoveries: DueRecovery[]): Promise<boolean[]> {
+    const untried = recoveries.map(
+      (recovery) => sql`${matchingCalls([recovery])} AND tries=${recovery.tries}`,
+    );
+    const rows = await session.rows<Recovery>(sql`
+      SELECT scope, idempotency_key \`key\`, name, execution_id executionId FROM ${this.keyed}
+      WHERE (${joined(untried, ' OR ')}) AND state='pending' FOR UPDATE`);
+    if (rows.length > 0)
+      await session.write(sql`
+        UPDATE ${this.keyed} SET tries=tries+1, due_at=${fromNow(GRACE_MS)} WHERE ${matchingCalls(rows)}`);
+    const claimed = new Set(rows.map(nameOf));
+    return recoveries.map((recovery) => claimed.has(nameOf(recovery)));
+  }
+
+  private ending(state: Ended) {
+    return new Batcher({
+      name: 'recovery_end',
+      admitted: true,
+      run: async (recoveries: Recovery[]) => {
+        await this.database.write(sql`
+          UPDATE ${this.keyed} SET state=${state}, due_at=${fromNow(RECHECK_MS)} WHERE ${matchingCalls(recoveries)}`);
+        return [];
+      },
+    });
   }
 }
