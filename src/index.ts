@@ -25,6 +25,7 @@ export { IdempotencyInterceptor } from './idempotency/idempotency.interceptor.js
 export { IdempotencyService } from './idempotency/idempotency.service.js';
 export { Idempotent } from './idempotency/idempotent.decorator.js';
 export type {
+  EraseOptions,
   KeyAddress,
   KeyDetails,
   KeyFilter,

@@ -1,8 +1,10 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
+import { Eraser } from '../../src/service/admin/actions/eraser.js';
 import { KeyActions } from '../../src/service/admin/actions/key-actions.js';
 import { deriveKey, OnceoverClient } from '../../src/client/index.js';
-import { isBulkKey } from '../../src/shared/bulk-key.js';
+import { isBulkKey, isLegacyBulkKey } from '../../src/shared/bulk-key.js';
 import { IdempotencyService } from '../../src/index.js';
 import { startReleased } from '../support/released.js';
 import { ended, invocation, run, startBulk, UNATTENDED } from './command.js';
@@ -24,6 +26,19 @@ test('a job that the released version began is finished with no second charge', 
   expect(column(job, 'onceover_identifier')).toEqual(phones(200));
   expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([200, 200]);
   expect(await run(job, '--country', 'US')).toMatchObject({ replays: 200, spent: '0' });
+});
+
+test('after an erasure, a job that both versions have paid for keeps its other rows', async () => {
+  const numbers = ['+14155550170', '+14155550171', '+14155550172'];
+  const job = await prepare(list(numbers.slice(0, 2)));
+  await ended(startOld(job));
+  writeFileSync(job.file, list(numbers));
+  expect(await run(job)).toMatchObject({ spent: '0.01' });
+
+  await fixture.service.app.get(Eraser).erase('test', [numbers[0]!], 0);
+
+  expect(await run(job)).toMatchObject({ spent: '0' });
+  expect(column(job, 'onceover_status')).toEqual(['rejected', 'done', 'done']);
 });
 
 test('its answers replay without its record too, under every spelling that it paid for', async () => {
@@ -98,6 +113,7 @@ test('the keys of both versions are known as keys of bulk, and no others are', a
     .keys;
 
   expect(keys.filter(({ key }) => isBulkKey(String(key)))).toHaveLength(2);
+  expect(keys.filter(({ key }) => isLegacyBulkKey(key))).toHaveLength(1);
   expect(keys).toHaveLength(3);
 });
 

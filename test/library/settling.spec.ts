@@ -64,6 +64,19 @@ describe('an operator', () => {
     expect((await shop.send('/plain', { key: keys[0] })).json).toEqual({ replayed: false });
   });
 
+  it('moves an erased record to another key, where a prefix finds it', async () => {
+    const key = newKey();
+    shop.script = () => ({});
+    await shop.send('/plain', { key });
+    const { executionId } = (await shop.keys.inspect(address(key)))!;
+    expect(await shop.keys.erase(address(key), { renameTo: 'gone_%1' })).toBe(true);
+    expect(await shop.keys.inspect(address(key))).toBeUndefined();
+    expect((await shop.keys.list({ keyPrefix: 'gone_%' })).keys).toMatchObject([
+      { key: 'gone_%1', executionId, response: { omitted: 'erased' } },
+    ]);
+    expect((await shop.keys.list({ keyPrefix: 'gone%' })).keys).toEqual([]);
+  });
+
   it("resets the tables between an app's tests, and is told when they are missing", async () => {
     const key = newKey();
     shop.script = () => shop.runs;

@@ -17,6 +17,18 @@ export interface CallAnswer {
   resent: boolean;
 }
 
+export interface KeyUse {
+  /** The first of the keys that the account has used. */
+  used?: string;
+  /** None is in use, but an erasure has dropped a key of version 0.1, and nobody knows which. */
+  maybeErased?: boolean;
+}
+
+interface KeysReply {
+  keys?: string[];
+  maybe_erased?: boolean;
+}
+
 interface Call {
   request: VerificationRequest;
   key: string;
@@ -82,20 +94,20 @@ export class Caller {
     }
   }
 
-  /** The first of these keys that the account has used. The service stores none of them for the asking. */
-  async firstInUse(keys: string[]): Promise<string | undefined> {
-    if (this.stopped !== undefined) return undefined;
+  /** The service stores none of these keys for the asking. */
+  async lookUp(keys: string[]): Promise<KeyUse> {
+    if (this.stopped !== undefined) return {};
     try {
       const options = { json: { keys }, signal: this.grace.signal };
-      const { body } = await this.client.request<{ keys?: string[] } | undefined>('POST', KEYS_PATH, options);
-      if (Array.isArray(body?.keys)) return body.keys[0];
+      const { body } = await this.client.request<KeysReply | undefined>('POST', KEYS_PATH, options);
+      if (Array.isArray(body?.keys)) return { used: body.keys[0], maybeErased: body.maybe_erased };
       this.stop('The server did not answer as Onceover does. Check ONCEOVER_URL.');
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;
       // Going on without knowing could pay for the row a second time.
       this.stop(refusal(error));
     }
-    return undefined;
+    return {};
   }
 
   /** The client gives up after a minute. A job waits on for as long as the service makes progress. */

@@ -1,4 +1,5 @@
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
+import type { KeyUse } from './caller.js';
 import type { Subject } from './subject.js';
 
 // Version 0.1 made a key from the identifier as it was typed. These patterns are part of that key, so they never change.
@@ -27,24 +28,24 @@ function dependsOnCountry(kind: IdentifierKind, identifier: string, country: str
 export class LegacyKeys {
   /** The sample has shown that no further row needs a look. */
   noneLeft = false;
-  private readonly sample: Promise<string | undefined>[] = [];
+  private readonly sample: Promise<KeyUse>[] = [];
   private sampleHasAny: Promise<boolean> | undefined;
 
   constructor(
-    private readonly firstUsed: (keys: string[]) => Promise<string | undefined>,
+    private readonly lookUp: (keys: string[]) => Promise<KeyUse>,
     private readonly beganJob: boolean,
   ) {}
 
-  /** The first of a row's possible keys that is in use. */
-  async find(keys: string[]): Promise<string | undefined> {
-    if (this.beganJob) return this.firstUsed(keys);
+  /** Takes a row's possible keys. */
+  async find(keys: string[]): Promise<KeyUse> {
+    if (this.beganJob) return this.lookUp(keys);
     if (this.sample.length < SAMPLE_ROWS) {
-      const used = this.firstUsed(keys);
-      this.sample.push(used);
-      return used;
+      const use = this.lookUp(keys);
+      this.sample.push(use);
+      return use;
     }
-    this.sampleHasAny ??= Promise.all(this.sample).then((used) => used.some(Boolean));
+    this.sampleHasAny ??= Promise.all(this.sample).then((uses) => uses.some(({ used }) => used));
     this.noneLeft = !(await this.sampleHasAny);
-    return this.noneLeft ? undefined : this.firstUsed(keys);
+    return this.noneLeft ? {} : this.lookUp(keys);
   }
 }

@@ -2,13 +2,13 @@ import { LRUCache } from 'lru-cache';
 import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
 import { parseMoney, sumMoney } from '../../service/billing/money.js';
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
-import { BULK_KEY_PREFIX } from '../../shared/bulk-key.js';
+import { BULK_KEY_PREFIX, LEGACY_KEY_PREFIX } from '../../shared/bulk-key.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { Caller } from './caller.js';
 import type { JobRecord } from './job-record.js';
 import { LegacyKeys, legacySubject } from './legacy-keys.js';
-import type { RowResult } from './row-result.js';
-import { normalizedSubject, type Subject } from './subject.js';
+import { unanswered, type RowResult } from './row-result.js';
+import { normalizedSubject, tryNormalize, type Subject } from './subject.js';
 
 export interface RowVerifierOptions {
   kind: IdentifierKind;
@@ -24,6 +24,10 @@ type KeyedSubject = Subject & { legacy?: true };
 /** Why a product fails when its vendor had no room for the call, while another product's vendor answered. */
 const NO_ROOM = new Set<unknown>(['busy', 'rate_limited']);
 const MAX_NO_ROOM_ROUNDS = 5;
+
+const MAYBE_ERASED =
+  'Version 0.1 began this job, and an answer that it paid for has been erased with its key, which may have been ' +
+  "this row's. Put the rows that you still need in a file of their own.";
 
 /**
  * Verifies an identifier in rounds. Round 0 asks for every product, and each later round for those whose result
@@ -44,11 +48,12 @@ export class RowVerifier {
     private readonly options: RowVerifierOptions,
   ) {
     this.retries = record.retries;
-    this.legacyKeys = new LegacyKeys((keys) => caller.firstInUse(keys), record.isLegacy);
+    this.legacyKeys = new LegacyKeys((keys) => caller.lookUp(keys), record.isLegacy);
   }
 
   async verify(typed: string, country: string | undefined): Promise<RowResult> {
     const subject = await this.subjectOf(typed, country);
+    if (!subject) return unanswered('rejected', MAYBE_ERASED);
     const name = `${subject.country} ${subject.identifier}`;
     // A duplicate that is sent while the first copy runs would get a 409, and wait a second for the same answer.
     const duplicate = this.running.get(name) ?? this.retried.get(name);
@@ -65,7 +70,8 @@ export class RowVerifier {
     }
   }
 
-  private async subjectOf(typed: string, country: string | undefined): Promise<KeyedSubject> {
+  /** Resolves to nothing for a row that this job may have paid for, under a key that an erasure has dropped. */
+  private async subjectOf(typed: string, country: string | undefined): Promise<KeyedSubject | undefined> {
     const { kind, products } = this.options;
     const subject = normalizedSubject(kind, typed, country);
     if (this.record.freshSalt !== undefined || this.legacyKeys.noneLeft) return subject;
@@ -74,8 +80,12 @@ export class RowVerifier {
       legacy: true as const,
     }));
     const keys = spellings.map((each) => this.callFor(each, products, 0).key);
-    const used = await this.legacyKeys.find([...new Set(keys)]);
-    return used === undefined ? subject : spellings[keys.indexOf(used)]!;
+    const { used, maybeErased } = await this.legacyKeys.find([...new Set(keys)]);
+    if (used !== undefined) return spellings[keys.indexOf(used)]!;
+    if (!maybeErased || !this.record.isLegacy) return subject;
+    // A refusal of what cannot be read is free, and so is a replay.
+    if (tryNormalize(kind, subject.identifier, subject.country) === undefined) return subject;
+    return (await this.caller.lookUp([this.callFor(subject, products, 0).key])).used ? subject : undefined;
   }
 
   private async runRounds(subject: KeyedSubject): Promise<RowResult> {
@@ -120,7 +130,7 @@ export class RowVerifier {
   /** A key without the secret is sent only where version 0.1 has stored it already. */
   private async nextCall(subject: KeyedSubject, products: readonly Product[], round: number) {
     const call = this.callFor(subject, products, round);
-    if (!subject.legacy || round === 0 || (await this.caller.firstInUse([call.key]))) return call;
+    if (!subject.legacy || round === 0 || (await this.caller.lookUp([call.key])).used) return call;
     return this.callFor({ ...subject, legacy: undefined }, products, round);
   }
 
@@ -134,7 +144,7 @@ export class RowVerifier {
     const fresh = freshSalt === undefined ? undefined : true;
     const request = { identifier, products: products.map(({ id }) => id).sort(), country, fresh };
     const job = legacy ? name : [this.record.keySecret, name, freshSalt ?? ''];
-    return { request, key: BULK_KEY_PREFIX + deriveKey(job, round, request) };
+    return { request, key: (legacy ? LEGACY_KEY_PREFIX : BULK_KEY_PREFIX) + deriveKey(job, round, request) };
   }
 }
 

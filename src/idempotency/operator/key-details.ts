@@ -53,6 +53,8 @@ export interface KeyDetails extends KeyAddress {
 
 export interface KeyQuery {
   scope?: Scope;
+  /** Only keys that start with this text. */
+  keyPrefix?: string;
   state?: KeyFilter | readonly KeyFilter[];
   /** Only keys that were first used at least this long ago. */
   olderThanMs?: number;
@@ -77,6 +79,11 @@ export type KeyStats = Record<
 export interface SettleOptions {
   /** Goes ahead though the key's owner is alive. Its handler is cut off, and may still act elsewhere. */
   force?: boolean;
+}
+
+export interface EraseOptions {
+  /** For a key that is personal data itself. The record moves to this unused key, and the old one counts as new. */
+  renameTo?: string;
 }
 
 export interface ResolvedResponse {

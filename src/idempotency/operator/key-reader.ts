@@ -3,7 +3,7 @@ import { isDenied } from '../../shared/mysql/errors.js';
 import { epochMs, fromNow, joined, sql, type Sql } from '../../shared/mysql/sql.js';
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
 import type { RecordIdentity } from '../codec/record-codec.js';
-import { keyBytes, scopeBytes } from '../codec/record-key.js';
+import { keyBytes, MAX_KEY_BYTES, scopeBytes } from '../codec/record-key.js';
 import type { Engine } from '../engine.js';
 import { IdempotencyError } from '../errors.js';
 import { refuseUnknown } from '../options.js';
@@ -62,17 +62,22 @@ export class KeyReader {
   }
 
   async list(query: KeyQuery): Promise<KeyPage> {
-    refuseUnknown(query, ['scope', 'state', 'olderThanMs', 'cursor', 'limit'], 'IdempotencyService.list');
-    const { scope, state, olderThanMs, cursor, limit = 100 } = query;
+    refuseUnknown(
+      query,
+      ['scope', 'keyPrefix', 'state', 'olderThanMs', 'cursor', 'limit'],
+      'IdempotencyService.list',
+    );
+    const { scope, keyPrefix, state, olderThanMs, cursor, limit = 100 } = query;
     if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
       throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
     const states = state === undefined ? undefined : [state].flat();
     const filter = this.filterOf(states, olderThanMs);
     const inScope = scope === undefined ? sql`TRUE` : sql`scope=${scopeBytes(scope)}`;
+    const named = keyPrefix ? startingWith(keyBytes(keyPrefix)) : true;
     const keys: KeyDetails[] = [];
     let from: RecordKey | undefined = parseCursor(cursor);
     while (from && keys.length < limit) {
-      const rest: Sql = sql`${inScope} AND ${after(from)}`;
+      const rest: Sql = sql`${inScope} AND ${named} AND ${after(from)}`;
       const until: RecordKey | undefined = filter && (await this.endOfRange(rest));
       const wanted = limit - keys.length;
       const rows = await this.select(
@@ -183,6 +188,11 @@ export class KeyReader {
 
 function isIn({ state, response }: KeyDetails, states: readonly KeyFilter[]): boolean {
   return states.includes(state) || (states.includes('failed') && isFailure(response?.status ?? 0));
+}
+
+function startingWith(prefix: Buffer): Sql {
+  const last = Buffer.alloc(MAX_KEY_BYTES, 0xff).fill(prefix, 0, prefix.length);
+  return sql`idempotency_key BETWEEN ${prefix} AND ${last}`;
 }
 
 function after({ scope, key }: RecordKey): Sql {

@@ -2,10 +2,11 @@ import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { orderedUuid } from '../../shared/mysql/uuid.js';
 import type { StoredHeaders, StoredResponse } from '../codec/record-codec.js';
+import { keyBytes } from '../codec/record-key.js';
 import { ERASED_FINGERPRINT } from '../core/lifecycle.js';
 import type { Engine } from '../engine.js';
 import { LAPSED, matching } from '../store/key-table.js';
-import type { KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
+import type { EraseOptions, KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
 import type { KeyReader, Row } from './key-reader.js';
 
 /** Settles keys from outside any attempt. Each write applies only to the record as it was read. */
@@ -20,7 +21,13 @@ export class Operator {
     if (!row || (row.state === 'completed' && !this.holdsError(row))) return false;
     // Its work is known to be done, and a retry would do it again.
     if (row.state === 'recovered' && !force) return false;
-    return this.change(row, force, (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`);
+    const freed = await this.change(
+      row,
+      force,
+      (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`,
+    );
+    if (freed) await this.unwatch(row);
+    return freed;
   }
 
   async cutOff(address: KeyAddress): Promise<boolean> {
@@ -45,16 +52,25 @@ export class Operator {
     );
   }
 
-  async erase(address: KeyAddress): Promise<boolean> {
+  async erase(address: KeyAddress, { renameTo }: EraseOptions): Promise<boolean> {
     const row = await this.reader.row(address);
     const response: StoredResponse = { status: 410, headers: {}, body: Buffer.alloc(0), omitted: 'erased' };
-    return (
-      row !== undefined &&
-      this.update(
-        row,
-        false,
-        sql`${this.completing(row, response)}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
-      )
+    if (!row) return false;
+    const key = renameTo === undefined ? row.key : keyBytes(renameTo);
+    const erased = await this.update(
+      row,
+      false,
+      sql`${this.completing({ ...row, key }, response)}, idempotency_key=${key}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
+    );
+    if (erased && renameTo !== undefined) await this.unwatch(row);
+    return erased;
+  }
+
+  /** The watchlist would keep a key for up to an hour after its record has gone. */
+  private async unwatch(row: Row): Promise<void> {
+    if (await this.reader.row({ scope: row.scope.toString(), key: row.key })) return;
+    await this.engine.database.write(
+      sql`DELETE FROM ${this.engine.tables.watchlist} WHERE ${matching([row])}`,
     );
   }
 

@@ -6,11 +6,13 @@ import {
   type IdentifierKind,
 } from '../catalog/index.js';
 import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js';
-import { isBulkKey } from '../../shared/bulk-key.js';
+import { isBulkKey, isLegacyBulkKey } from '../../shared/bulk-key.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { isId } from '../accounts/account-name.js';
 import { removeLedgerKeys } from '../billing/ledger-keys.js';
+import { dropKey } from './dropped-keys.js';
 import { allKeys, mentions, PAGE_KEYS } from './stored-verification.js';
+import { clearUnnamed, isUnnamed } from './unnamed-calls.js';
 
 const POLL_MS = 100;
 
@@ -38,7 +40,9 @@ export interface ErasureHooks {
   onProgress?(): void;
 }
 
-type Call = Pick<KeyDetails, 'scope' | 'key' | 'executionId'>;
+type Call = Pick<KeyDetails, 'scope' | 'key' | 'executionId' | 'state'>;
+
+const nameOf = ({ scope, key }: Pick<Call, 'scope' | 'key'>) => `${scope} ${key.toString()}`;
 
 /** Each form in which the identifier may be stored: one for each kind that can read it. */
 export function storedForms(typed: string, country?: string, kind?: IdentifierKind): string[] {
@@ -87,22 +91,25 @@ export async function eraseIdentifier(
 ): Promise<Erasure> {
   const erasure: Erasure = { cachedResults: 0, keys: 0, ledgerEntries: 0, running: 0, unreadable: 0 };
   /** With those of earlier runs, which may have been cut off before they came to the ledger. */
-  const erased = new Set<string>();
+  const erased = new Map<string, Call>();
   const reported = new Set<string>();
   const found: Call[] = [];
+  const unnamed: Call[] = [];
   const running: Call[] = [];
 
   const search = (keys: (KeyDetails | undefined)[]): void => {
     hooks.onProgress?.();
     for (const details of keys) {
       if (!details) continue;
-      const { scope, key, executionId } = details;
+      const { scope, key, executionId, state } = details;
+      const call = { scope, key, executionId, state };
       // Only an account's keys hold identifiers, and this erasure may be running under a key of its own.
       if (!isId(scope)) continue;
-      if (details.state === 'running') running.push({ scope, key, executionId });
+      if (state === 'running') running.push(call);
       else if (details.unreadable) erasure.unreadable++;
-      else if (details.response?.omitted === 'erased') erased.add(`${scope} ${key.toString()}`);
-      else if (mentions(details, forms)) found.push({ scope, key, executionId });
+      else if (details.response?.omitted === 'erased') erased.set(nameOf(call), call);
+      else if (mentions(details, forms)) found.push(call);
+      else if (isUnnamed(details)) unnamed.push(call);
     }
   };
 
@@ -112,18 +119,27 @@ export async function eraseIdentifier(
       reported.add(call.executionId);
       if (await idempotency.erase(call)) {
         erasure.keys++;
-        erased.add(`${call.scope} ${call.key.toString()}`);
+        erased.set(nameOf(call), call);
       } else running.push(call);
+    }
+  };
+
+  const clearAllUnnamed = async (): Promise<void> => {
+    for (const call of unnamed.splice(0)) {
+      hooks.onProgress?.();
+      if (!(await clearUnnamed(idempotency, call))) running.push(call);
     }
   };
 
   for await (const page of allKeys(idempotency)) search(page);
   await eraseFound();
+  await clearAllUnnamed();
   for (const until = performance.now() + waitMs; running.length > 0 && performance.now() < until;) {
     await sleep(POLL_MS);
     const waiting = running.splice(0);
     while (waiting.length > 0) search(await idempotency.inspectMany(waiting.splice(0, PAGE_KEYS)));
     if (found.length > 0) await eraseFound();
+    await clearAllUnnamed();
   }
   erasure.running = running.length;
   // Last, because the calls that were waited for may have cached their answers.
@@ -136,10 +152,13 @@ export async function eraseIdentifier(
   erasure.ledgerEntries = await removeLedgerKeys(database, (accountId, bytes, id) => {
     hooks.onProgress?.();
     const key = bytes.toString();
-    if (!erased.has(`${accountId} ${key}`) && !spellsIdentifier(key)) return isBulkKey(key);
+    if (!erased.has(nameOf({ scope: String(accountId), key })) && !spellsIdentifier(key))
+      return isBulkKey(key);
     if (!reported.has(id.toString())) expired.add(id.toString());
     return true;
   });
   if (expired.size > 0) await hooks.onFound?.([...expired]);
+  // After the ledger, since the audit looks a charge up by its key for as long as it has one.
+  for (const call of erased.values()) if (isLegacyBulkKey(call.key)) await dropKey(idempotency, call);
   return erasure;
 }

@@ -15,10 +15,14 @@ export function storedVerification({ response }: KeyDetails): Verification | und
   }
 }
 
-/** Whether a key's response or saved steps hold one of these identifiers. */
-export function mentions(key: KeyDetails, forms: readonly string[]): boolean {
+/** The identifiers in a key's response and saved steps. */
+export function identifiersOf(key: KeyDetails): string[] {
   const holders = [storedVerification(key), ...key.steps.values()] as ({ identifier?: string } | undefined)[];
-  return holders.some((holder) => holder?.identifier !== undefined && forms.includes(holder.identifier));
+  return holders.flatMap((holder) => holder?.identifier ?? []);
+}
+
+export function mentions(key: KeyDetails, forms: readonly string[]): boolean {
+  return identifiersOf(key).some((identifier) => forms.includes(identifier));
 }
 
 /** Every key that has not expired, a page at a time. */

@@ -12,9 +12,11 @@ import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Currency } from '../billing/currency.js';
 import { formatMoney } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
-import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
+import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../index.js';
+import { isLegacyBulkKey } from '../../shared/bulk-key.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
+import { refuseIfDropped } from './dropped-keys.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
 import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
@@ -53,6 +55,7 @@ export class VerificationController {
     private readonly catalog: Catalog,
     private readonly currency: Currency,
     private readonly tally: ResultTally,
+    private readonly idempotency: IdempotencyService,
   ) {}
 
   @Post('verifications')
@@ -83,7 +86,10 @@ export class VerificationController {
     @AccountId() accountId: number,
     @CurrentExecution() execution: Execution,
   ): Promise<Verification> {
-    return this.verifications.verify(execution, accountId, request).then(this.tally.add);
+    const verify = () => this.verifications.verify(execution, accountId, request).then(this.tally.add);
+    return isLegacyBulkKey(execution.key)
+      ? refuseIfDropped(this.idempotency, execution, accountId).then(verify)
+      : verify();
   }
 
   @Get('products')

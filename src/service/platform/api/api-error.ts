@@ -16,6 +16,7 @@ export const API_ERRORS = {
   reference_in_use: { status: 409, headers: FINAL },
   api_key_revoked: { status: 409, headers: FINAL },
   currency_changed: { status: 409, headers: FINAL },
+  idempotency_response_erased: { status: 410, headers: FINAL },
   request_too_large: { status: 413, headers: FINAL },
   unsupported_media_type: { status: 415, headers: FINAL },
   realtime_rate_limited: { status: 429, headers: RETRY_SOON },

@@ -19,6 +19,7 @@ const MEANINGS: Record<ApiErrorCode, string> = {
   reference_in_use: 'The reference was used with another amount.',
   api_key_revoked: 'The API key is revoked, so it cannot be rotated.',
   currency_changed: 'Another instance has set another `CURRENCY`. Restart this one.',
+  idempotency_response_erased: 'An operator has erased the answer to this key. Nothing was charged.',
   request_too_large: `The body has more than ${MAX_BODY_BYTES} bytes.`,
   unsupported_media_type: 'The body is not `application/json`.',
   realtime_rate_limited: 'Nothing was sent. Wait `Retry-After`, then resend with the same key.',

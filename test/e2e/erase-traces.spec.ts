@@ -1,0 +1,149 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { deriveKey } from '../../src/client/index.js';
+import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
+import { Auditor } from '../../src/service/admin/audit/auditor.js';
+import { ended, invocation, run, UNATTENDED } from '../bulk/command.js';
+import { column, list, phones, saveInput } from '../bulk/files.js';
+import { eventually } from '../support/library-app.js';
+import { createDatabase } from '../support/mysql.js';
+import { onceover } from '../support/process.js';
+import { startReleased } from '../support/released.js';
+import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
+import { startVendor } from '../support/vendor.js';
+import { order, VALID } from './harness.js';
+
+const [KEPT, ERASED, CUT_OFF, UNPAID] = phones(4);
+const spellingsOf = (number) => [number, number.replace(/^(..)(...)(...)/, '$1 ($2) $3-')];
+const oldKeyOf = (identifier, job = '') => `bulk-${deriveKey(job, 0, order(identifier))}`;
+
+let database, vendor, env, service, caller, job, newJob;
+
+const startOldBulk = (input) => startReleased(...invocation(input, UNATTENDED));
+const amounts = () =>
+  database.query('SELECT number, kind, amount, balance_after FROM ledger ORDER BY number');
+const erase = async (identifier) => JSON.parse((await onceover(['erase', identifier, '--json'], env)).stdout);
+
+/** What in a dump of every table confirms a guess, for someone who knows how each hash is made. */
+async function tracesOf(number) {
+  const traces = new Set<string>();
+  const guesses = spellingsOf(number).flatMap((identifier) => [
+    ['text', identifier.slice(1)],
+    ['hash', createHash('sha256').update(identifier).digest()],
+    ['fingerprint', fingerprint(['POST', '/v1/verifications', [], order(identifier)])],
+    ...['', 'march'].map((name) => ['key', oldKeyOf(identifier, name).slice('bulk-'.length)]),
+  ]);
+  for (const [table] of (await database.query('SHOW TABLES')).map(Object.values)) {
+    const cells = (await database.query(`SELECT * FROM ${table}`))
+      .flatMap(Object.values)
+      .map((cell) => (Buffer.isBuffer(cell) ? cell : Buffer.from(JSON.stringify(cell))));
+    for (const [way, guess] of guesses)
+      if (cells.some((cell) => cell.includes(guess))) traces.add(`${table} ${way}`);
+  }
+  return [...traces].sort();
+}
+
+/** The released version runs a job, and is then killed with three calls at the vendor. */
+beforeAll(async () => {
+  [database, vendor] = await Promise.all([createDatabase(), startVendor()]);
+  env = {
+    DATABASE_URL: database.url,
+    PORT: '0',
+    IDEMPOTENCY_LEASE_MS: '3000',
+    PRODUCTS_FILE: productsFile([httpProduct('a', vendor.url, { identifier: 'phone' })]),
+  };
+  const made = await startReleased(['account', 'create', 'acme', '--credit', '9', '--json'], env).exited;
+  const apiKey = JSON.parse(made.stdout).api_key;
+  const released = startReleased(['serve'], env);
+  try {
+    const [url] = await released.waitFor(/http:\/\/127\.0\.0\.1:\d+/);
+    job = { ...saveInput(list([ERASED, KEPT, spellingsOf(ERASED)[1], '12'])), url, apiKey, products: ['a'] };
+    expect(await ended(startOldBulk(job))).toMatchObject({ spent: '0.03' });
+
+    vendor.respond = () => new Promise(() => undefined);
+    const cutOff = (identifier, key) =>
+      void apiCaller(url, apiKey)
+        .verify(order(identifier), key)
+        .catch(() => undefined);
+    await database.query('DELETE FROM onceover_results');
+    cutOff(spellingsOf(ERASED)[1], 'mine');
+    cutOff(ERASED, oldKeyOf(ERASED, 'march'));
+    cutOff(CUT_OFF, 'other');
+    await eventually(async () => (await database.query('SELECT 1 FROM holds')).length === 3);
+  } finally {
+    await released.stop('SIGKILL');
+  }
+  vendor.respond = VALID;
+  service = await startService(database, env);
+  caller = apiCaller(service.url, apiKey);
+  job.url = service.url;
+  newJob = { ...job, out: join(job.folder, 'new.csv') };
+  expect(await run(newJob, '--job', 'new')).toMatchObject({ spent: '0.02' });
+  await eventually(
+    async () =>
+      (await database.query('SELECT 1 FROM onceover_watchlist WHERE reported_owner IS NOT NULL')).length ===
+      3,
+  );
+}, 120_000);
+
+afterAll(async () => {
+  await Promise.all([service?.close(), vendor.close()]);
+  await database.drop();
+});
+afterEach(async () => expect((await service.app.get(Auditor).audit()).problems).toEqual([]));
+
+test('after erase, no table confirms a guess of the identifier, and no amount has changed', async () => {
+  expect(await tracesOf(ERASED)).toEqual([
+    'onceover_keys fingerprint',
+    'onceover_keys key',
+    'onceover_keys text',
+    'onceover_results hash',
+    'onceover_watchlist key',
+  ]);
+  const [before, kept] = [await amounts(), await tracesOf(KEPT)];
+
+  expect(await erase(ERASED)).toMatchObject({ complete: true, keys: 3 });
+
+  expect(await tracesOf(ERASED)).toEqual([]);
+  expect([await amounts(), await tracesOf(KEPT)]).toEqual([before, kept]);
+});
+
+test('no rerun, by either version, looks the identifier up, pays for it or stores it again', async () => {
+  const [before, calls] = [await amounts(), vendor.calls.length];
+  for (const rerun of [() => ended(startOldBulk(job)), () => run(job)]) {
+    expect(await rerun()).toMatchObject({ code: 0, spent: '0' });
+    expect(column(job, 'onceover_status')).toEqual(['rejected', 'done', 'rejected', 'rejected']);
+    expect(column(job, 'onceover_note').map((note) => note.includes('erased'))).toEqual([
+      true,
+      false,
+      true,
+      false,
+    ]);
+  }
+  expect(await run(newJob, '--job', 'new')).toMatchObject({ spent: '0', rows: { done: 1, rejected: 3 } });
+  expect([await amounts(), vendor.calls.length, await tracesOf(ERASED)]).toEqual([before, calls, []]);
+});
+
+test("another person's call that was cut off ends in one charge", async () => {
+  const before = (await amounts()).length;
+  const { json } = await caller.verify(order(CUT_OFF), 'other');
+  expect(json).toMatchObject({ replayed: false, charged: '0.01' });
+  expect((await caller.verify(order(CUT_OFF), 'other')).json).toEqual({ ...json, replayed: true });
+  expect(await amounts()).toHaveLength(before + 1);
+});
+
+test('a row that the old job has not paid for is checked in a file of its own', async () => {
+  const own = { ...job, ...saveInput(list([KEPT, UNPAID])) };
+  expect(await run(own)).toMatchObject({ rows: { done: 2 }, spent: '0.01' });
+});
+
+test("the released command is refused by no other account's erasure, nor after the dropped keys have expired", async () => {
+  const other = await service.createAccount();
+  const send = async (sender) => (await sender.verify(order(UNPAID), oldKeyOf(UNPAID))).status;
+  expect([await send(other), await send(caller)]).toEqual([200, 410]);
+  await database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE kind='charge'");
+  await database.query(
+    "UPDATE onceover_keys SET expires_at='2000-01-01' WHERE idempotency_key LIKE 'erased-%'",
+  );
+  expect(await send(caller)).toBe(200);
+});
