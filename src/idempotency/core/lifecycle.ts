@@ -138,6 +138,7 @@ export class Lifecycle {
   }
 
   private async claimOrRead(call: Call): Promise<Decision> {
+    if (call.policy.mode === 'transactional') await this.context.transactions.pool.whenQueueIsShort();
     if (this.obstacleTo(call)) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);

@@ -71,11 +71,13 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     async up(runner: QueryRunner): Promise<void> {
       if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) as unknown[]).length > 0)
         return;
+      // MySQL spends a tenth more on each write to a table that has not been rebuilt since.
+      const isEmpty = ((await runner.query(`SELECT 1 FROM \`${table}\` LIMIT 1`)) as unknown[]).length === 0;
       await alterBesideTraffic(
         runner,
         `
         ALTER TABLE \`${table}\` ADD status SMALLINT UNSIGNED NULL, ADD handler VARBINARY(191) NULL,
-          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL`,
+          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL${isEmpty ? ', FORCE' : ''}`,
       );
     }
 

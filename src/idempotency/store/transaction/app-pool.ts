@@ -2,7 +2,7 @@ import type { PoolConnection, PoolOptions } from 'mysql2';
 import type { DataSource } from 'typeorm';
 import { Connection, SILENCE_LIMIT_S } from '../../../shared/mysql/connection.js';
 import { DEADLINE_MS } from '../../../shared/mysql/database.js';
-import { withDeadline } from '../../../shared/mysql/deadline.js';
+import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
 import { Sql, sql } from '../../../shared/mysql/sql.js';
 import { outsideRequests } from '../../../shared/outside-requests.js';
@@ -14,7 +14,12 @@ export const ISOLATIONS = ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE REA
 const POOL_WAIT_MS = 30_000;
 
 /** After this many transactions in a row, a connection goes back to the pool, where other work may be waiting. */
-const MAX_IN_A_ROW = 8;
+const MAX_IN_A_ROW = 32;
+
+/** The longest that a call is kept from its claim because the pool is busy. It may be a retry, which needs no connection. */
+const MAX_GATHER_MS = 25;
+
+const DEFAULT_POOL_SIZE = 10;
 
 export const noAnswer = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
 
@@ -36,8 +41,25 @@ interface Session {
 export class AppPool {
   private readonly sessions = new WeakMap<PoolConnection, Session>();
   private readonly waiters = new Set<(raw: PoolConnection) => void>();
+  private gathering?: Promise<void>;
+  private endGathering?: () => void;
 
   constructor(private readonly dataSource: DataSource) {}
+
+  /**
+   * While enough transactions are queueing to keep every connection busy, new calls would only join them.
+   * They wait here instead, and then claim their keys together, in one commit.
+   */
+  whenQueueIsShort(): Promise<void> | undefined {
+    if (this.gathering || this.isQueueShort) return this.gathering;
+    const short = new Promise<void>((resolve) => (this.endGathering = resolve));
+    return (this.gathering = atMost(MAX_GATHER_MS, short).then(() => (this.gathering = undefined)));
+  }
+
+  private get isQueueShort(): boolean {
+    const { poolSize, extra } = this.dataSource.options as { poolSize?: number; extra?: PoolOptions };
+    return this.waiters.size <= (extra?.connectionLimit ?? poolSize ?? DEFAULT_POOL_SIZE);
+  }
 
   /** Without `isolation`, the transaction has the level of the app's session. */
   async borrow(isolation: string | undefined): Promise<Connection> {
@@ -65,6 +87,7 @@ export class AppPool {
   giveBack(connection: Connection): void {
     const session = this.sessions.get(connection.raw)!;
     const [next] = this.waiters;
+    if (this.gathering && this.isQueueShort) this.endGathering!();
     // An app that has the driver reset each connection expects nothing to pass from one use to the next. The
     // next's own request stays in the pool's queue for a while, which a limit on that queue would count.
     const { resetOnRelease, queueLimit } = (this.dataSource.options.extra ?? {}) as PoolOptions;

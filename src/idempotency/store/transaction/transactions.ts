@@ -28,7 +28,7 @@ export interface Watched<T> {
 
 /** Begins and finds transactions on the app's DataSource. */
 export class Transactions {
-  private readonly pool: AppPool;
+  readonly pool: AppPool;
 
   constructor(
     readonly dataSource: DataSource,
