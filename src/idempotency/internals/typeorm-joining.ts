@@ -146,7 +146,7 @@ async function endAdopted(
 ): Promise<void> {
   if (commit && runner.transactionDepth > 1) {
     // Only a savepoint from before the steps is released, and they go on waiting.
-    joinedBy.delete(runner);
+    joinedBy.set(runner, undefined);
     await native().finally(() => joinedBy.set(runner, transaction));
     return;
   }

@@ -40,7 +40,7 @@ interface Session {
  */
 export class AppPool {
   private readonly sessions = new WeakMap<PoolConnection, Session>();
-  private readonly waiters = new Set<(raw: PoolConnection) => void>();
+  private readonly waiters: ((raw: PoolConnection) => void)[] = [];
   private gathering?: Promise<void>;
   private endGathering?: () => void;
 
@@ -58,7 +58,7 @@ export class AppPool {
 
   private get isQueueShort(): boolean {
     const { poolSize, extra } = this.dataSource.options as { poolSize?: number; extra?: PoolOptions };
-    return this.waiters.size <= (extra?.connectionLimit ?? poolSize ?? DEFAULT_POOL_SIZE);
+    return this.waiters.length <= (extra?.connectionLimit ?? poolSize ?? DEFAULT_POOL_SIZE);
   }
 
   /** Without `isolation`, the transaction has the level of the app's session. */
@@ -101,18 +101,21 @@ export class AppPool {
   }
 
   private obtain(): Promise<PoolConnection> {
-    let waiter!: (raw: PoolConnection) => void;
+    let waiter: ((raw: PoolConnection) => void) | undefined;
+    const stopWaiting = () => {
+      if (waiter) this.waiters.splice(this.waiters.indexOf(waiter), 1);
+      waiter = undefined;
+    };
     const obtaining = new Promise<PoolConnection>((resolve, reject) => {
-      waiter = (raw) => (this.waiters.delete(waiter) ? resolve(raw) : raw.release());
-      this.waiters.add(waiter);
+      this.waiters.push((waiter = (raw) => (stopWaiting(), resolve(raw))));
       // A new socket keeps the async context that it was made in, and the driver calls back from there.
-      outsideRequests(() => this.dataSource.driver.obtainMasterConnection()).then(waiter, (error: Error) => {
-        this.waiters.delete(waiter);
-        reject(error);
-      });
+      outsideRequests(() => this.dataSource.driver.obtainMasterConnection()).then(
+        (raw: PoolConnection) => (waiter ? waiter(raw) : raw.release()),
+        (error: Error) => (stopWaiting(), reject(error)),
+      );
     });
     return withDeadline(obtaining, POOL_WAIT_MS, () => {
-      this.waiters.delete(waiter);
+      stopWaiting();
       return new Error('the pool has no free connection');
     });
   }

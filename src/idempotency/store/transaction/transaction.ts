@@ -4,6 +4,7 @@ import { DEADLINE_MS, type Log } from '../../../shared/mysql/database.js';
 import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
 import { classify, describeError } from '../../../shared/mysql/errors.js';
 import { sql } from '../../../shared/mysql/sql.js';
+import { Attachment } from '../../internals/attachment.js';
 import { setRunnerState } from '../../internals/runner-state.js';
 import { noAnswer } from './app-pool.js';
 import { announcement, JoinedWork } from './joined-work.js';
@@ -18,7 +19,7 @@ const ROLLBACK_WAIT_MS = 1000;
 const ROLLED_BACK = 'The transaction that this work had joined was rolled back';
 
 /** The transaction that each runner was made in, or has begun a level in. */
-export const joinedBy = new WeakMap<QueryRunner, Transaction>();
+export const joinedBy = new Attachment<QueryRunner, Transaction>();
 
 /**
  * One database transaction that all of the app's work joins. It serves `transactional` handlers,
