@@ -177,6 +177,18 @@ describe('in a transactional handler', () => {
     expect([shop.runs, await shop.names()]).toEqual([2, ['a', 'b']]);
   });
 
+  it('a retry is answered while a long queue for the pool stands still', async () => {
+    const [done, stuck] = [{ key: newKey(), body: { name: 'done' } }, gate()];
+    shop.script = (_execution, { name }) => shop.save(name).then(() => name === 'done' || stuck.opened);
+    await shop.send('/transactional', done);
+    const queue = Array.from({ length: 20 }, (_, name) => shop.send('/transactional', { body: { name } }));
+    await eventually(() => shop.runs === 21);
+    expect((await shop.send('/transactional', done)).headers['idempotent-replayed']).toBe('true');
+    stuck.open();
+    expect((await Promise.all(queue)).filter(({ status }) => status === 201)).toHaveLength(20);
+    expect([shop.runs, (await shop.names()).length]).toEqual([21, 21]);
+  });
+
   it('the pool gets its connections back as they were', async () => {
     shop.script = (_execution, { name }) => shop.save(name);
     await shop.crowd('/transactional', 30);
