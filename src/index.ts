@@ -40,5 +40,6 @@ export type { DeadLetter, IdempotencyOptions, IdempotentOptions, Key, Scope } fr
 export { PassThroughEngine } from './idempotency/testing/pass-through-engine.js';
 export { Recoverable, type RecoverableOptions } from './idempotency/recoverable.decorator.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
-export { managerOnly } from './idempotency/store/commit-writes.js';
+export { Refusal } from './idempotency/refusal.js';
+export { plannedWrite, type CommitPlan, type PlanContext } from './idempotency/store/planned-writes.js';
 export { ResultCache } from './idempotency/result-cache/result-cache.js';

@@ -6,6 +6,7 @@ import { admin } from './suites/admin.js';
 import { brokers } from './suites/brokers.js';
 import { bulk } from './suites/bulk.js';
 import { dbos } from './suites/dbos.js';
+import { distance } from './suites/distance.js';
 import { keys, undecorated } from './suites/keys.js';
 import { operations } from './suites/operations.js';
 import { outgrown } from './suites/outgrown.js';
@@ -25,6 +26,7 @@ const SUITES: Record<string, Suite> = {
   express: (rig) => keys(rig, 'express'),
   fastify: (rig) => keys(rig, 'fastify'),
   paid,
+  distance,
   floods,
   sizes,
   undecorated,

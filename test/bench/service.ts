@@ -1,3 +1,6 @@
+import { randomUUID } from 'node:crypto';
+import { DEFAULT_RATE_LIMIT } from '../../src/service/accounts/rate-limit.js';
+import { send } from '../support/http.js';
 import { onceover } from '../support/process.js';
 import { httpProduct, productsFile, startService } from '../support/service.js';
 import { overHttp, type Contender } from './compare.js';
@@ -38,6 +41,7 @@ export async function startBenchService(rig: Rig, accountCount = 1) {
     DATABASE_URL: database.url,
     PRODUCTS_FILE: productsFile(products),
     OPERATOR_TOKEN: 'a-token-for-the-benchmark',
+    ADMIN_TOKEN: 'an-admin-token-for-the-benchmark-only',
   };
 
   const setUp = await startService(database, env);
@@ -50,6 +54,7 @@ export async function startBenchService(rig: Rig, accountCount = 1) {
   const accounts: BenchAccount[] = [];
   while (accounts.length < accountCount) accounts.push(await setUp.createAccount({ credit: '1000000' }));
   const limited = await setUp.createAccount({ rateLimit: 1 });
+  const small = await setUp.createAccount({ credit: '4', rateLimit: DEFAULT_RATE_LIMIT });
   await setUp.close();
 
   const server = await rig.server('src/cli/main.ts', env, ['serve']);
@@ -59,6 +64,7 @@ export async function startBenchService(rig: Rig, accountCount = 1) {
     database,
     accounts,
     limited,
+    small,
     /** Fails the run unless the books agree. */
     async audit(): Promise<void> {
       const { code, stdout, stderr } = await onceover(['audit'], env);
@@ -87,4 +93,44 @@ export function verifications(
   const headers = headersOf(server.accounts[0]!);
   const next = () => ({ body: body(), headers, ...shot() });
   return overHttp(server, { path: '/v1/verifications', next, status, marker, tolerate }, connections);
+}
+
+/** Calls that reach the vendor, on these accounts in turn. */
+export function vendorCalls(
+  server: Parameters<typeof verifications>[0],
+  accounts: BenchAccount[],
+  connections: number,
+): Contender {
+  const headers = cycle(accounts.map(headersOf));
+  const shot = () => ({
+    headers: headers(),
+    body: JSON.stringify({ identifier: newNumber(), products: [PRODUCTS[0]] }),
+  });
+  return verifications(server, { shot, marker: '"verdict":"valid","cached":false', connections });
+}
+
+/**
+ * Cache hits on an account with the default rate limit, and never more than 4,000 calls' worth of funds: it is
+ * topped up after every 2,000. A refusal is not counted.
+ */
+export function nearItsLimits(service: BenchService): Contender {
+  const { small, env } = service;
+  const topUp = () =>
+    send(`${service.url}/admin/accounts/${small.id}/top-ups`, {
+      key: randomUUID(),
+      body: { amount: '2', reference: randomUUID() },
+      headers: { authorization: `Bearer ${env.ADMIN_TOKEN}` },
+    });
+  const contender = verifications({ ...service, accounts: [small] }, { tolerate: 429 });
+  let charged = 0;
+  const connect = () => {
+    const call = contender.connect();
+    const callAndTopUp = async () => {
+      const counts = await call();
+      if (counts && ++charged % 2000 === 0) await topUp();
+      return counts;
+    };
+    return Object.assign(callAndTopUp, { close: call.close });
+  };
+  return { ...contender, connect };
 }

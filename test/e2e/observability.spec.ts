@@ -45,7 +45,7 @@ describe('metrics', () => {
           'vendor_duration_seconds_count{product="a",vendor="http"} 1',
           'vendor_calls_total{product="a",vendor="http",route="0",status="settled"} 1',
           'vendor_breaker{product="fragile",vendor="http",route="0",state="open"} 1',
-          'batch_size_count{batch="hold"} 3',
+          'batch_size_count{batch="hold"} 2',
         ].map((line) => `onceover_${line}`),
       ),
     );

@@ -101,7 +101,7 @@ test('after a 500, the retry resumes from the saved answer and is charged once',
 test('a hold that nobody comes back for frees itself', async () => {
   const account = await world.account({ credit: '1' });
   const hold = { accountId: account.id, executionId: 'abandoned', amount: 5n, ttlMs: 100, first: false };
-  expect(await world.one.app.get(BillingService).hold(hold)).toEqual({ status: 'held' });
+  expect(await world.one.app.get(BillingService).hold(hold)).toBeUndefined();
   await eventually(async () => (await account.balance()).held === '0');
   expect((await account.balance()).available).toBe('1');
 });

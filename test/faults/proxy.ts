@@ -67,6 +67,10 @@ export class MysqlProxy {
   bytesPerSecond = Infinity;
   /** All that has been sent to MySQL. */
   bytesSent = 0;
+  /** The commands that have been sent to MySQL, each of which waits for its answer. */
+  roundTrips = 0;
+  /** What each round trip takes longer. Set it before the first connection. */
+  delayMs = 0;
   private stalled = false;
   private traps: Trap[] = [];
   private readonly links = new Set<Link>();
@@ -83,8 +87,12 @@ export class MysqlProxy {
     return proxy;
   }
 
+  get port(): number {
+    return (this.listener.address() as AddressInfo).port;
+  }
+
   url(database: string): string {
-    return `mysql://root@127.0.0.1:${(this.listener.address() as AddressInfo).port}/${database}`;
+    return `mysql://root@127.0.0.1:${this.port}/${database}`;
   }
 
   /** Resolves once the next such write has met its mishap. */
@@ -127,18 +135,24 @@ export class MysqlProxy {
     this.links.add(link);
     if (this.stalled) link.stall();
 
+    let answered = false;
+    const towardsServer = (delivery: () => void) =>
+      this.delayMs > 0 ? setTimeout(() => link.pass(delivery), this.delayMs) : link.pass(delivery);
     client.on('data', (bytes) => {
       if (this.traps.length > 0) this.watch(link, bytes.toString('latin1'));
-      link.pass(() => server.write(bytes));
+      if (answered) this.roundTrips++;
+      answered = false;
+      towardsServer(() => server.write(bytes));
       this.bytesSent += bytes.length;
       const takesMs = (1000 * bytes.length) / this.bytesPerSecond;
       if (takesMs >= 1) setTimeout(() => client.resume(), takesMs, client.pause());
     });
     server.on('data', (bytes) => {
+      answered = true;
       link.onReply?.();
       link.pass(() => client.write(bytes));
     });
-    for (const ending of ['end', 'close']) client.on(ending, () => link.pass(() => server.end()));
+    for (const ending of ['end', 'close']) client.on(ending, () => towardsServer(() => server.end()));
     server.on('close', () =>
       link.pass(() => {
         client.destroySoon();

@@ -1,3 +1,4 @@
+import { plannedWrite, Refusal } from '../../src/index.js';
 import { fail, heard, Note, tenant, useShop } from './shop.js';
 
 const shop = useShop();
@@ -66,4 +67,36 @@ it('release() in a later run does not free a key whose earlier run may have acte
   shop.script = (execution) => (shop.runs > 1 && execution.release(), fail(500));
   const [, second] = await shop.twice('/plain/retried');
   expect([second.json.replayed, shop.runs]).toEqual([true, 2]);
+});
+
+describe.each(['/plain', '/resumable', '/transactional'])('on %s', (path) => {
+  const soldOut = new Refusal(409, { code: 'sold_out' }, { 'retry-after': '5' });
+
+  it('a write that refuses gives its answer, commits nothing and frees the key', async () => {
+    shop.script = (execution) =>
+      execution.onCommit(async () => {
+        await shop.save(`run ${shop.runs}`);
+        if (shop.runs === 1) throw soldOut;
+      });
+    const key = `sold out on ${path}`;
+    const refused = await shop.send(path, { key });
+    expect([refused.status, refused.json, refused.headers['retry-after']]).toEqual([409, soldOut.body, '5']);
+    expect((await shop.send(path, { key, body: { other: true } })).status).toBe(201);
+    expect(await shop.rows()).toMatchObject([{ name: 'run 2' }]);
+  });
+
+  it('a planned write refuses one request and commits its neighbours', async () => {
+    let committed = 0;
+    const insert = plannedWrite<string>((names) => ({
+      statements: names.map((name) => `INSERT INTO notes (name) VALUES ('${name}')`),
+      refusals: names.map((name) => (name.endsWith('3') ? soldOut : undefined)),
+      onCommitted: () => (committed += names.length),
+    }));
+    shop.script = (execution, { name }) => execution.onCommit(insert, name);
+    const answers = await shop.crowd(path, 20);
+    expect([answers.filter(isOk).length, answers.filter(({ status }) => status === 409).length]).toEqual([
+      18, 2,
+    ]);
+    expect([(await shop.rows()).length, committed]).toEqual([18, 18]);
+  });
 });

@@ -4,6 +4,8 @@ import { errorResponse } from '../codec/error-response.js';
 import type { RecordIdentity, SavedSteps, StoredResponse } from '../codec/record-codec.js';
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
+import { Refusal } from '../refusal.js';
+import type { CommitResult } from '../store/planned-commit.js';
 import { CommitRefused, complete } from './completion.js';
 import type { LifecycleContext } from './context.js';
 import { decideEnding, type Answer, type Ending } from './ending.js';
@@ -69,7 +71,7 @@ export class Attempt {
 
   /**
    * Ends the attempt, on every transport. The answer may leave only if this resolves; otherwise the caller
-   * gets the `IdempotencyError`. `handlerSends` says that the handler writes the answer itself, and
+   * gets the `IdempotencyError` or `Refusal`. `handlerSends` says that the handler writes the answer itself, and
    * `toStore` is called only if the answer is to be replayed.
    */
   async finish(status: number, toStore: () => StoredResponse, handlerSends = false): Promise<Ending> {
@@ -170,22 +172,8 @@ export class Attempt {
    */
   private async giveUpKey(ending: 'free' | 'suspend'): Promise<void> {
     const { journal, ownership } = this;
-    const { attempts, leases, pending, recoveries } = this.context;
-    const write = async (): Promise<boolean> => {
-      if (ending === 'free') {
-        const owned = await attempts.free(ownership);
-        ownership.onFreed?.();
-        return owned;
-      }
-      await journal?.flush();
-      // The caller hears that nothing was done, so nothing may be done without it.
-      if (this.released && journal)
-        await recoveries.remove(
-          Array.from(journal.recoverables, (name) => ({ ...ownership, name: Buffer.from(name) })),
-        );
-      await attempts.suspend(ownership);
-      return true;
-    };
+    const { leases, pending } = this.context;
+    const write = () => this.writeEnding(ending);
     if (journal?.isBusy) return void this.inBackground(journal.whenIdle().then(() => pending.persist(write)));
     let owned: boolean;
     try {
@@ -199,12 +187,31 @@ export class Attempt {
     if (!owned) throw this.loseLease();
   }
 
+  private async writeEnding(ending: 'free' | 'suspend'): Promise<boolean> {
+    const { journal, ownership } = this;
+    const { attempts, recoveries } = this.context;
+    if (ending === 'free') {
+      const owned = await attempts.free(ownership);
+      ownership.onFreed?.();
+      return owned;
+    }
+    await journal?.flush();
+    // The caller hears that nothing was done, so nothing may be done without it.
+    if (this.released && journal)
+      await recoveries.remove(
+        Array.from(journal.recoverables, (name) => ({ ...ownership, name: Buffer.from(name) })),
+      );
+    await attempts.suspend(ownership);
+    return true;
+  }
+
   /** Through an outage the write goes on after the caller has had its 500, which turns its retry into a replay. */
   private async store(response: StoredResponse, run: Run | undefined): Promise<void> {
-    const owned = await new Promise<boolean | undefined>((resolve) => {
+    const owned = await new Promise<CommitResult | undefined>((resolve) => {
       const onOutage = () => void setTimeout(() => resolve(undefined), SECOND_TRY_MS).unref();
       void this.inBackground(this.record(response, run, onOutage)).then(resolve);
     });
+    if (owned instanceof Refusal) throw owned;
     if (owned === undefined) throw new IdempotencyError('idempotency_commit_failed');
     if (!owned) throw this.loseLease();
   }
@@ -214,7 +221,7 @@ export class Attempt {
     response: StoredResponse,
     run: Run | undefined,
     onOutage: () => void,
-  ): Promise<boolean | undefined> {
+  ): Promise<CommitResult | undefined> {
     const { context, ownership } = this;
     const { scope, key, owner, id, attempt, policy } = ownership;
     const stored = context.codec.encodeResponse(ownership, response);
@@ -228,6 +235,7 @@ export class Attempt {
         writes: run?.writes ?? [],
       };
       const owned = await complete(context, completion, run?.joined, onOutage);
+      if (owned instanceof Refusal) return await this.refuse(owned, run!, onOutage);
       if (owned)
         context.events.emit('executed', ownership, { executionId: id, attempt, status: response.status });
       else this.loseLease();
@@ -242,6 +250,13 @@ export class Attempt {
       }
       return undefined;
     }
+  }
+
+  private async refuse(refusal: Refusal, run: Run, onOutage: () => void): Promise<CommitResult> {
+    run.release();
+    const ending = this.close({ status: refusal.status, fromHandler: true, succeeded: false });
+    if (ending !== 'free' && ending !== 'suspend') throw new CommitRefused('', { cause: refusal });
+    return (await this.context.pending.persist(() => this.writeEnding(ending), onOutage)) && refusal;
   }
 
   /** Keeps the lease until `work` has ended. It never rejects. */

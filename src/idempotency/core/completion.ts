@@ -6,7 +6,9 @@ import {
   isServerError,
   isTableFull,
 } from '../../shared/mysql/errors.js';
+import { Refusal } from '../refusal.js';
 import { applyWrites } from '../store/commit-writes.js';
+import type { CommitResult } from '../store/planned-commit.js';
 import type { Completion } from '../store/records.js';
 import { StalledWritesError } from '../store/shared-commits.js';
 import type { Transaction } from '../store/transaction/transaction.js';
@@ -28,7 +30,7 @@ class KeyLost extends Error {}
 export class CommitRefused extends Error {}
 
 /**
- * Stores a response together with its writes, and resolves to false if the key has another owner. It
+ * Stores a response together with its writes, unless one of them refuses or the key has another owner. It
  * waits for MySQL for as long as that can help, and calls `onOutage` when it begins to.
  */
 export function complete(
@@ -36,7 +38,7 @@ export function complete(
   completion: Completion,
   joined: Transaction | undefined,
   onOutage: () => void,
-): Promise<boolean> {
+): Promise<CommitResult> {
   return joined || completion.writes.some((write) => write.context)
     ? completeInTransaction(context, completion, joined, onOutage)
     : completeInBatch(context, completion, onOutage);
@@ -46,13 +48,14 @@ async function completeInBatch(
   { attempts, pending, log }: LifecycleContext,
   completion: Completion,
   onOutage: () => void,
-): Promise<boolean> {
+): Promise<CommitResult> {
   let hangs = 0;
   let stalledAt: number | undefined;
   return pending.persist(async () => {
     try {
       return await attempts.complete(completion, stalledAt !== undefined);
     } catch (cause) {
+      if (cause instanceof Refusal) return cause;
       if (cause instanceof StalledWritesError) {
         const stalledMs = performance.now() - (stalledAt ??= performance.now());
         if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
@@ -76,7 +79,7 @@ async function completeInTransaction(
   completion: Completion,
   joined: Transaction | undefined,
   onOutage: () => void,
-): Promise<boolean> {
+): Promise<CommitResult> {
   const { attempts, pending, codec } = context;
   const transaction = joined ?? (await pending.persist(() => begin(context), onOutage));
   const wasCommitted = () => pending.persist(() => attempts.isCompleted(completion), onOutage);
@@ -99,6 +102,7 @@ async function completeInTransaction(
   } catch (cause) {
     await transaction.rollBack();
     if (cause instanceof KeyLost) return false;
+    if (cause instanceof Refusal) return cause;
     throw new CommitRefused('', { cause });
   }
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batcher } from '../../shared/mysql/batcher.js';
-import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
+import { LATE_ARRIVAL_MS } from '../../shared/mysql/connection.js';
 import {
   DatabaseBusyError,
   DatabaseUnavailableError,
@@ -39,9 +39,6 @@ const MAX_POLL_MS = 200;
 
 /** Each `again` follows a change to the record, so a few are plenty. */
 const MAX_ROUNDS = 4;
-
-/** No statement that was sent before this long ago can still reach MySQL. */
-const LATE_ARRIVAL_MS = 2 * SILENCE_LIMIT_S * 1000;
 
 const TABLES_MISSING =
   'The idempotency tables are missing. After synchronize(true) in a test, call resetIdempotency from onceover/testing.';

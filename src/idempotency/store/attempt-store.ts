@@ -3,6 +3,7 @@ import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
 import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { BATCHED_BYTES, type KeyTable } from './key-table.js';
+import type { CommitResult } from './planned-commit.js';
 import { nameOf, scopeOf, type Completion, type Owned, type RecordState, type SavedStep } from './records.js';
 import type { SharedCommits } from './shared-commits.js';
 
@@ -71,7 +72,7 @@ export class AttemptStore {
   }
 
   /** `alone` keeps the app's writes out of any batch, so that a slow one delays nobody else. */
-  complete(completion: Completion, alone: boolean): Promise<boolean> {
+  complete(completion: Completion, alone: boolean): Promise<CommitResult> {
     if (completion.writes.length === 0) return this.completions(completion);
     if (alone) return this.loneCommits.submit(completion);
     return (completion.response.length > BATCHED_BYTES ? this.largeCommits : this.commits).submit(completion);
@@ -106,8 +107,8 @@ export class AttemptStore {
     await this.database.run((session) => this.table.shiftLeases(session, [owned], 1));
   }
 
-  private newCommits(name: string): TenantBatcher<Completion, boolean> {
-    return new TenantBatcher<Completion, boolean>({
+  private newCommits(name: string): TenantBatcher<Completion, CommitResult> {
+    return new TenantBatcher<Completion, CommitResult>({
       name,
       admitted: true,
       tenantOf: scopeOf,

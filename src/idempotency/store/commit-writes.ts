@@ -1,18 +1,8 @@
 import { outsideRequests } from '../../shared/outside-requests.js';
 import type { StepValues } from '../codec/step-value.js';
+import { isPlanned, type CommitPlan } from './planned-writes.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
 import type { Transaction } from './transaction/transaction.js';
-
-const managerOnlyWriters = new WeakSet<object>();
-
-/**
- * Says that an `onCommit` function writes only through the manager that it is given, so that nothing else
- * need join. That keeps `AsyncLocalStorage` off, which before Node 24 slows every promise in the process.
- */
-export function managerOnly<Item>(write: CommitWriter<Item>): CommitWriter<Item> {
-  managerOnlyWriters.add(write);
-  return write;
-}
 
 /**
  * Makes the `onCommit` writes of some requests. A shared function gets copies of the items, since a batch
@@ -27,8 +17,16 @@ export async function applyWrites(
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));
     const write = () => writer(transaction.manager, items as never[]);
-    const call = managerOnlyWriters.has(writer) ? write : () => transaction.enter(write);
-    await (context ? context.runInAsyncScope(call) : outsideRequests(call));
+    if (isPlanned(writer)) {
+      // Nothing need join, which keeps `AsyncLocalStorage` off: before Node 24 it slows every promise in the process.
+      const { onCommitted } = (await outsideRequests(write)) as CommitPlan;
+      transaction.work.attach({
+        settle: async (fate) => (fate === 'committed' ? onCommitted?.() : undefined),
+      });
+    } else {
+      const call = () => transaction.enter(write);
+      await (context ? context.runInAsyncScope(call) : outsideRequests(call));
+    }
   }
 }
 

@@ -194,14 +194,18 @@ export class KeyTable {
   }
 
   complete(session: Session, completions: readonly Completion[], inApps = false): Promise<number> {
+    return session.write(this.completion(completions, inApps));
+  }
+
+  completion(completions: readonly Completion[], inApps = false): Sql {
     const each = (value: (one: Completion) => Buffer | number) =>
       caseOf(OWNER, completions, (one) => one.owner, value);
     const { status } = completions[0]!;
     const statuses = completions.every((one) => one.status === status) ? status : each((one) => one.status);
-    return session.write(sql`
+    return sql`
       ${this.update(inApps)} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
         response=${each((one) => one.response)}
-      WHERE ${ownedBy(completions)}`);
+      WHERE ${ownedBy(completions)}`;
   }
 
   suspend(session: Session, owners: readonly Owned[]): Promise<number> {

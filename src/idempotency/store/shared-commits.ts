@@ -6,6 +6,8 @@ import type { BatchFacts } from '../../shared/mysql/tenant-batcher.js';
 import type { StepValues } from '../codec/step-value.js';
 import { applyWrites } from './commit-writes.js';
 import type { KeyTable } from './key-table.js';
+import { PlannedCommit, type CommitResult } from './planned-commit.js';
+import { plannerOf } from './planned-writes.js';
 import { nameOf, type Completion } from './records.js';
 import type { Transaction } from './transaction/transaction.js';
 import type { Transactions } from './transaction/transactions.js';
@@ -39,15 +41,26 @@ export class SharedCommits {
     this.format = formatOf(database.appDataSource);
   }
 
-  /** Resolves to false for each completion whose key has passed to another owner. */
-  async commit(completions: Completion[], { mixed, slow }: Omit<BatchFacts, 'repeated'>, alone = false) {
+  async commit(
+    completions: Completion[],
+    { mixed, slow }: Omit<BatchFacts, 'repeated'>,
+    alone = false,
+  ): Promise<CommitResult[]> {
+    const planner = plannerOf(completions);
     const bytes = completions.reduce((sum, { response }) => sum + response.length, 0);
     const progress: Progress = {};
     try {
       return await this.database.run(
         (connection, tries) => {
           const keysLast = slow || tries > 0 || completions.some((one) => this.tried.has(one));
-          return this.commitOn(connection, completions, keysLast, progress);
+          return planner && connection.takesSeveralStatements
+            ? new PlannedCommit(connection, this.table, planner)
+                .run(completions, !keysLast)
+                .catch((error: unknown) => {
+                  progress.refused = classify(error) === 'trouble';
+                  throw error;
+                })
+            : this.commitOn(connection, completions, keysLast, progress);
         },
         {
           deadlineMs: deadlineFor(bytes).deadlineMs + (alone ? LONE_EXTRA_MS : 0),

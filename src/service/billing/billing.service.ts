@@ -1,55 +1,39 @@
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
-import type { EntityManager } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
-import { managerOnly, type Execution } from '../../index.js';
+import { plannedWrite, Refusal, type CommitPlan, type Execution, type PlanContext } from '../../index.js';
 import { Database } from '../../shared/mysql/database.js';
-import { isLockWaitTimeout } from '../../shared/mysql/errors.js';
+import { classify, isLockWaitTimeout } from '../../shared/mysql/errors.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
 import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { withRepository } from '../platform/repository.js';
 import { Settings } from '../platform/settings.js';
+import {
+  errorOfDenial,
+  hold,
+  settle,
+  type Denial,
+  type HoldRequest,
+  type Release,
+  type Settlement,
+} from './admission.js';
 import { Books, type HoldKey } from './books.js';
-import { Headroom } from './headroom.js';
+import { Currency } from './currency.js';
 import type { Micros } from './money.js';
-import type { CallPlan, CallReport } from './vendor-calls.js';
+import type { SentCall } from '../vendors/index.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
 const LOG_INTERVAL_MS = 60_000;
 
-export interface HoldRequest extends HoldKey {
-  amount: Micros;
-  /** If the execution has not been charged by then, the hold frees itself. */
-  ttlMs: number;
-  /** Only an execution's first attempt counts against the account's rate limit. */
-  first: boolean;
-  plan?: CallPlan;
-}
+/** For this long after a denial, an account is read before it is written, which saves a try that would fail. */
+const DENIED_MS = 1000;
 
-/** An attempt's own end of its hold. */
-interface Release extends HoldKey {
-  report: CallReport;
-}
-
-export type HoldResult =
-  { status: 'held' | 'rate_limited' } | { status: 'insufficient_funds'; available: Micros };
-
-export interface Charge {
-  product: string;
-  price: Micros;
-  cached: boolean;
-}
-
-interface Settlement extends Release {
-  idempotencyKey: Buffer;
-  retentionMs: number;
-  charges: readonly Charge[];
-  /** It has no hold, and has not been counted against the rate limit. */
-  skippedHold: boolean;
-}
+export type Bill = Pick<Settlement, 'accountId' | 'charges' | 'hold' | 'unheldCost' | 'onCharged'> & {
+  calls: readonly SentCall[];
+};
 
 export interface Balance {
   available: Micros;
@@ -57,16 +41,19 @@ export interface Balance {
   rateLimit: number;
 }
 
-/** Holds the most that a call can cost, then charges what settled. A replay never reaches it. */
+/**
+ * Holds the most that a call can cost, then charges what settled. A call that waits for no vendor takes no
+ * hold, and is admitted or refused by its commit. A replay never reaches it.
+ */
 @Injectable()
 export class BillingService implements OnModuleDestroy {
   private readonly logger = new Logger('Billing');
   private readonly holdSweep = new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger);
-  private readonly headroom = new Headroom();
+  private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
   /** Accounts whose lock has been logged lately. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
 
-  private readonly holds = this.batched('hold', hold, (request, repeated) => repeated || !request.first);
+  private readonly holds = this.batched('hold', hold, (request) => request.first);
   private readonly releases = this.batched('release_hold', (books, { executionId, report }: Release) =>
     books.dropHold(executionId, report),
   );
@@ -77,17 +64,14 @@ export class BillingService implements OnModuleDestroy {
   constructor(
     private readonly database: Database,
     private readonly settings: Settings,
+    private readonly currency: Currency,
   ) {}
 
   /** An execution has one hold, which a later attempt takes over. */
-  hold(request: HoldRequest): Promise<HoldResult> {
-    this.headroom.forget(request.accountId, request.executionId);
-    return this.holds.submit(request);
-  }
-
-  /** Whether a call that waits for no vendor can do without a hold, because its account is far from its limits. */
-  trySkipHold({ accountId, executionId }: HoldKey, maxCallCost: Micros): boolean {
-    return this.headroom.trySkipHold(accountId, executionId, maxCallCost);
+  async hold(request: HoldRequest): Promise<Denial | undefined> {
+    const denial = await this.holds.submit(request);
+    if (denial) this.denied.set(request.accountId, true);
+    return denial;
   }
 
   release(release: Release): Promise<void> {
@@ -95,12 +79,7 @@ export class BillingService implements OnModuleDestroy {
   }
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
-  charge(
-    execution: Execution,
-    accountId: number,
-    charges: readonly Charge[],
-    calls: CallReport['calls'],
-  ): void {
+  charge(execution: Execution, { accountId, charges, calls, hold, unheldCost, onCharged }: Bill): void {
     execution.onCommit(this.settle, {
       accountId,
       executionId: execution.id,
@@ -108,7 +87,9 @@ export class BillingService implements OnModuleDestroy {
       retentionMs: this.settings.retentionMs,
       charges,
       report: { attempt: execution.attempt, calls },
-      skippedHold: this.headroom.skippedHold(accountId, execution.id),
+      hold,
+      unheldCost,
+      onCharged,
     });
   }
 
@@ -124,52 +105,77 @@ export class BillingService implements OnModuleDestroy {
     return this.holdSweep.stop();
   }
 
-  private readonly settle = managerOnly(
-    (manager: EntityManager, settlements: Settlement[]): Promise<unknown> => {
-      for (const { accountId, executionId } of settlements) this.headroom.forget(accountId, executionId);
-      return this.applyToBooks(
-        new ManagerSession(manager),
-        settlements,
-        settle,
-        ({ skippedHold }) => !skippedHold,
-      );
-    },
+  private readonly settle = plannedWrite((settlements: Settlement[], context) =>
+    this.plan(settlements, context),
   );
 
-  /** Accounts share batches, but for one whose row is kept locked. */
+  private async plan(settlements: Settlement[], context: PlanContext): Promise<CommitPlan> {
+    const mayHaveHold = settlements.filter(({ unheldCost }) => unheldCost === undefined);
+    // Only a first attempt knows its hold: a later one's may have been replaced by an attempt that was paused.
+    const assumes =
+      context.optimistic &&
+      mayHaveHold.every(({ report }) => report.attempt === 1) &&
+      !settlements.some(({ accountId, hold }) => !hold && this.denied.has(accountId));
+    const books = assumes
+      ? Books.assume(mayHaveHold.map(({ hold }) => hold!))
+      : await this.lock(new ManagerSession(context), settlements, mayHaveHold);
+    const refusals = settlements.map((settlement) => {
+      const denial = settle(books, settlement);
+      return denial && this.refuse(settlement.accountId, denial);
+    });
+    return {
+      statements: books.statements().map(({ text }) => text),
+      refusals,
+      onCommitted: () => settlements.forEach(({ onCharged }, index) => refusals[index] ?? onCharged?.()),
+    };
+  }
+
+  private refuse(accountId: number, denial: Denial): Refusal {
+    this.denied.set(accountId, true);
+    const error = errorOfDenial(denial, this.currency.code);
+    return new Refusal(error.getStatus(), error.getResponse() as object, error.headers);
+  }
+
+  /** Accounts share batches, but for one whose row is kept locked. `isNew` says that an item has no hold yet. */
   private batched<Item extends HoldKey, Result>(
     name: string,
     apply: (books: Books, item: Item) => Result,
-    mayHaveHold: (item: Item, repeated: boolean) => boolean = () => true,
+    isNew: (item: Item) => boolean = () => false,
   ): TenantBatcher<Item, Result> {
+    const transact = (items: Item[], assumes: boolean, mixed: boolean) =>
+      this.database.transaction(
+        async (session, tries) => {
+          const books = assumes && tries === 0 ? Books.assume() : await this.lock(session, items, items);
+          const results = items.map((item) => apply(books, item));
+          await books.save(session);
+          return results;
+        },
+        { failOnLockTimeout: mixed },
+      );
     return new TenantBatcher({
       name,
       tenantOf: (item) => item.accountId,
-      run: (items: Item[], { mixed, repeated }) =>
-        this.database.transaction(
-          (session, tries) =>
-            this.applyToBooks(session, items, apply, (item) => mayHaveHold(item, repeated || tries > 0)),
-          { failOnLockTimeout: mixed },
-        ),
+      run: async (items: Item[], { mixed, repeated }) => {
+        if (!repeated && items.every((item) => isNew(item) && !this.denied.has(item.accountId))) {
+          try {
+            return await transact(items, true, mixed);
+          } catch (error) {
+            if (classify(error) !== 'rejected') throw error;
+          }
+        }
+        return transact(items, false, mixed);
+      },
     });
   }
 
-  private async applyToBooks<Item extends HoldKey, Result>(
-    session: Session,
-    items: Item[],
-    apply: (books: Books, item: Item) => Result,
-    mayHaveHold: (item: Item) => boolean = () => true,
-  ): Promise<Result[]> {
+  private async lock(session: Session, items: HoldKey[], holds: HoldKey[]): Promise<Books> {
     const accountIds = [...new Set(items.map((item) => item.accountId))];
-    const books = await Books.lock(session, accountIds, items.filter(mayHaveHold)).catch((error: unknown) => {
+    try {
+      return await Books.lock(session, accountIds, holds);
+    } catch (error) {
       if (isLockWaitTimeout(error) && accountIds.length === 1) this.logLocked(accountIds[0]!);
       throw error;
-    });
-    const results = items.map((item) => apply(books, item));
-    for (const id of accountIds)
-      this.headroom.record(id, { available: books.available(id), remainingCalls: books.remainingCalls(id) });
-    await books.save();
-    return results;
+    }
   }
 
   private logLocked(accountId: number): void {
@@ -187,39 +193,5 @@ export class BillingService implements OnModuleDestroy {
       ),
     );
     return rows.length === HOLD_SWEEP_ROWS;
-  }
-}
-
-function hold(books: Books, request: HoldRequest): HoldResult {
-  const { accountId, executionId, amount, plan } = request;
-  // Left by an earlier attempt, or by a try whose answer was lost. That call has been admitted.
-  const earlier = books.holdOf(executionId);
-  const available = books.available(accountId) + (earlier?.amount ?? 0n);
-  if (available < amount) return { status: 'insufficient_funds', available };
-  if (request.first && !earlier) {
-    if (books.remainingCalls(accountId) < 1) return { status: 'rate_limited' };
-    books.countCall(accountId);
-  }
-  // This attempt has called no vendor yet, so only an earlier attempt's calls are in doubt.
-  books.dropHold(executionId, plan && { attempt: plan.attempt, calls: [] });
-  books.placeHold(request, amount, request.ttlMs, plan);
-  return { status: 'held' };
-}
-
-function settle(books: Books, settlement: Settlement): void {
-  const { accountId, executionId: reference, idempotencyKey, retentionMs } = settlement;
-  if (settlement.skippedHold) books.countCall(accountId);
-  books.dropHold(reference, settlement.report);
-  for (const { product, price, cached } of settlement.charges) {
-    books.post({
-      accountId,
-      kind: 'charge',
-      amount: -price,
-      reference,
-      product,
-      cached,
-      idempotencyKey,
-      retentionMs,
-    });
   }
 }

@@ -1,7 +1,7 @@
-import { countCall, remainingCalls, type RateState } from '../accounts/rate-limit.js';
+import { debtAfter, REMAINING_CALLS } from '../accounts/rate-limit.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { caseOf, epochMs, fromNow, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { appendEntries, type Entry, type PostedEntry } from './ledger.js';
+import { assertMatched, caseOf, fromNow, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { appendEntries, type Entry } from './ledger.js';
 import type { Micros } from './money.js';
 import {
   addVendorCalls,
@@ -16,22 +16,27 @@ export interface HoldKey {
   executionId: string;
 }
 
-interface Funds extends RateState {
+export interface Hold extends HoldKey {
+  amount: Micros;
+  plan?: CallPlan;
+  expired?: boolean;
+}
+
+/** What an account had room for when it was locked. */
+interface Room {
+  available: Micros;
+  calls: number;
+}
+
+/** What the transaction adds to an account. */
+interface Change {
   id: number;
   balance: Micros;
   held: Micros;
-  entries: bigint;
-}
-
-interface HoldState extends HoldKey {
-  amount: Micros;
-  expired: boolean;
-  plan?: CallPlan;
-}
-
-interface AccountRow extends Record<'balance' | 'held' | 'entries' | 'rateDebtNs' | 'nowMs', string> {
-  id: number;
-  rateLimit: number;
+  entries: number;
+  calls: number;
+  /** The least that the account must have had available for all of it. */
+  needs: Micros;
 }
 
 interface HoldRow {
@@ -50,20 +55,31 @@ function matchingHolds(holds: readonly HoldKey[]): Sql {
 }
 
 /**
- * Some accounts and holds, locked for one transaction. Changes are made in memory and saved together, so
- * a batch takes the same few statements as one call. Every change to money goes through here.
+ * The changes that one transaction makes to some accounts and holds. They are gathered in memory and saved
+ * together, so a batch takes the same few statements as one call. Every change to money goes through here.
  */
 export class Books {
-  private readonly funds = new Map<number, Funds>();
-  private readonly holds = new Map<string, HoldState>();
-  private readonly changed = new Set<Funds>();
+  private readonly holds = new Map<string, Hold>();
+  private readonly changes = new Map<number, Change>();
   private readonly dropped: HoldKey[] = [];
   private readonly placed = new Map<string, Sql>();
-  private readonly posted: PostedEntry[] = [];
+  private readonly posted: Entry[] = [];
   private readonly vendorCalls: CountedCall[] = [];
-  private nowMs = 0;
 
-  private constructor(private readonly session: Session) {}
+  private constructor(
+    holds: readonly Hold[],
+    private readonly rooms?: Map<number, Room>,
+  ) {
+    for (const hold of holds) this.holds.set(hold.executionId, hold);
+  }
+
+  /**
+   * Reads nothing, so the accounts are not locked across a round trip. It admits everything, and its
+   * statements fail unless the accounts have room for all of it and these holds are still there.
+   */
+  static assume(holds: readonly Hold[] = []): Books {
+    return new Books(holds);
+  }
 
   /** Accounts are locked first and in order of id, and their holds change only under that lock. */
   static async lock(
@@ -73,7 +89,7 @@ export class Books {
   ): Promise<Books> {
     const statements = [
       sql`
-        SELECT id, balance, held, entries, rate_limit rateLimit, rate_debt_ns rateDebtNs, ${epochMs(NOW)} nowMs
+        SELECT id, balance-held available, ${REMAINING_CALLS} calls
         FROM accounts FORCE INDEX (PRIMARY) WHERE id IN (${accountIds}) FOR UPDATE`,
     ];
     if (holds.length > 0) {
@@ -82,34 +98,49 @@ export class Books {
         SELECT account_id accountId, execution_id executionId, amount, expires_at<=${NOW} expired, call_plan plan
         FROM holds FORCE INDEX (PRIMARY) WHERE ${matchingHolds(holds)}`);
     }
-    const [accountRows, holdRows = []] = (await session.rowsOfEach(statements)) as [AccountRow[], HoldRow[]?];
-    const books = new Books(session);
-    for (const row of accountRows) books.readAccount(row);
-    for (const row of holdRows) books.readHold(row);
-    return books;
+    const [accountRows, holdRows = []] = (await session.rowsOfEach(statements)) as [
+      { id: number; available: string; calls: string }[],
+      HoldRow[]?,
+    ];
+    return new Books(
+      holdRows.map(readHold),
+      new Map(
+        accountRows.map((row) => [row.id, { available: BigInt(row.available), calls: Number(row.calls) }]),
+      ),
+    );
   }
 
+  /** Only for books that are locked. */
   available(accountId: number): Micros {
-    const { balance, held } = this.fundsOf(accountId);
-    return balance - held;
+    const change = this.changes.get(accountId);
+    return this.roomOf(accountId).available + (change ? change.balance - change.held : 0n);
   }
 
-  holdOf(executionId: string): Readonly<HoldState> | undefined {
+  holdOf(executionId: string): Readonly<Hold> | undefined {
     return this.holds.get(executionId);
   }
 
-  /** How many calls the account's rate limit would admit now. */
-  remainingCalls(accountId: number): number {
-    return remainingCalls(this.fundsOf(accountId), BigInt(this.nowMs) * 1_000_000n);
+  /** Whether the account has this much available. If so, the statements insist on it. */
+  covers(accountId: number, amount: Micros): boolean {
+    if (this.rooms && this.available(accountId) < amount) return false;
+    const change = this.changeOf(accountId);
+    const needs = amount - change.balance + change.held;
+    if (needs > change.needs) change.needs = needs;
+    return true;
   }
 
-  countCall(accountId: number): void {
-    countCall(this.change(accountId), BigInt(this.nowMs) * 1_000_000n);
+  /** Counts a call against the account's rate limit, unless there is no room for it. */
+  countCall(accountId: number): boolean {
+    const change = this.changeOf(accountId);
+    if (this.rooms && change.calls >= this.roomOf(accountId).calls) return false;
+    change.calls++;
+    return true;
   }
 
-  placeHold({ accountId, executionId }: HoldKey, amount: Micros, ttlMs: number, plan?: CallPlan): void {
-    this.change(accountId).held += amount;
-    this.holds.set(executionId, { accountId, executionId, amount, expired: false, plan });
+  placeHold(hold: Hold, ttlMs: number): void {
+    const { accountId, executionId, amount, plan } = hold;
+    this.changeOf(accountId).held += amount;
+    this.holds.set(executionId, hold);
     this.placed.set(
       executionId,
       sql`(${accountId},${executionId},${amount},${fromNow(ttlMs)},${plan ? JSON.stringify(plan) : null})`,
@@ -120,76 +151,85 @@ export class Books {
   dropHold(executionId: string, report?: CallReport): void {
     const hold = this.holds.get(executionId);
     if (!hold) return;
-    this.change(hold.accountId).held -= hold.amount;
+    this.changeOf(hold.accountId).held -= hold.amount;
     if (hold.plan) this.vendorCalls.push(...callsToCount(hold.accountId, hold.plan, report));
     this.holds.delete(executionId);
     if (!this.placed.delete(executionId)) this.dropped.push(hold);
   }
 
   post(entry: Entry): void {
-    if (this.available(entry.accountId) + entry.amount < 0n)
-      throw new Error('The account cannot cover the charge');
-    const funds = this.change(entry.accountId);
-    funds.balance += entry.amount;
-    this.posted.push({ entry, number: ++funds.entries, balanceAfter: funds.balance });
+    if (!this.covers(entry.accountId, -entry.amount)) throw new Error('The account cannot cover the charge');
+    const change = this.changeOf(entry.accountId);
+    change.balance += entry.amount;
+    change.entries++;
+    this.posted.push(entry);
   }
 
   /** It must be the transaction's last work. */
-  async save(): Promise<void> {
-    if (this.changed.size === 0) return;
-    const { dropped, placed, posted } = this;
-    const writes = posted.length > 0 ? appendEntries(posted, this.nowMs) : [];
-    if (this.vendorCalls.length > 0) writes.push(addVendorCalls(this.vendorCalls));
+  async save(session: Session): Promise<void> {
+    const statements = this.statements();
+    if (statements.length > 0) await session.writeLast(statements);
+  }
+
+  /** The first locks the accounts, and the rest run only if it has found room in all of them. */
+  statements(): Sql[] {
+    const { dropped, placed, posted, vendorCalls } = this;
+    const changes = [...this.changes.values()];
+    if (changes.length === 0) return [];
+    const each = (field: keyof Change) =>
+      changes.every((change) => change[field] === changes[0]![field])
+        ? sql`(${changes[0]![field]})`
+        : caseOf(
+            sql`id`,
+            changes,
+            (change) => change.id,
+            (change) => change[field],
+          );
+    const calls = each('calls');
+    const statements = [
+      sql`
+        UPDATE accounts FORCE INDEX (PRIMARY)
+        SET balance=balance+${each('balance')}, held=held+${each('held')}, entries=entries+${each('entries')},
+          rate_debt_ns=${debtAfter(calls)}
+        WHERE id IN (${changes.map(({ id }) => id)}) AND balance-held>=${each('needs')} AND ${REMAINING_CALLS}>=${calls}`,
+      assertMatched(changes.length),
+    ];
     if (dropped.length > 0) {
-      writes.push(sql`DELETE h FROM holds h FORCE INDEX (PRIMARY) WHERE ${matchingHolds(dropped)}`);
+      statements.push(
+        sql`DELETE h FROM holds h FORCE INDEX (PRIMARY) WHERE ${matchingHolds(dropped)}`,
+        assertMatched(dropped.length),
+      );
     }
     if (placed.size > 0) {
-      writes.push(
+      statements.push(
         sql`INSERT INTO holds (account_id, execution_id, amount, expires_at, call_plan) VALUES ${[...placed.values()]}`,
       );
     }
-    const changed = [...this.changed];
-    const each = (value: (funds: Funds) => bigint) => caseOf(sql`id`, changed, (funds) => funds.id, value);
-    writes.push(sql`
-      UPDATE accounts FORCE INDEX (PRIMARY)
-      SET balance=${each((funds) => funds.balance)}, held=${each((funds) => funds.held)},
-        entries=${each((funds) => funds.entries)}, rate_debt_ns=${each((funds) => funds.rateDebtNs)}
-      WHERE id IN (${changed.map((funds) => funds.id)})`);
-    await this.session.writeLast(writes);
+    if (posted.length > 0) statements.push(...appendEntries(posted));
+    if (vendorCalls.length > 0) statements.push(addVendorCalls(vendorCalls));
+    return statements;
   }
 
-  private readAccount({ id, balance, held, entries, rateLimit, rateDebtNs, nowMs }: AccountRow): void {
-    this.nowMs = Number(nowMs);
-    this.funds.set(id, {
-      id,
-      balance: BigInt(balance),
-      held: BigInt(held),
-      entries: BigInt(entries),
-      rateLimit,
-      rateDebtNs: BigInt(rateDebtNs),
-    });
+  private roomOf(accountId: number): Room {
+    const room = this.rooms?.get(accountId);
+    if (!room) throw new Error(`There is no account ${accountId}`);
+    return room;
   }
 
-  private readHold({ accountId, amount, expired, plan, ...row }: HoldRow): void {
-    const executionId = row.executionId.toString();
-    this.holds.set(executionId, {
-      accountId,
-      executionId,
-      amount: BigInt(amount),
-      expired: Number(expired) === 1,
-      plan: plan === null ? undefined : (JSON.parse(plan) as CallPlan),
-    });
+  private changeOf(id: number): Change {
+    let change = this.changes.get(id);
+    if (!change)
+      this.changes.set(id, (change = { id, balance: 0n, held: 0n, entries: 0, calls: 0, needs: 0n }));
+    return change;
   }
+}
 
-  private fundsOf(accountId: number): Funds {
-    const funds = this.funds.get(accountId);
-    if (!funds) throw new Error(`There is no account ${accountId}`);
-    return funds;
-  }
-
-  private change(accountId: number): Funds {
-    const funds = this.fundsOf(accountId);
-    this.changed.add(funds);
-    return funds;
-  }
+function readHold({ accountId, executionId, amount, expired, plan }: HoldRow): Hold {
+  return {
+    accountId,
+    executionId: executionId.toString(),
+    amount: BigInt(amount),
+    expired: Number(expired) === 1,
+    plan: plan === null ? undefined : (JSON.parse(plan) as CallPlan),
+  };
 }

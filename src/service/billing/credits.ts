@@ -44,7 +44,7 @@ export async function postCredit(session: Session, accountId: number, credit: Cr
     );
   }
   books.post({ accountId, ...credit });
-  await books.save();
+  await books.save(session);
   return true;
 }
 
@@ -73,6 +73,6 @@ export async function refund(
       books.post({ accountId, kind: 'refund', amount, reference: executionId, product, idempotencyKey });
     refunds.push({ product, amount, made });
   }
-  await books.save();
+  await books.save(session);
   return refunds;
 }

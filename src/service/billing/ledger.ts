@@ -1,5 +1,5 @@
 import { isBulkKey } from '../../shared/bulk-key.js';
-import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
+import { epochMs, fromEpochMs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { EntryKind } from './billing.entities.js';
 import type { Micros } from './money.js';
@@ -19,12 +19,6 @@ export interface Entry {
   reason?: string;
 }
 
-export interface PostedEntry {
-  entry: Entry;
-  number: bigint;
-  balanceAfter: Micros;
-}
-
 interface Usage {
   accountId: number;
   product: string;
@@ -34,32 +28,74 @@ interface Usage {
   refunded: Micros;
 }
 
-/** The statements that add entries to the ledger and to the day's usage, under their accounts' locks. */
-export function appendEntries(posted: readonly PostedEntry[], nowMs: number): Sql[] {
-  const at = datetime(nowMs);
-  const rows = posted.map(({ entry, number, balanceAfter }) => {
-    const { accountId, kind, amount, reference, product = '', cached = false, reason = null } = entry;
-    const key = keyToKeep(entry);
-    const keptUntil = entry.retentionMs
-      ? datetime(Math.min(timeOfUuid(reference), nowMs) + entry.retentionMs)
-      : null;
-    return sql`(${accountId},${number},${kind},${amount},${balanceAfter},${reference},${product},${cached},${key},${keptUntil},${at},${reason})`;
-  });
-  const entries = sql`
-    INSERT INTO ledger
-      (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason)
-    VALUES ${rows}`;
+/** One time for the entries and their day's usage, taken once the accounts are locked. */
+const AT = fromEpochMs(sql`@posted_ms`);
+
+/**
+ * The statements that add entries to the ledger and to the day's usage. The accounts must be locked and
+ * include the entries already: each entry's number and balance are counted back from its account's row.
+ */
+export function appendEntries(posted: readonly Entry[]): Sql[] {
+  const entries = [
+    sql`SET @posted_ms=${epochMs(NOW)}`,
+    sql`
+      INSERT INTO ledger
+        (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason)
+      SELECT a.id, a.entries-e.later_entries, e.kind, e.amount, a.balance-e.later_amount, e.reference, e.product, e.cached,
+        UNHEX(NULLIF(e.key_hex,'')), ${fromEpochMs(sql`LEAST(e.started_ms,@posted_ms)+NULLIF(e.retention_ms,0)`)}, ${AT},
+        IF(LENGTH(e.reason)>0,e.reason,NULL)
+      FROM JSON_TABLE(CONVERT(${JSON.stringify(rowsOf(posted))} USING utf8mb4), '$[*]' COLUMNS (
+        account_id BIGINT PATH '$[0]', later_entries INT PATH '$[1]', later_amount BIGINT PATH '$[2]',
+        kind VARCHAR(16) PATH '$[3]', amount BIGINT PATH '$[4]', reference VARCHAR(191) CHARSET utf8mb4 PATH '$[5]',
+        product VARCHAR(64) CHARSET utf8mb4 PATH '$[6]', cached INT PATH '$[7]', key_hex VARCHAR(382) CHARSET ascii PATH '$[8]',
+        started_ms BIGINT PATH '$[9]', retention_ms BIGINT PATH '$[10]', reason VARCHAR(191) CHARSET utf8mb4 PATH '$[11]'
+      )) e STRAIGHT_JOIN accounts a FORCE INDEX (PRIMARY) ON a.id=e.account_id`,
+  ];
 
   const usage = sumUsage(posted).map(
     ({ accountId, product, calls, cacheHits, charged, refunded }) =>
-      sql`(${accountId},DATE(${at}),${product},${calls},${cacheHits},${charged},${refunded})`,
+      sql`(${accountId},DATE(${AT}),${product},${calls},${cacheHits},${charged},${refunded})`,
   );
-  if (usage.length === 0) return [entries];
+  if (usage.length === 0) return entries;
   const sums = sql`
     INSERT INTO daily_usage (account_id, day, product, calls, cache_hits, charged, refunded) VALUES ${usage}
     ON DUPLICATE KEY UPDATE calls=calls+VALUES(calls), cache_hits=cache_hits+VALUES(cache_hits),
       charged=charged+VALUES(charged), refunded=refunded+VALUES(refunded)`;
-  return [entries, sums];
+  return [...entries, sums];
+}
+
+/** Servers differ in how they read a JSON null or a large number, so there are none. */
+function rowsOf(posted: readonly Entry[]): unknown[][] {
+  const later = new Map<number, { entries: number; amount: Micros }>();
+  const rows = posted.toReversed().map((entry) => {
+    const {
+      accountId,
+      kind,
+      amount,
+      reference,
+      product = '',
+      cached = false,
+      retentionMs = 0,
+      reason = '',
+    } = entry;
+    const after = later.get(accountId) ?? { entries: 0, amount: 0n };
+    later.set(accountId, { entries: after.entries + 1, amount: after.amount + amount });
+    return [
+      accountId,
+      after.entries,
+      String(after.amount),
+      kind,
+      String(amount),
+      reference.toWellFormed(),
+      product,
+      Number(cached),
+      keyToKeep(entry)?.toString('hex') ?? '',
+      retentionMs && timeOfUuid(reference),
+      Math.round(retentionMs),
+      reason.toWellFormed(),
+    ];
+  });
+  return rows.reverse();
 }
 
 /** The ledger lasts for good, and the keys of `bulk` are made from identifiers. */
@@ -67,9 +103,9 @@ function keyToKeep({ idempotencyKey }: Entry): Buffer | null {
   return idempotencyKey && !isBulkKey(idempotencyKey.toString('latin1')) ? idempotencyKey : null;
 }
 
-function sumUsage(posted: readonly PostedEntry[]): Usage[] {
+function sumUsage(posted: readonly Entry[]): Usage[] {
   const sums = new Map<string, Usage>();
-  for (const { entry } of posted) {
+  for (const entry of posted) {
     const { accountId, kind, amount, product, cached } = entry;
     if (product === undefined) continue;
     const name = `${accountId} ${product}`;

@@ -9,18 +9,17 @@ export interface ResultCounts {
   cached: number;
 }
 
-/** The results that this process has produced, by product. A replay produces none. */
+/** The results that this process has committed, by product. A replay or a refusal adds none. */
 @Injectable()
 export class ResultTally {
   readonly products = new Map<string, ResultCounts>();
 
-  readonly add = (verification: Verification): Verification => {
-    for (const { product, status, cached } of verification.results) {
+  add(results: Verification['results']): void {
+    for (const { product, status, cached } of results) {
       let counts = this.products.get(product);
       if (!counts) this.products.set(product, (counts = { settled: 0, unknown: 0, failed: 0, cached: 0 }));
       counts[status]++;
       if (cached) counts.cached++;
     }
-    return verification;
-  };
+  }
 }

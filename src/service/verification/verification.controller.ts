@@ -18,7 +18,6 @@ import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
 import { refuseIfDropped } from './dropped-keys.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
-import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
 import { VerificationService } from './verification.service.js';
@@ -54,7 +53,6 @@ export class VerificationController {
     private readonly verifications: VerificationService,
     private readonly catalog: Catalog,
     private readonly currency: Currency,
-    private readonly tally: ResultTally,
     private readonly idempotency: IdempotencyService,
   ) {}
 
@@ -86,7 +84,7 @@ export class VerificationController {
     @AccountId() accountId: number,
     @CurrentExecution() execution: Execution,
   ): Promise<Verification> {
-    const verify = () => this.verifications.verify(execution, accountId, request).then(this.tally.add);
+    const verify = () => this.verifications.verify(execution, accountId, request);
     return isLegacyBulkKey(execution.key)
       ? refuseIfDropped(this.idempotency, execution, accountId).then(verify)
       : verify();

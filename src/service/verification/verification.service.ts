@@ -2,19 +2,24 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
-import { BillingService, type Charge, type HoldResult } from '../billing/billing.service.js';
+import { errorOfDenial, type Charge, type Denial } from '../billing/admission.js';
+import { BillingService, type Bill } from '../billing/billing.service.js';
+import type { Hold } from '../billing/books.js';
 import { Currency } from '../billing/currency.js';
 import { formatMoney, sumMoney, type Micros } from '../billing/money.js';
 import { planOf } from '../billing/vendor-calls.js';
-import { Catalog, type Product } from '../catalog/index.js';
+import type { Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
+import { LATE_ARRIVAL_MS } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter, type SentCall } from '../vendors/index.js';
 import { CheckService, failedCheck, type Check } from './check.service.js';
+import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 
 const RELEASE_RETRY_MS = 250;
+const WITHDRAW_REPEAT_MS = 1000;
 
 function refuse(execution: Execution, error: ApiError): never {
   execution.release();
@@ -33,26 +38,23 @@ function noRoute(product: Product): ApiError {
 }
 
 /**
- * A 402, 429 or 503 promises that nothing was sent. Only a first attempt can know that, so a later one
- * is never refused: it answers 200, with `failed` for what it cannot check.
+ * A 402, 429 or 503 promises that nothing was sent. Where a product has a vendor, only a first attempt can
+ * know that, so a later one is not refused: it answers 200, with `failed` for what it cannot check.
  */
 @Injectable()
 export class VerificationService implements OnModuleDestroy {
   /** Calls refused for want of a route since the process started, by the product that the refusal named. */
   readonly unrouted = new Map<string, number>();
   private closing = false;
-  private readonly maxCallCost: Micros;
 
   constructor(
-    catalog: Catalog,
     private readonly checkService: CheckService,
     private readonly router: VendorRouter,
     private readonly billing: BillingService,
     private readonly currency: Currency,
     private readonly settings: Settings,
-  ) {
-    this.maxCallCost = costOf(catalog.products);
-  }
+    private readonly tally: ResultTally,
+  ) {}
 
   async verify(execution: Execution, accountId: number, request: ResolvedRequest): Promise<Verification> {
     const { products } = request;
@@ -63,13 +65,12 @@ export class VerificationService implements OnModuleDestroy {
       first && missed.find((product) => !this.checkService.hasRoute(accountId, product, request));
     if (unroutable) this.refuseUnrouted(execution, unroutable);
 
-    if (!(await this.hold(execution, accountId, products, missed))) {
-      return this.chargeAndRespond(
-        execution,
-        accountId,
-        request,
-        products.map(() => failedCheck({ reason: 'insufficient_funds' })),
-      );
+    // A later attempt always holds, since an earlier one may have left a hold or paid for an answer.
+    const holds = !first || missed.some((product) => this.router.deadlineMs(product) > 0);
+    const hold = holds ? await this.hold(execution, accountId, products, missed) : undefined;
+    if (holds && !hold) {
+      const unpaid = products.map(() => failedCheck({ reason: 'insufficient_funds' }));
+      return this.chargeAndRespond(execution, request, unpaid, { accountId, calls: [] });
     }
 
     const sent: SentCall[] = [];
@@ -86,7 +87,8 @@ export class VerificationService implements OnModuleDestroy {
       await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
       this.refuseUnrouted(execution, unsent);
     }
-    return this.chargeAndRespond(execution, accountId, request, checks, sent);
+    const unheldCost = hold ? undefined : costOf(products);
+    return this.chargeAndRespond(execution, request, checks, { accountId, calls: sent, hold, unheldCost });
   }
 
   onModuleDestroy(): void {
@@ -98,32 +100,27 @@ export class VerificationService implements OnModuleDestroy {
     refuse(execution, noRoute(product));
   }
 
-  /** Resolves to false if a later attempt finds its hold expired and the funds spent. */
+  /** Resolves to nothing if a later attempt finds its hold expired and the funds spent. */
   private async hold(
     execution: Execution,
     accountId: number,
     products: Product[],
     missed: Product[],
-  ): Promise<boolean> {
+  ): Promise<Hold | undefined> {
     const first = execution.attempt === 1;
-    const key = { accountId, executionId: execution.id };
-    const instant = missed.every((product) => this.router.deadlineMs(product) === 0);
-    if (first && instant && this.billing.trySkipHold(key, this.maxCallCost)) return true;
-
-    const amount = costOf(products);
     const ttlMs = this.holdTtlMs(missed);
     const plan = planOf(
       execution.attempt,
       missed.flatMap((product) => this.router.possibleCalls(product)),
     );
-    let result: HoldResult;
+    const hold = { accountId, executionId: execution.id, amount: costOf(products), plan };
+    let denial: Denial | undefined;
     try {
-      result = await this.billing.hold({ ...key, amount, ttlMs, first, plan });
+      denial = await this.billing.hold({ ...hold, ttlMs, first });
     } catch (error) {
       if (!(error instanceof DatabaseUnavailableError)) throw error;
       if (first) {
-        // The hold may have been committed all the same.
-        void this.releaseHold(execution, accountId, ttlMs);
+        void this.withdrawHold(execution, accountId, ttlMs);
         throw error;
       }
       throw new ApiError(
@@ -132,19 +129,9 @@ export class VerificationService implements OnModuleDestroy {
       );
     }
 
-    if (!first || result.status === 'held') return result.status === 'held';
-    refuse(
-      execution,
-      result.status === 'insufficient_funds'
-        ? new ApiError(
-            'insufficient_funds',
-            `This call can cost ${formatMoney(amount)} ${this.currency.code}, and ${formatMoney(result.available)} is available.`,
-          )
-        : new ApiError(
-            'realtime_rate_limited',
-            'This account is over its rate limit. Nothing was sent: wait, then resend with the same key.',
-          ),
-    );
+    const sentNothing = first || products.every((product) => this.router.isLocal(product));
+    if (denial && sentNothing) refuse(execution, errorOfDenial(denial, this.currency.code));
+    return denial ? undefined : hold;
   }
 
   private holdTtlMs(missed: Product[]): number {
@@ -175,16 +162,24 @@ export class VerificationService implements OnModuleDestroy {
     } while (!this.closing && performance.now() < until);
   }
 
+  /** A hold that got no answer may have been committed, or may still be on its way to MySQL. */
+  private async withdrawHold(execution: Execution, accountId: number, ttlMs: number): Promise<void> {
+    const until = performance.now() + LATE_ARRIVAL_MS;
+    do {
+      await this.releaseHold(execution, accountId, ttlMs);
+      await sleep(WITHDRAW_REPEAT_MS, null, { ref: false });
+    } while (!this.closing && performance.now() < until);
+  }
+
   private reachedVendor(product: Product, check: Check): boolean {
     return !check.cached && !check.unsent && !this.router.isLocal(product);
   }
 
   private chargeAndRespond(
     execution: Execution,
-    accountId: number,
     request: ResolvedRequest,
     checks: Check[],
-    sent: SentCall[] = [],
+    { accountId, calls, hold, unheldCost }: Omit<Bill, 'charges'>,
   ): Verification {
     const charges: Charge[] = [];
     const results = request.products.map(({ id: product, price }, index) => {
@@ -194,7 +189,8 @@ export class VerificationService implements OnModuleDestroy {
       const charged = formatMoney(status === 'settled' ? price : 0n);
       return { product, status, verdict, cached, charged, checked_at, details };
     });
-    this.billing.charge(execution, accountId, charges, sent);
+    const onCharged = () => this.tally.add(results);
+    this.billing.charge(execution, { accountId, charges, calls, hold, unheldCost, onCharged });
     const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
     return {
       id: execution.id,

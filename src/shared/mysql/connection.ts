@@ -9,6 +9,9 @@ import { sql, type Sql } from './sql.js';
  */
 export const SILENCE_LIMIT_S = 4;
 
+/** No statement that was sent before this long ago can still reach MySQL. */
+export const LATE_ARRIVAL_MS = 2 * SILENCE_LIMIT_S * 1000;
+
 /** MySQL itself ends a wait for a row or a table, since a statement that we gave up on would keep its locks. */
 export const LOCK_WAIT_S = 1;
 
@@ -32,6 +35,8 @@ function hangUp(raw: PoolConnection): void {
 /** A pooled connection, on loan for one try at a piece of work. */
 export class Connection extends Session {
   private inTransaction = false;
+  /** The transaction's START has yet to be sent, and goes with its first statement. */
+  private starting = false;
   private closed = false;
   private readonly lastWrites: Sql[] = [];
 
@@ -43,11 +48,16 @@ export class Connection extends Session {
     return !this.closed;
   }
 
+  get takesSeveralStatements(): boolean {
+    return this.raw.config.multipleStatements === true;
+  }
+
   protected query(text: string): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      if (this.closed) return reject(new DatabaseUnavailableError('the connection was dropped'));
-      this.raw.query(text, (error, result) => (error ? reject(error) : resolve(result)));
-    });
+    if (!this.starting) return this.send(text);
+    this.starting = false;
+    return (this.send(`START TRANSACTION;${text}`) as Promise<unknown[]>).then((results) =>
+      results.length === 2 ? results[1] : results.slice(1),
+    );
   }
 
   async prepare(): Promise<void> {
@@ -58,9 +68,10 @@ export class Connection extends Session {
 
   async transaction<T>(work: () => Promise<T>): Promise<T> {
     this.inTransaction = true;
-    await this.query('START TRANSACTION');
+    if (this.takesSeveralStatements) this.starting = true;
+    else await this.query('START TRANSACTION');
     const result = await work();
-    await this.rowsOfEach([...this.lastWrites, sql`COMMIT`]);
+    await this.rowsOfEach([...this.lastWrites.splice(0), sql`COMMIT`]);
     this.inTransaction = false;
     return result;
   }
@@ -92,7 +103,9 @@ export class Connection extends Session {
   }
 
   async rollBack(): Promise<void> {
-    if (this.inTransaction) await this.query('ROLLBACK');
+    if (this.inTransaction && !this.starting) await this.query('ROLLBACK');
+    this.inTransaction = this.starting = false;
+    this.lastWrites.length = 0;
   }
 
   release(): void {
@@ -104,5 +117,12 @@ export class Connection extends Session {
     if (this.closed) return;
     this.closed = true;
     hangUp(this.raw);
+  }
+
+  private send(text: string): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (this.closed) return reject(new DatabaseUnavailableError('the connection was dropped'));
+      this.raw.query(text, (error, result) => (error ? reject(error) : resolve(result)));
+    });
   }
 }

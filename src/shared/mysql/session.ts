@@ -1,5 +1,4 @@
 import type { ResultSetHeader } from 'mysql2';
-import type { EntityManager } from 'typeorm';
 import { joined, type Sql } from './sql.js';
 
 /** Runs statements on one connection. */
@@ -27,9 +26,9 @@ export abstract class Session {
   }
 }
 
-/** Runs statements inside the transaction of a TypeORM `EntityManager`. */
+/** Runs statements inside the transaction of a TypeORM `EntityManager`, or of whatever has its `query`. */
 export class ManagerSession extends Session {
-  constructor(private readonly manager: EntityManager) {
+  constructor(private readonly manager: { query(text: string): Promise<unknown> }) {
     super();
   }
 

@@ -69,6 +69,14 @@ export function matchPairs<T>(
   return sql`(${joined(ranges, ' OR ')})`;
 }
 
+/**
+ * Fails unless the statement before it matched this many rows, so that the rest of its round trip does not
+ * run. Outside a stored program, an overflow is the way to raise an error on a condition.
+ */
+export function assertMatched(rows: number): Sql {
+  return sql`SET @matched=~0+(ROW_COUNT()<>${rows})`;
+}
+
 /** Every deadline is on the database's clock, so that instances need not agree on the time. */
 export const NOW = sql`UTC_TIMESTAMP(3)`;
 
@@ -79,6 +87,11 @@ export function fromNow(ms: number): Sql {
 /** A DATETIME as milliseconds since 1970, whatever time zone the driver is set to. */
 export function epochMs(datetime: Sql): Sql {
   return sql`TIMESTAMPDIFF(MICROSECOND,'1970-01-01',${datetime}) DIV 1000`;
+}
+
+/** The reverse of `epochMs`, for a time that the server works out. */
+export function fromEpochMs(ms: Sql): Sql {
+  return sql`TIMESTAMP'1970-01-01 00:00:00'+INTERVAL (${ms})*1000 MICROSECOND`;
 }
 
 /** The reverse of `epochMs`. */

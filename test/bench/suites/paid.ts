@@ -1,8 +1,8 @@
 import { compare } from '../compare.js';
-import { cycle, drive } from '../load.js';
+import { drive } from '../load.js';
 import { report } from '../report.js';
 import { bytesPerRow, peakMemoryMb, type Rig } from '../rig.js';
-import { headersOf, newNumber, PRODUCTS, startBenchService, verifications } from '../service.js';
+import { headersOf, nearItsLimits, startBenchService, vendorCalls, verifications } from '../service.js';
 
 /** Paid calls against a transaction per request, and through a vendor. */
 export async function paid(rig: Rig): Promise<void> {
@@ -15,21 +15,15 @@ export async function paid(rig: Rig): Promise<void> {
     accounts: twin.accounts,
   };
 
-  const viaVendor = (accounts: typeof service.accounts) => {
-    const headers = cycle(accounts.map(headersOf));
-    const shot = () => ({
-      headers: headers(),
-      body: JSON.stringify({ identifier: newNumber(), products: [PRODUCTS[0]] }),
-    });
-    return verifications(service, { shot, marker: '"verdict":"valid","cached":false', connections: 512 });
-  };
   const busy = await compare(rig, 'Paid calls', {
     textbook: verifications(textbook),
     'cache hits': verifications(service),
-    'vendor, 1 account': viaVendor(service.accounts.slice(0, 1)),
-    'vendor, 1,000 accounts': viaVendor(service.accounts),
+    'cache hits, near the limits': nearItsLimits(service),
+    'vendor, 1 account': vendorCalls(service, service.accounts.slice(0, 1), 512),
+    'vendor, 1,000 accounts': vendorCalls(service, service.accounts, 512),
   });
-  busy.ratio('cache hits', 'textbook', { least: 10 });
+  busy.ratio('cache hits', 'textbook', { least: 12 });
+  busy.ratio('cache hits, near the limits', 'textbook', { least: 12 });
   busy.ratio('vendor, 1 account', 'cache hits', { least: 0.5 });
   busy.ratio('vendor, 1,000 accounts', 'vendor, 1 account', { least: 1 });
 

@@ -5,12 +5,14 @@ import { Leases } from '../../../src/idempotency/core/leases.js';
 import { AttemptStore } from '../../../src/idempotency/store/attempt-store.js';
 import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
+import { PlannedCommit } from '../../../src/idempotency/store/planned-commit.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
 import type { Transactions } from '../../../src/idempotency/store/transaction/transactions.js';
 import { BillingService } from '../../../src/service/billing/billing.service.js';
 import { VendorRouter } from '../../../src/service/vendors/index.js';
+import { Connection } from '../../../src/shared/mysql/connection.js';
 import type { Session } from '../../../src/shared/mysql/session.js';
-import { sql } from '../../../src/shared/mysql/sql.js';
+import { sql, type Sql } from '../../../src/shared/mysql/sql.js';
 
 type Method = (...args: unknown[]) => Promise<unknown>;
 
@@ -49,7 +51,14 @@ const POINTS = {
       signal();
       return original(...args);
     }),
-  'inside the final commit': () => signalAfter(KeyTable.prototype, 'complete'),
+  'inside the final commit': () =>
+    // The transaction is one round trip, so its COMMIT is held back to give it an inside.
+    wrap(Connection.prototype, 'rowsOfEach', async (original, args) => {
+      const statements = args[0] as Sql[];
+      if (!statements[0]!.text.includes("state='completed'")) return original(statements);
+      await original(statements.slice(0, -1)).finally(signal);
+      return original(statements.slice(-1));
+    }),
   'after the final commit': () => signalAfter(AttemptStore.prototype, 'complete'),
 };
 
@@ -57,17 +66,21 @@ const DEFECTS = {
   /** Whoever writes is taken for the owner. */
   'no fencing': () => {
     Leases.prototype.isFresh = () => true;
-    for (const name of ['appendSteps', 'complete'] as const) {
-      wrap(KeyTable.prototype, name, async (original, args, table) => {
-        const [session, writers] = args as [Session, Owned[]];
-        for (const writer of writers) {
-          await session.write(
-            sql`UPDATE ${table.name} SET owner=${writer.owner}, state='running' WHERE ${matching([writer])}`,
-          );
-        }
-        return original(...args);
-      });
-    }
+    const takeKeys = async (session: Session, table: KeyTable, writers: Owned[]) => {
+      for (const writer of writers) {
+        await session.write(
+          sql`UPDATE ${table.name} SET owner=${writer.owner}, state='running' WHERE ${matching([writer])}`,
+        );
+      }
+    };
+    wrap(KeyTable.prototype, 'appendSteps', async (original, args, table) => {
+      await takeKeys(args[0] as Session, table, args[1] as Owned[]);
+      return original(...args);
+    });
+    wrap(PlannedCommit.prototype, 'run', async (original, args, commit) => {
+      await takeKeys(Reflect.get(commit, 'connection'), Reflect.get(commit, 'table'), args[0] as Owned[]);
+      return original(...args);
+    });
   },
   'the charge outside the commit': () =>
     wrap(AttemptStore.prototype, 'complete', async (original, args, store) => {

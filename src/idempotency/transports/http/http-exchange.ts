@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { IdempotencyError } from '../../errors.js';
+import { Refusal } from '../../refusal.js';
 import type { Attempt } from '../../core/attempt.js';
 import { errorResponse } from '../../codec/error-response.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
@@ -157,8 +158,9 @@ export class HttpExchange implements Exchange {
     );
   }
 
-  private errorOf(error: IdempotencyError): Outgoing {
-    return toOutgoing(errorResponse(error), headersOfExchange(this.before), {});
+  private errorOf(error: IdempotencyError | Refusal): Outgoing {
+    const response = error instanceof Refusal ? error.response : errorResponse(error);
+    return toOutgoing(response, headersOfExchange(this.before), {});
   }
 
   private async finish(sent: Outgoing, whole: boolean): Promise<void> {
@@ -171,7 +173,7 @@ export class HttpExchange implements Exchange {
     try {
       await this.attempt.finish(sent.status, toStore, this.handlerHasResponse);
     } catch (error) {
-      return held.replace(this.errorOf(error as IdempotencyError));
+      return held.replace(this.errorOf(error as IdempotencyError | Refusal));
     }
     if (response) held.replace(present(this.request, settings, response, sent.headers, false));
     else if (whole) held.replace(sent);

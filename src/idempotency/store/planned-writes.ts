@@ -1,0 +1,51 @@
+import type { EntityManager } from 'typeorm';
+import type { Refusal } from '../refusal.js';
+import type { CommitWriter, Completion } from './records.js';
+
+export interface PlanContext {
+  /** Runs a statement in the transaction now. What it locks stays locked for a round trip. */
+  query(text: string): Promise<unknown>;
+  /** Whether the statements may rest on an assumption. If one of them then fails, the planner is asked again without. */
+  optimistic: boolean;
+}
+
+export interface CommitPlan {
+  /** The writes of all the items that are not refused. */
+  statements: string[];
+  /** At the index of each item that is refused. */
+  refusals?: (Refusal | undefined)[];
+  /** Called once the statements are known to be committed. A lost connection can hide that. */
+  onCommitted?: () => void;
+}
+
+export type Planner<Item> = (items: Item[], context: PlanContext) => CommitPlan | Promise<CommitPlan>;
+
+const planners = new WeakMap<object, Planner<never>>();
+
+/**
+ * Makes a shared `onCommit` write that gives its statements instead of running them. With `multipleStatements`
+ * on the DataSource they go in one round trip with the responses and the COMMIT, so no row stays locked
+ * across the network. The planner must not change its items.
+ */
+export function plannedWrite<Item>(planner: Planner<Item>): CommitWriter<Item> {
+  const write = async (manager: EntityManager, items: Item[]): Promise<CommitPlan> => {
+    const plan = await planner(items, { query: (text) => manager.query(text), optimistic: false });
+    const refusal = plan.refusals?.find(Boolean);
+    if (refusal) throw refusal;
+    for (const statement of plan.statements) await manager.query(statement);
+    return plan;
+  };
+  planners.set(write, planner);
+  return write;
+}
+
+export function isPlanned(writer: CommitWriter<never>): boolean {
+  return planners.has(writer);
+}
+
+/** The planner of a batch, if each of its requests has that one write and no other. */
+export function plannerOf(completions: readonly Completion[]): Planner<unknown> | undefined {
+  const { writer } = completions[0]!.writes[0]!;
+  const isSole = completions.every(({ writes }) => writes.length === 1 && writes[0]!.writer === writer);
+  return isSole ? (planners.get(writer) as Planner<unknown> | undefined) : undefined;
+}

@@ -1,0 +1,93 @@
+import { ApiError } from '../platform/api/api-error.js';
+import type { Books, Hold, HoldKey } from './books.js';
+import { formatMoney, type Micros } from './money.js';
+import type { CallReport } from './vendor-calls.js';
+
+export interface HoldRequest extends Hold {
+  /** If the execution has not been charged by then, the hold frees itself. */
+  ttlMs: number;
+  /** Only an execution's first attempt counts against the account's rate limit. */
+  first: boolean;
+}
+
+/** Why a call is not admitted. */
+export type Denial =
+  { reason: 'rate_limited' } | { reason: 'insufficient_funds'; cost: Micros; available: Micros };
+
+export interface Charge {
+  product: string;
+  price: Micros;
+  cached: boolean;
+}
+
+/** An attempt's own end of its hold. */
+export interface Release extends HoldKey {
+  report: CallReport;
+}
+
+export interface Settlement extends Release {
+  idempotencyKey: Buffer;
+  retentionMs: number;
+  charges: readonly Charge[];
+  /** The hold that this attempt has placed. */
+  hold?: Hold;
+  /** For a call that took no hold, and is admitted by its commit: the most that it could have cost. */
+  unheldCost?: Micros;
+  onCharged?: () => void;
+}
+
+export function errorOfDenial(denial: Denial, currency: string): ApiError {
+  return denial.reason === 'insufficient_funds'
+    ? new ApiError(
+        'insufficient_funds',
+        `This call can cost ${formatMoney(denial.cost)} ${currency}, and ${formatMoney(denial.available)} is available.`,
+      )
+    : new ApiError(
+        'realtime_rate_limited',
+        'This account is over its rate limit. Nothing was sent: wait, then resend with the same key.',
+      );
+}
+
+export function hold(books: Books, request: HoldRequest): Denial | undefined {
+  const { accountId, executionId, amount, plan } = request;
+  // Left by an earlier attempt, or by a try whose answer was lost. That call has been admitted.
+  const earlier = books.holdOf(executionId);
+  const denial = admit(books, accountId, amount, request.first && !earlier, earlier?.amount);
+  if (denial) return denial;
+  // This attempt has called no vendor yet, so only an earlier attempt's calls are in doubt.
+  books.dropHold(executionId, plan && { attempt: plan.attempt, calls: [] });
+  books.placeHold(request, request.ttlMs);
+  return undefined;
+}
+
+export function settle(books: Books, settlement: Settlement): Denial | undefined {
+  const { accountId, executionId: reference, idempotencyKey, retentionMs, unheldCost } = settlement;
+  const denial = unheldCost === undefined ? undefined : admit(books, accountId, unheldCost, true);
+  if (denial) return denial;
+  books.dropHold(reference, settlement.report);
+  for (const { product, price, cached } of settlement.charges) {
+    books.post({
+      accountId,
+      kind: 'charge',
+      amount: -price,
+      reference,
+      product,
+      cached,
+      idempotencyKey,
+      retentionMs,
+    });
+  }
+  return undefined;
+}
+
+function admit(
+  books: Books,
+  accountId: number,
+  cost: Micros,
+  counts: boolean,
+  held = 0n,
+): Denial | undefined {
+  if (!books.covers(accountId, cost - held))
+    return { reason: 'insufficient_funds', cost, available: books.available(accountId) + held };
+  return counts && !books.countCall(accountId) ? { reason: 'rate_limited' } : undefined;
+}
