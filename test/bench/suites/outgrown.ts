@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { until } from '../../faults/wait.js';
 import { compare } from '../compare.js';
 import { copyKey } from '../fill.js';
@@ -16,7 +17,10 @@ outgrown.mysqlArgs = [
   '--loose-innodb-buffer-pool-instances=1',
 ];
 
-/** Random keys on a table 12 times the buffer pool, against an empty table on the same server. */
+/** It starts with the time, as a version 7 UUID does. */
+const timeOrderedKey = () => Date.now().toString(16).padStart(12, '0') + randomUUID().slice(12);
+
+/** New keys on a table 12 times the buffer pool, against an empty table on the same server. */
 export async function outgrown(rig: Rig): Promise<void> {
   const empty = await startOrders(rig, 'onceover', 'fastify');
   const large = await startOrders(rig, 'onceover', 'fastify');
@@ -40,20 +44,21 @@ export async function outgrown(rig: Rig): Promise<void> {
     process.kill(running.pid, 'SIGCONT');
   };
   rig.defer(() => [empty, large].map(({ pid }) => process.kill(pid, 'SIGCONT')));
-  const result = await compare(rig, `A table that has outgrown the buffer pool (${String(server!.method)})`, {
-    empty: {
-      ...orders(empty),
-      async prepare() {
-        only(empty, large);
-        await empty.database.query('TRUNCATE onceover_keys');
-      },
-    },
-    large: { ...orders(large), prepare: () => only(large, empty) },
-  });
-  result.ratio('large', 'empty', { least: 0.75 });
-  report('table / buffer pool', bytes / POOL_BYTES, { least: 12 });
-  report('pages read from disk for each key', result.median('large', 'pageReads'));
-  report('pages written for each key', result.median('large', 'pageWrites'));
+  const emptied = async () => {
+    only(empty, large);
+    await empty.database.query('TRUNCATE onceover_keys');
+  };
+  for (const [kind, key] of Object.entries({ Random: randomUUID, 'Time-ordered': timeOrderedKey })) {
+    const shot = () => ({ key: key() });
+    const result = await compare(rig, `${kind} keys on a table that has outgrown the buffer pool`, {
+      empty: { ...orders(empty, shot), prepare: emptied },
+      large: { ...orders(large, shot), prepare: () => only(large, empty) },
+    });
+    result.ratio('large', 'empty', { least: 0.75 });
+    report('pages read from disk for each key', result.median('large', 'pageReads'));
+    report('pages written for each key', result.median('large', 'pageWrites'));
+  }
+  report(`table / buffer pool, with ${String(server!.method)}`, bytes / POOL_BYTES, { least: 12 });
   only(large, empty);
   reportEqual('responses stored, one for each handler run', [
     await handlerRuns(large),
