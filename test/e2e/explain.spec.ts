@@ -72,3 +72,21 @@ test("a search for a person's calls that runs out of time goes on from its curso
   expect(first).toMatchObject({ matches: [{ key: 'a first' }], cursor: expect.any(String) });
   expect(await page(first.cursor)).toMatchObject({ matches: [{ key: 'z last' }], cursor: undefined });
 });
+
+test('finds an expired key in every account that used it, early or late in a short or long ledger', async () => {
+  const accounts = [await world.account(), await world.account(), await world.account()];
+  const [short, early, late] = accounts;
+  await short.verify(order('one'), 'shared');
+  await early.verify(order('one'), 'shared');
+  for (let sent = 0; sent < 250; sent += 50)
+    for (const account of [early, late])
+      await Promise.all(Array.from({ length: 50 }, () => account.verify(order('other', 'a', 'b'))));
+  await late.verify(order('one'), 'shared');
+  await expire('shared');
+
+  expect(await search(' shared')).toMatchObject({
+    complete: true,
+    matches: accounts.map(({ id }) => ({ account: String(id), state: 'expired', net_charged: '0.01' })),
+  });
+  expect(await search('shared', new TimeLimit(0))).toMatchObject({ complete: false, matches: [] });
+});

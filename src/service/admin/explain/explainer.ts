@@ -1,6 +1,8 @@
 import { Injectable } from '@nestjs/common';
 import { isUUID } from 'class-validator';
 import { IdempotencyService } from '../../../index.js';
+import { Database } from '../../../shared/mysql/database.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { Currency } from '../../billing/currency.js';
 import { LedgerReader } from '../../billing/ledger-reader.js';
@@ -12,6 +14,9 @@ import { explanationOf, type AccountName, type Explanation } from './explanation
 
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
+
+/** Ledgers of up to this many entries are searched together, a group of accounts in one statement. */
+const SHORT_LEDGER = 500;
 
 export interface Search {
   matches: Explanation[];
@@ -43,6 +48,7 @@ export class Explainer {
   constructor(
     private readonly accounts: AccountsService,
     private readonly currency: Currency,
+    private readonly database: Database,
     private readonly idempotency: IdempotencyService,
     private readonly ledger: LedgerReader,
   ) {}
@@ -59,9 +65,10 @@ export class Explainer {
 
     const charged = id ? await this.chargedAs(id, accounts, limit) : undefined;
     add(charged);
-    for (const address of [...stored, ...(charged ? [] : spelled.filter((each) => !stored.has(each)))]) {
-      if (matches.length > MAX_MATCHES || (!stored.has(address) && limit.mustStop())) break;
+    const unstored = charged ? [] : spelled.filter((each) => !stored.has(each));
+    for await (const address of this.candidates(stored, unstored, limit)) {
       add(await this.explain(address, limit));
+      if (matches.length > MAX_MATCHES) break;
     }
     if (id && matches.length === 0) add(await this.storedAs(id, accounts, limit));
     return {
@@ -127,6 +134,26 @@ export class Explainer {
       found.push(...group.filter((_, index) => details[index]));
     }
     return new Set(found);
+  }
+
+  /** The stored keys. Then, while there is time, the others whose ledger names the key or needs a scan of its own. */
+  private async *candidates(
+    stored: Set<Address>,
+    unstored: Address[],
+    limit: TimeLimit,
+  ): AsyncGenerator<Address> {
+    yield* stored;
+    for (const group of inGroups(unstored)) {
+      if (limit.mustStop()) return;
+      const rows = await this.database.rows<{ id: number }>(sql`
+        SELECT DISTINCT account_id id FROM ledger FORCE INDEX (PRIMARY)
+        WHERE account_id IN (${group.map(({ account }) => account.id)}) AND number<=${SHORT_LEDGER + 1}
+          AND (number>${SHORT_LEDGER} OR idempotency_key IN (${group.map(({ key }) => key)}))`);
+      for (const address of group.filter(({ account }) => rows.some(({ id }) => id === account.id))) {
+        if (limit.mustStop()) return;
+        yield address;
+      }
+    }
   }
 
   private async chargedAs(
