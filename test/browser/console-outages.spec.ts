@@ -1,6 +1,6 @@
 import { standing, TOKEN } from '../support/console.js';
 import { createDatabase, startMysql } from '../support/mysql.js';
-import { startServer } from '../support/process.js';
+import { COMMAND, startServer } from '../support/process.js';
 import { useConsole } from './console-tab.js';
 
 const ui = useConsole();
@@ -34,7 +34,7 @@ test('left open, tells by itself of a frozen service and a stopped MySQL, and re
   ui.expectedComplaints = /net::ERR_|status of 503/;
   const mysql = await startMysql();
   const database = await createDatabase(mysql);
-  const server = await startServer('src/cli/main.ts', ['serve'], {
+  const server = await startServer(COMMAND, ['serve'], {
     DATABASE_URL: database.url,
     OPERATOR_TOKEN: TOKEN,
   });

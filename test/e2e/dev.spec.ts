@@ -7,6 +7,7 @@ import { launchDev } from '../support/dev.js';
 import { send } from '../support/http.js';
 import { copyEmptyData } from '../support/mysql-server.js';
 import { createDatabase } from '../support/mysql.js';
+import { COMMAND } from '../support/process.js';
 import type { Program } from '../support/program.js';
 import { apiCaller, httpProduct, productsFile } from '../support/service.js';
 import { startVendor } from '../support/vendor.js';
@@ -17,7 +18,7 @@ describe('onceover dev', () => {
   const inData = (name = '') => join(project, '.onceover', name);
   const mysqlPid = async () => Number(await readFile(inData('mysql.pid'), 'utf8'));
 
-  function dev(env = {}, command = [built('src/cli/main.ts'), 'dev']) {
+  function dev(env = {}, command = [built(COMMAND), 'dev']) {
     const program = launchDev([process.execPath, ...command], project, env);
     running.push(program);
     return program;
@@ -51,7 +52,7 @@ describe('onceover dev', () => {
   });
 
   it('is the database of the commands in its folder, unless they are given another', async () => {
-    const list = (env = {}) => dev(env, [built('src/cli/main.ts'), 'account', 'list', '--json']).exited;
+    const list = (env = {}) => dev(env, [built(COMMAND), 'account', 'list', '--json']).exited;
     expect(await list()).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('DATABASE_URL is not set'),
@@ -124,7 +125,7 @@ describe('onceover dev', () => {
   });
 
   it('leaves a folder of other files alone', async () => {
-    const { code, stderr } = await dev({}, [built('src/cli/main.ts'), 'dev', '--data', '.']).exited;
+    const { code, stderr } = await dev({}, [built(COMMAND), 'dev', '--data', '.']).exited;
     expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('holds other files') });
     expect(await readdir(project)).toEqual(['.onceover']);
   });

@@ -1,7 +1,7 @@
 import { MysqlProxy } from '../faults/proxy.js';
 import { send } from '../support/http.js';
 import { eventually } from '../support/library-app.js';
-import { startServer } from '../support/process.js';
+import { COMMAND, startServer } from '../support/process.js';
 import { apiCaller, httpProduct, startService } from '../support/service.js';
 import { order, twoProducts, useService } from './harness.js';
 
@@ -145,7 +145,7 @@ describe('request ids', () => {
 
 describe('logs', () => {
   async function logOfSomeCalls(env: object) {
-    const server = await startServer('src/cli/main.ts', ['serve'], { ...world.env, ...env });
+    const server = await startServer(COMMAND, ['serve'], { ...world.env, ...env });
     try {
       const { id, apiKey } = await world.account();
       const caller = apiCaller(server.url, apiKey);
@@ -190,7 +190,7 @@ describe('logs', () => {
   });
 
   test('say only where the service listens when silent', async () => {
-    const server = await startServer('src/cli/main.ts', ['serve'], { ...world.env, LOG_LEVEL: 'silent' });
+    const server = await startServer(COMMAND, ['serve'], { ...world.env, LOG_LEVEL: 'silent' });
     await apiCaller(server.url, 'wrong').get('/v1/balance');
     expect(JSON.parse((await server.stop()).stdout)).toMatchObject({
       message: `Listening on ${server.url}`,

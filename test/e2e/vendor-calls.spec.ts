@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import { Session } from '../../src/shared/mysql/session.js';
 import { eventually } from '../support/library-app.js';
-import { startServer } from '../support/process.js';
+import { COMMAND, startServer } from '../support/process.js';
 import { apiCaller, httpProduct } from '../support/service.js';
 import { startVendor } from '../support/vendor.js';
 import { ADMIN_TOKEN, adminCaller, thisMonth } from './admin-caller.js';
@@ -100,7 +100,7 @@ test('a call that ten results share counts once', async () => {
 
 test('after a crash, the calls that were under way are in doubt once, whether they are retried or left', async () => {
   const account = await world.account();
-  const server = await startServer('src/cli/main.ts', ['serve'], {
+  const server = await startServer(COMMAND, ['serve'], {
     ...world.env,
     IDEMPOTENCY_LEASE_MS: '1000',
   });

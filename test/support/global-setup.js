@@ -1,6 +1,7 @@
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { bundleCommand } from '../../scripts/bundle-command.js';
 import { compile } from '../../scripts/compile.js';
 import nest11 from './nest11.cjs';
 
@@ -18,6 +19,13 @@ export default async function globalSetup() {
     process.env.ONCEOVER_MYSQLD = await serverProgram(process.env.TEST_SERVER);
   }
   const { startMysql } = await load('mysql-server.js');
-  globalThis.mysql = await startMysql();
+  [globalThis.mysql] = await Promise.all([startMysql(), bundle(out)]);
   process.env.ONCEOVER_TEST_MYSQL = globalThis.mysql.url('mysql');
+}
+
+/** Tests start the command hundreds of times, and the published bundle starts in under half the time. */
+async function bundle(out) {
+  process.env.ONCEOVER_TEST_COMMAND = 'cli/onceover.js';
+  // A broken bundle fails only the tests that start it.
+  await bundleCommand(join(out, 'cli')).catch((error) => console.error(`Cannot bundle: ${error.message}`));
 }

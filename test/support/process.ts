@@ -1,6 +1,9 @@
 import { built } from './build.js';
 import { startProgram } from './program.js';
 
+/** The file that `onceover` runs: its bundle under Jest, and its source in a benchmark. */
+export const COMMAND = process.env.ONCEOVER_TEST_COMMAND ?? 'src/cli/main.ts';
+
 export type TestProcess = ReturnType<typeof startProcess>;
 
 /** Runs a file of the checkout, such as `src/cli/main.ts`, as a real process. */
@@ -17,7 +20,7 @@ export function startProcess(
 
 /** Runs `onceover ...` to its end. */
 export function onceover(args: string[], env: Record<string, string> = {}) {
-  return startProcess('src/cli/main.ts', args, env).exited;
+  return startProcess(COMMAND, args, env).exited;
 }
 
 /** Starts a server that prints "Listening on URL", as `onceover serve` does. */

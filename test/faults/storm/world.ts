@@ -1,6 +1,7 @@
 import type { NetConnectOpts } from 'node:net';
 import { parseMoney } from '../../../src/service/billing/money.js';
 import { createDatabase, type TestDatabase } from '../../support/mysql.js';
+import { COMMAND } from '../../support/process.js';
 import { startService } from '../../support/service.js';
 import { MysqlProxy } from '../proxy.js';
 import { Instance } from './instance.js';
@@ -62,7 +63,7 @@ export async function createWorld({ leaseMs, vendorTimeoutMs = 1000, upstream, .
     accounts,
     instances,
     service: (more: Record<string, string> = {}) =>
-      launch(more.POINT || more.DEFECT ? 'test/faults/apps/patched-service.ts' : 'src/cli/main.ts', more),
+      launch(more.POINT || more.DEFECT ? 'test/faults/apps/patched-service.ts' : COMMAND, more),
     plainApp: (shutdownHooks = true) =>
       launch('test/faults/apps/plain-app.ts', shutdownHooks ? { SHUTDOWN_HOOKS: 'on' } : {}),
     shop: (more: Record<string, string> = {}) => launch('test/faults/apps/shop-app.ts', more),
