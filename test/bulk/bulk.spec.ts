@@ -4,7 +4,7 @@ import { IdempotencyService, ResultCache } from '../../src/index.js';
 import { eraseIdentifier } from '../../src/service/verification/erase.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { benchBulk } from '../bench/bulk.js';
-import { gate } from '../client/service-fixture.js';
+import { gate } from '../faults/wait.js';
 import { run, startBulk } from './command.js';
 import { column, list, phone, phones, saveInput } from './files.js';
 import { useService, verdict } from './service.js';

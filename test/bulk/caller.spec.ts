@@ -4,7 +4,7 @@ import { Pacer } from '../../src/cli/bulk/pacer.js';
 import { Spending } from '../../src/cli/bulk/spending.js';
 import { OnceoverClient } from '../../src/client/index.js';
 import { answer, cut, refuse, startScriptedServer } from '../client/scripted-server.js';
-import { gate } from '../client/service-fixture.js';
+import { gate } from '../faults/wait.js';
 
 const verified = (replayed, id = 'id') => answer(200, { id, replayed, charged: '0.01', results: [] });
 const ledger = (...ids) =>

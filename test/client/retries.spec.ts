@@ -1,7 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { inspect } from 'node:util';
+import { jest } from '@jest/globals';
 import { poolFetch } from '../../src/cli/bulk/pool-fetch.js';
 import { IdempotentClient, OnceoverClient, OnceoverError } from '../../src/client/index.js';
+import { refusingPort } from '../support/ports.js';
 import { answer, cut, hang, refuse, startScriptedServer } from './scripted-server.js';
 
 const ok = answer(201, { id: 7 });
@@ -9,8 +11,17 @@ const REPLAYED = { 'idempotent-replayed': 'true' };
 const FINAL = { 'x-should-retry': 'false' };
 const RUNNING = { 'idempotency-error': 'request_in_progress' };
 
+const refusingUrl = `http://127.0.0.1:${await refusingPort()}`;
 let server;
-afterEach(() => server?.close());
+afterEach(() => {
+  jest.restoreAllMocks();
+  return server?.close();
+});
+
+/** Moves the client's clock past its default deadline. */
+function passDeadline() {
+  jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 60_000);
+}
 
 describe.each([
   ['the global fetch', () => undefined],
@@ -43,7 +54,7 @@ describe.each([
   });
 
   test('gives up on a server that never answers, with the key and the doubt', async () => {
-    const error = await post([hang], { key: 'order-1', attemptTimeoutMs: 100, deadlineMs: 1500 });
+    const error = await post([hang, passDeadline], { key: 'order-1', attemptTimeoutMs: 100 });
 
     expect(error).toBeInstanceOf(OnceoverError);
     expect(error).toMatchObject({ code: 'timeout', key: 'order-1', uncertain: true, retryable: true });
@@ -65,9 +76,15 @@ describe.each([
   });
 
   test('a refused connection is retried, and is not uncertain', async () => {
-    server = await startScriptedServer([ok]);
-    await server.close();
-    const client = new IdempotentClient({ url: server.url, fetch: makeFetch(server.url), deadlineMs: 1500 });
+    const send = makeFetch(refusingUrl) ?? fetch;
+    let attempts = 0;
+    const client = new IdempotentClient({
+      url: refusingUrl,
+      fetch(url, init) {
+        if (++attempts === 2) passDeadline();
+        return send(url, init);
+      },
+    });
     const error = await client.request('POST', '/orders').catch((thrown) => thrown);
 
     expect(error).toMatchObject({ code: 'network_error', uncertain: false, retryable: true });

@@ -33,9 +33,3 @@ export async function startFixture(env: Record<string, string> = {}) {
     },
   };
 }
-
-export function gate() {
-  let open!: () => void;
-  const opened = new Promise<void>((resolve) => (open = resolve));
-  return { open, opened };
-}

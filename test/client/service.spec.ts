@@ -1,6 +1,8 @@
 import Orb from 'orb-billing';
 import { deriveKey, OnceoverClient } from '../../src/client/index.js';
-import { gate, startFixture } from './service-fixture.js';
+import { gate } from '../faults/wait.js';
+import { avoidMidnight } from '../support/midnight.js';
+import { startFixture } from './service-fixture.js';
 
 const request = { identifier: '+1 (415) 555-2671', products: ['line'] };
 
@@ -103,6 +105,7 @@ test('workers that derive the same key share one charge, and other work conflict
 });
 
 test('usage and ledger read the account, a period and a page at a time', async () => {
+  await avoidMidnight();
   const { apiKey } = await fixture.service.createAccount();
   const client = new OnceoverClient({ url: fixture.service.url, apiKey });
   const { id, charged } = await client.verify(request);

@@ -1,4 +1,5 @@
 import { Auditor } from '../../src/service/admin/audit/auditor.js';
+import { avoidMidnight } from '../support/midnight.js';
 import { createDatabase } from '../support/mysql.js';
 import { onceover } from '../support/process.js';
 import { startReleased } from '../support/released.js';
@@ -8,6 +9,7 @@ import { ADMIN_TOKEN, adminCaller } from './admin-caller.js';
 import { order, twoProducts, VALID } from './harness.js';
 
 test('accounts that share a name migrate, and version 0.1 serves beside adjustments and counts', async () => {
+  await avoidMidnight();
   const [database, vendor] = await Promise.all([createDatabase(), startVendor(VALID)]);
   const env = { DATABASE_URL: database.url, PORT: '0', PRODUCTS_FILE: productsFile(twoProducts(vendor.url)) };
   const create = async () =>

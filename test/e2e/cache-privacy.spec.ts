@@ -1,5 +1,4 @@
 import { startDns } from '../support/dns.js';
-import { eventually } from '../support/library-app.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { order, useService } from './harness.js';
 
@@ -52,8 +51,9 @@ test.each([
       const answer = receipts();
       return resumed.then(() => answer);
     };
+    const started = world.checksStarted(2);
     const results = Promise.all(accounts.map((account) => resultOf(account, body)));
-    for (const account of accounts) await eventually(async () => (await account.balance()).held === '0.01');
+    await started;
     resume();
     const numbers = (await results).flatMap(({ details }) => details.consultation_number ?? []);
     expect([numbers.length, new Set(numbers).size]).toEqual([calls, calls]);

@@ -1,5 +1,8 @@
-import { afterAll, beforeAll, beforeEach } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, jest } from '@jest/globals';
 import { Auditor } from '../../src/service/admin/audit/auditor.js';
+import { VendorRouter } from '../../src/service/vendors/index.js';
+import { until } from '../faults/wait.js';
+import { avoidMidnight } from '../support/midnight.js';
 import { createDatabase, type TestDatabase } from '../support/mysql.js';
 import { onceover } from '../support/process.js';
 import { apiCaller, httpProduct, productsFile, startService, type TestService } from '../support/service.js';
@@ -52,6 +55,14 @@ export function useService(products: (url: string) => object[] = twoProducts, ex
       return () => resume();
     },
 
+    /** Resolves once the first instance has started or joined `count` more vendor calls. A hold shows sooner. */
+    async checksStarted(count: number): Promise<void> {
+      const check = jest.spyOn(world.one.app.get(VendorRouter), 'check');
+      await until('the checks to start', () => check.mock.calls.length === count).finally(() =>
+        check.mockRestore(),
+      );
+    },
+
     /** Makes every charge fail to commit while `work` runs. */
     async whileLedgerRefuses<T>(work: () => Promise<T>): Promise<T> {
       await world.database.query(
@@ -72,6 +83,7 @@ export function useService(products: (url: string) => object[] = twoProducts, ex
   };
 
   beforeAll(async () => {
+    await avoidMidnight();
     [world.database, world.vendor] = await Promise.all([createDatabase(), startVendor()]);
     world.env = {
       DATABASE_URL: world.database.url,

@@ -1,18 +1,13 @@
 import { jest } from '@jest/globals';
 import { Session } from '../../src/shared/mysql/session.js';
 import { eventually } from '../support/library-app.js';
+import { refusingPort } from '../support/ports.js';
 import { COMMAND, startServer } from '../support/process.js';
 import { apiCaller, httpProduct } from '../support/service.js';
-import { startVendor } from '../support/vendor.js';
 import { ADMIN_TOKEN, adminCaller, thisMonth } from './admin-caller.js';
 import { order, twoProducts, useService, VALID } from './harness.js';
 
-let stoppedUrl: string;
-beforeAll(async () => {
-  const stopped = await startVendor();
-  stoppedUrl = stopped.url;
-  await stopped.close();
-});
+const stoppedUrl = `http://127.0.0.1:${await refusingPort()}/check`;
 
 const world = useService(
   (url) => {

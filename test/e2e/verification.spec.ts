@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../support/library-app.js';
-import { freePort } from '../support/ports.js';
+import { refusingPort } from '../support/ports.js';
 import { httpProduct } from '../support/service.js';
 import { order, twoProducts, useService, VALID } from './harness.js';
 
-const deadUrl = `http://127.0.0.1:${await freePort()}/check`;
+const deadUrl = `http://127.0.0.1:${await refusingPort()}/check`;
 
 const world = useService((url) => [
   ...twoProducts(url),
   httpProduct('uncached', url, { cache_ttl_s: 0 }, { timeout_ms: 30_000 }),
   httpProduct('by-verdict', url, { verdict_cache_ttl_s: { invalid: 7200, risky: 0 } }),
-  httpProduct('slow', url, {}, { timeout_ms: 200 }),
+  httpProduct('slow', url, {}, { timeout_ms: 1500 }),
   httpProduct('fragile', url, {}, { breaker_failures: 1, breaker_cooldown_ms: 600_000 }),
   httpProduct('dead', deadUrl),
 ]);
@@ -99,8 +99,10 @@ describe('a call', () => {
   test('shares one vendor call with others of its account and identifier, and each is billed', async () => {
     const account = await world.account();
     const resume = world.pauseVendor();
+    const started = world.checksStarted(3);
     const answers = Promise.all([1, 2, 3].map(() => account.verify(order('shared', 'uncached'))));
-    await eventually(async () => (await account.balance()).held === '0.03');
+    await started;
+    expect((await account.balance()).held).toBe('0.03');
     resume();
     for (const { json } of await answers)
       expect(json.results).toMatchObject([{ cached: false, charged: '0.01' }]);

@@ -12,6 +12,7 @@ import { loadTransformer } from '../../src/idempotency/internals/serialized-form
 import { resolveSettings, routeSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
 import { connectionOptions } from '../../src/shared/mysql/url.js';
 import { MysqlProxy } from '../faults/proxy.js';
+import { until } from '../faults/wait.js';
 import { createDatabase } from '../support/mysql.js';
 
 export interface Asking {
@@ -125,6 +126,16 @@ export async function openSite() {
       for (const statement of statements) await session.query(statement);
       return () => session.end();
     },
+    /** Resolves once `count` statements that hold `text` are under way in this database. */
+    waitForStatements: (text: string, count = 1) =>
+      until(`${count} of ${text}`, async () => {
+        const threads = await database.query('SHOW FULL PROCESSLIST');
+        return (
+          threads.filter(({ db, Info }) => db === database.name && String(Info).includes(text)).length >=
+          count
+        );
+      }),
+
     orders: async () =>
       (await database.query<{ name: string }>('SELECT name FROM orders ORDER BY name')).map(
         ({ name }) => name,

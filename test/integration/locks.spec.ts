@@ -54,11 +54,7 @@ test.concurrent.each(['shared', 'own'])(
     const runs = await Promise.all(keys.map((key) => owner.own(key)));
     const endReader = await site.lock('BEGIN', 'SELECT * FROM orders');
     const altering = site.query('ALTER TABLE orders ADD note TEXT');
-    await until('the ALTER to wait', async () =>
-      (await site.query('SHOW PROCESSLIST')).some(
-        ({ db, Info }) => db === site.name && String(Info).startsWith('ALTER'),
-      ),
-    );
+    await site.waitForStatements('ALTER TABLE');
     for (const [index, run] of runs.entries()) {
       if (kind === 'shared') run.onCommit(placeOrders, keys[index]!);
       else run.onCommit(placeOrder(keys[index]!));

@@ -45,7 +45,7 @@ test('of three inserts of one key, the first rolls back and one of the others wi
         [key],
       );
       const asking = Promise.all(instances.map((instance) => instance.ask(key)));
-      await sleep(200);
+      await site.waitForStatements('INSERT IGNORE', 2);
       await first.rollback();
       expect((await asking).filter((outcome) => outcome !== 'request_in_progress')).toMatchObject([
         { attempt: 1 },

@@ -105,7 +105,7 @@ test.concurrent(
     const [owner, other] = [await site.direct(), await site.proxied({ leaseMs: 5000 })];
     const [alive, dead] = [await owner.own('alive'), await owner.own('dead')];
     site.proxy.refuse();
-    await sleep(2500);
+    await until('the outage to be noticed', () => other.engine.leases.mayLapseWrongly);
     await Promise.all([site.lapse(alive), site.lapse(dead)]);
     site.proxy.heal();
 

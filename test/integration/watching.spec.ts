@@ -77,7 +77,7 @@ test.concurrent('the migration lets statements on the keys pass while it waits f
   await backup.startTransaction();
   await backup.query('SELECT * FROM onceover_keys');
   const migrating = new Describe!().up(migrator);
-  await sleep(300);
+  await site.waitForStatements('ALTER TABLE');
   await site.query('UPDATE onceover_keys SET attempt=1');
   await backup.commitTransaction();
   await migrating.finally(() => dataSource.destroy());

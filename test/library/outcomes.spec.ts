@@ -9,7 +9,7 @@ import {
   type CallHandler,
 } from '@nestjs/common';
 import { Exclude } from 'class-transformer';
-import { retry, throwError, timeout } from 'rxjs';
+import { concatMap, raceWith, retry, Subject, throwError } from 'rxjs';
 import type { EntityManager } from 'typeorm';
 import { CurrentExecution, IdempotencyError, Idempotent, type Execution } from '../../src/index.js';
 import { newKey, Order, PLATFORMS, useApps, useProbe } from '../support/library-app.js';
@@ -17,9 +17,12 @@ import { newKey, Order, PLATFORMS, useApps, useProbe } from '../support/library-
 const probe = useProbe();
 let script: (execution: Execution, body: { item: string }) => unknown;
 
+const timeIsUp = new Subject<void>();
 const timeLimit = {
   intercept: (_context: unknown, next: CallHandler) =>
-    next.handle().pipe(timeout({ first: 1500, with: () => throwError(() => new RequestTimeoutException()) })),
+    next
+      .handle()
+      .pipe(raceWith(timeIsUp.pipe(concatMap(() => throwError(() => new RequestTimeoutException()))))),
 };
 const retryOnce = { intercept: (_context: unknown, next: CallHandler) => next.handle().pipe(retry(1)) };
 
@@ -165,7 +168,10 @@ describe.each(PLATFORMS)('outcomes on %s', (platform) => {
     );
     const statuses = () =>
       Promise.all(requests.map(async (request) => (await apps.a.send(...request)).status));
-    expect(await statuses()).toEqual([408, 408]);
+    const timedOut = statuses();
+    await probe.entered(2);
+    timeIsUp.next();
+    expect(await timedOut).toEqual([408, 408]);
     probe.open();
     expect([await statuses(), probe.runs]).toEqual([[408, 201], 3]);
   });

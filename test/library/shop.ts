@@ -10,7 +10,7 @@ import {
   UseInterceptors,
 } from '@nestjs/common';
 import { getRepositoryToken, TypeOrmModule } from '@nestjs/typeorm';
-import { catchError, concatMap, of, retry, throwError, timeout } from 'rxjs';
+import { catchError, concatMap, of, raceWith, retry, Subject, throwError } from 'rxjs';
 import {
   BeforeInsert,
   Column,
@@ -88,6 +88,7 @@ class Stamper {
 /** Serves `/MODE`, and `/MODE/INTERCEPTOR` for each interceptor below. Every route runs `shop.script`. */
 export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptions> } = {}) {
   const held = useDatabase();
+  const timeIsUp = new Subject<void>();
   const shop = {
     held,
     runs: 0,
@@ -98,6 +99,8 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
     txHost: undefined as unknown as Host<Adapter>,
     keys: undefined as unknown as IdempotencyService,
     save: (name: string) => shop.notes.save(shop.notes.create({ name })),
+    /** Makes the interceptor `limited` answer 408 for the requests that are running. */
+    timeOut: () => timeIsUp.next(),
     /** The committed rows, as another connection sees them. */
     rows: () => held.database.query<Note>('SELECT * FROM notes ORDER BY name'),
     names: async () => (await shop.rows()).map(({ name }) => name),
@@ -119,7 +122,7 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
     retried: retry(1),
     forgiving: catchError(() => of({ forgiven: true })),
     audited: concatMap((value) => shop.save('audit').then(() => value)),
-    limited: timeout({ first: 1000, with: () => throwError(() => new RequestTimeoutException()) }),
+    limited: raceWith(timeIsUp.pipe(concatMap(() => throwError(() => new RequestTimeoutException())))),
   };
   const modes = { plain: {}, resumable: { resumable: true }, transactional: { transactional: true } };
   const controllers = Object.entries(modes).flatMap(([mode, chosen]) =>

@@ -110,7 +110,11 @@ describe('a step that is under way when the handler fails', () => {
 
   it('keeps the key after a timeout has been answered', async () => {
     const [key, slow] = [newKey(), gate()];
-    shop.script = (execution) => execution.step('pay', () => slow.opened.then(charge('card')));
+    shop.script = (execution) =>
+      execution.step('pay', () => {
+        shop.timeOut();
+        return slow.opened.then(charge('card'));
+      });
     expect(statuses(await shop.twice('/resumable/limited', key))).toEqual([408, 409]);
     slow.open();
     await eventually(async () => (await shop.send('/resumable/limited', { key })).status === 201);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { defer } from 'rxjs';
 import { runInTransaction, runOnTransactionCommit, runOnTransactionRollback } from 'typeorm-transactional';
 import { Idempotent } from '../../src/index.js';
+import { SILENCE_LIMIT_S } from '../../src/shared/mysql/connection.js';
 import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
 import { fail, heard, Note, useShop } from './shop.js';
@@ -168,7 +169,9 @@ describe('in a transactional handler', () => {
       shop.send('/transactional', { key, body: { name: 'a' } }),
       shop.send('/transactional', { body: { name: 'b' } }),
     ];
-    await sleep(5000);
+    await eventually(() => shop.runs === 2);
+    // Past the time after which MySQL closes a silent connection.
+    await sleep(1000 * (SILENCE_LIMIT_S + 1));
     expect((await shop.send('/transactional', { key, body: { name: 'a' } })).json.code).toBe(
       'request_in_progress',
     );

@@ -114,6 +114,7 @@ describe('the attempt ends with', () => {
     shop.script = () =>
       shop
         .save('before')
+        .then(shop.timeOut)
         .then(() => late.opened)
         .then(() => shop.save('after'))
         .finally(done.open);

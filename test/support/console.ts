@@ -1,4 +1,5 @@
 import { send } from './http.js';
+import { avoidMidnight } from './midnight.js';
 import { createDatabase } from './mysql.js';
 import { httpProduct, productsFile, startService, type TestService } from './service.js';
 import { startVendor } from './vendor.js';
@@ -9,6 +10,7 @@ export type ConsoleRig = Awaited<ReturnType<typeof startConsoleRig>>;
 
 /** A database and a vendor, on which to start instances. `standing` costs 0.01. */
 export async function startConsoleRig() {
+  await avoidMidnight();
   const database = await createDatabase();
   const vendor = await startVendor();
   const PRODUCTS_FILE = productsFile([

@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Module, type INestApplication, type ModuleMetadata } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
@@ -8,6 +7,7 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import { Exclude } from 'class-transformer';
 import { Column, Entity, PrimaryGeneratedColumn } from 'typeorm';
 import { IdempotencyModule, type IdempotencyOptions } from '../../src/index.js';
+import { until } from '../faults/wait.js';
 import { send, type Sending } from './http.js';
 import { createDatabase, type TestDatabase } from './mysql.js';
 
@@ -121,7 +121,7 @@ export function useApps(setup: AppSetup) {
     settled: (path: string, sending: Sending) =>
       eventually(async () => {
         const response = await apps.b.send(path, sending);
-        return !response.text.includes('request_in_progress') && response;
+        return response.text.includes('request_in_progress') ? undefined : response;
       }),
   });
   beforeAll(async () => {
@@ -131,14 +131,9 @@ export function useApps(setup: AppSetup) {
   return apps;
 }
 
-export async function eventually<T>(
-  check: () => T | false | undefined | Promise<T | false | undefined>,
-): Promise<T> {
-  for (const until = Date.now() + 20_000; Date.now() < until; await sleep(10)) {
-    const result = await check();
-    if (result) return result;
-  }
-  throw new Error(`This never came true: ${String(check)}`);
+/** `until`, with the check's own source as its description. */
+export function eventually<T>(check: () => T | Promise<T>) {
+  return until(`this to come true: ${String(check)}`, check);
 }
 
 /** Counts a handler's runs in each test, and holds it where the test wants. */
