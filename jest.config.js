@@ -18,6 +18,7 @@ export default {
   testTimeout: 60_000,
   // The long fault runs measure time, so they do not share the processor.
   maxWorkers: process.env.SUITE === 'faults' ? 1 : 2,
+  testSequencer: '<rootDir>/test/support/sequencer.js',
   globalSetup: '<rootDir>/test/support/global-setup.js',
   globalTeardown: '<rootDir>/test/support/global-teardown.js',
   resolver: process.env.SUITE === 'nest11' ? '<rootDir>/test/support/nest11.cjs' : undefined,
