@@ -47,8 +47,10 @@ export class CheckService {
     { identifier, products, fresh }: ResolvedRequest,
   ): Promise<(Finding | undefined)[]> {
     return Promise.all(
-      products.map(async (product) =>
-        fresh || !product.cacheable ? undefined : this.cache.get(accountId, product, identifier),
+      products.map((product) =>
+        fresh || !product.cacheable
+          ? Promise.resolve(undefined)
+          : this.cache.get(accountId, product, identifier),
       ),
     );
   }
