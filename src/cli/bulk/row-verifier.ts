@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
 import { parseMoney, sumMoney } from '../../service/billing/money.js';
@@ -143,8 +144,10 @@ export class RowVerifier {
     const { freshSalt } = this.record;
     const fresh = freshSalt === undefined ? undefined : true;
     const request = { identifier, products: products.map(({ id }) => id).sort(), country, fresh };
-    const job = legacy ? name : [this.record.keySecret, name, freshSalt ?? ''];
-    return { request, key: (legacy ? LEGACY_KEY_PREFIX : BULK_KEY_PREFIX) + deriveKey(job, round, request) };
+    if (legacy) return { request, key: LEGACY_KEY_PREFIX + deriveKey(name, round, request) };
+    // Stored keys depend on this list. `deriveKey` runs in browsers too, and takes several times as long.
+    const parts = [this.record.keySecret, name, freshSalt, round, identifier, country, request.products];
+    return { request, key: BULK_KEY_PREFIX + hash('sha256', JSON.stringify(parts), 'base64url') };
   }
 }
 

@@ -1,5 +1,6 @@
 import { IdentifierError } from '../../service/catalog/identifier-error.js';
 import { normalizeIdentifier, type IdentifierKind } from '../../service/catalog/identifier.js';
+import { isPlainE164 } from '../../service/catalog/phone.js';
 
 /** What a call is about. Rows with the same subject share their keys, and so one charge. */
 export interface Subject {
@@ -14,6 +15,7 @@ export function takesCountry(kind: IdentifierKind): boolean {
 /** The same for every spelling of an identifier. It has the country only if that changes the reading. */
 export function normalizedSubject(kind: IdentifierKind, typed: string, rowCountry?: string): Subject {
   const country = takesCountry(kind) ? rowCountry : undefined;
+  if (kind === 'phone' && country === undefined && isPlainE164(typed)) return { identifier: typed };
   const identifier = tryNormalize(kind, typed, country);
   // The service has the last word on what cannot be read, and its refusal is free.
   if (identifier === undefined) return { identifier: typed, country };

@@ -24,6 +24,8 @@ const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 export async function runBulk(options: CommandOptions): Promise<number> {
   // On a large machine V8 lets garbage reach four times the live heap, which would be most of the job's memory.
   setFlagsFromString('--heap-growing-percent=50');
+  // Optimising the HTTP parser, which is WebAssembly, takes some 10 MB for no gain on answers this small.
+  setFlagsFromString('--no-wasm-tier-up --no-wasm-dynamic-tiering');
   const apiKey = process.env.ONCEOVER_API_KEY?.trim();
   if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
   const client = clientFor(apiKey);

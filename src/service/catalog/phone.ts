@@ -1,11 +1,13 @@
 import {
   getCountryCallingCode,
   isSupportedCountry,
+  Metadata,
   parseDigits,
   parsePhoneNumberFromString,
   type CountryCode,
   type PhoneNumber,
 } from 'libphonenumber-js/max';
+import phoneMetadata from 'libphonenumber-js/max/metadata';
 import { IdentifierError } from './identifier-error.js';
 import { runsOf, splitAtDivider } from './runs.js';
 
@@ -46,6 +48,33 @@ const NO_COUNTRY =
   'identifier is a phone number without a country code: start it with + and the code, or send its country, such as US';
 const OTHER_TEXT =
   'identifier holds letters, other text or a second phone number: send one number, written in digits';
+
+/** By calling code, what the parser may take off the start of a national number. */
+let trunkPrefixes: Map<string, RegExp | undefined> | undefined;
+
+/** Whether `normalizePhone` can only give this text back or refuse it. Much quicker than asking it. */
+export function isPlainE164(text: string): boolean {
+  if (!/^\+[1-9]\d{6,14}$/.test(text) || DIALLING_FORMS.some(({ pattern }) => pattern.test(text)))
+    return false;
+  trunkPrefixes ??= listTrunkPrefixes();
+  for (let end = 2; end <= 4; end++) {
+    const code = text.slice(1, end);
+    if (trunkPrefixes.has(code)) return !trunkPrefixes.get(code)?.test(text.slice(end));
+  }
+  return false;
+}
+
+function listTrunkPrefixes(): Map<string, RegExp | undefined> {
+  const metadata = new Metadata();
+  const prefixes = Object.entries(phoneMetadata.country_calling_codes).map(([code, [country]]) => {
+    metadata.selectNumberingPlan(country!);
+    // The library's types leave this method out.
+    const plan = metadata.numberingPlan as unknown as { nationalPrefixForParsing(): string | 0 };
+    const prefix = plan.nationalPrefixForParsing();
+    return [code, prefix ? new RegExp(`^(?:${prefix})`) : undefined] as const;
+  });
+  return new Map(prefixes);
+}
 
 /** Gives E.164, without the extension. */
 export function normalizePhone(typed: string, country: string | undefined): string {
