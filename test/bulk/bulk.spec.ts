@@ -219,13 +219,16 @@ test.each([
   expect(vendor.calls).toEqual([]);
 });
 
-test('the benchmark checks and pays for every row that it counts', async () => {
-  const job = await prepare('');
+test.each(['csv', 'xlsx'] as const)(
+  'the benchmark checks and pays for every row of a %s that it counts',
+  async (format) => {
+    const job = await prepare('');
 
-  const { rowsPerSecond, peakRssMb } = await benchBulk({ ...job, rows: 50 });
+    const { rowsPerSecond, peakRssMb } = await benchBulk({ ...job, rows: 50, format });
 
-  expect([rowsPerSecond > 0, peakRssMb > 0, await fixture.charges(job.account)]).toEqual([true, true, 50]);
-});
+    expect([rowsPerSecond > 0, peakRssMb > 0, await fixture.charges(job.account)]).toEqual([true, true, 50]);
+  },
+);
 
 test('marks a row whose identifier was erased, and goes on', async () => {
   const erased = '+14155550199';

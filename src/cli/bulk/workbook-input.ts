@@ -1,6 +1,7 @@
 import { BulkError } from './bulk-error.js';
 import { findHeader, fold, HEAD_ROWS, quote, type Reading } from './header.js';
 import { Spool } from './spool.js';
+import { StringTable } from './string-table.js';
 import type { Table, TableRow } from './table.js';
 import { readFormats, readIndex, readStrings } from './workbook-parts.js';
 import { SheetVisitor } from './workbook-sheet.js';
@@ -63,7 +64,7 @@ async function readArchive(archive: XmlArchive, path: string): Promise<Sheet[]> 
   const { visibleSheets, stringsFile, stylesFile, date1904 } = await readIndex(archive);
   if (stringsFile && archive.bytes(stringsFile) > MAX_STRINGS_BYTES) throw tooLarge();
   const lookups = {
-    strings: stringsFile ? await readStrings(archive, stringsFile) : [],
+    strings: stringsFile ? await readStrings(archive, stringsFile) : new StringTable(),
     formats: stylesFile ? await readFormats(archive, stylesFile) : [],
     date1904,
   };

@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { StringTable } from './string-table.js';
 import type { XmlArchive, XmlVisitor } from './xml-archive.js';
 
 /** Where a workbook keeps what. The names are those of ECMA-376, part 1, chapter 18. */
@@ -73,15 +74,15 @@ export async function readFormats(archive: XmlArchive, file: string): Promise<(s
   return formats;
 }
 
-export async function readStrings(archive: XmlArchive, file: string): Promise<string[]> {
-  const strings: string[] = [];
+export async function readStrings(archive: XmlArchive, file: string): Promise<StringTable> {
+  const strings = new StringTable();
   const content = new CellContent();
   await archive.visit(file, {
     open: (element) => content.open(element),
     text: (text) => content.text(text),
     close(element) {
       content.close(element);
-      if (element === 'si') strings.push(content.take().value ?? '');
+      if (element === 'si') strings.add(content.take().value ?? '');
     },
   });
   return strings;

@@ -1,12 +1,13 @@
 import { DAY_MS } from '../../shared/time.js';
 import { numberCell } from './number-cell.js';
+import type { StringTable } from './string-table.js';
 import { MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type TableRow } from './table.js';
 import { CellContent } from './workbook-parts.js';
 import type { Attributes, XmlVisitor } from './xml-archive.js';
 
 /** What the cells of every sheet refer to. */
 export interface Lookups {
-  strings: string[];
+  strings: StringTable;
   formats: (string | undefined)[];
   date1904: boolean;
 }
@@ -80,7 +81,7 @@ export class SheetVisitor implements XmlVisitor {
       const number = type === 'n' ? Number(value) : serialOf(value);
       return Number.isFinite(number) ? number : value;
     }
-    const text = type === 's' ? this.lookups.strings[Number(value)] : value;
+    const text = type === 's' ? this.lookups.strings.get(Number(value)) : value;
     if (text === undefined) throw new RangeError('A cell names a string that the workbook lacks');
     // A workbook writes a character that XML cannot hold as `_x000D_`.
     return text.replace(/_x([\da-f]{4})_/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));

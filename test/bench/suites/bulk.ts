@@ -14,12 +14,13 @@ export async function bulk(rig: Rig): Promise<void> {
   const identifier = () => `+1415${2_000_000 + unseen++}`;
   const shot = () => ({ body: JSON.stringify({ identifier: identifier(), products: PRODUCTS }) });
   const { connect } = verifications(service, { shot, marker: '"cached":false' });
-  const run = (rows: number) =>
+  const run = (rows: number, format?: 'xlsx') =>
     benchBulk({
       url: service.url,
       apiKey: service.accounts[0]!.apiKey,
       products: PRODUCTS,
       rows,
+      format,
       identifier,
     });
 
@@ -44,5 +45,8 @@ export async function bulk(rig: Rig): Promise<void> {
     { most: 200 },
   );
   report('1,000,000 rows, peak MB', (await run(10 * ROWS)).peakRssMb, { most: 200 });
+  const workbook = await run(ROWS, 'xlsx');
+  report('a workbook of 100,000 rows, rows per second', workbook.rowsPerSecond);
+  report('a workbook of 100,000 rows, peak MB', workbook.peakRssMb, { most: 200 });
   await service.audit();
 }
