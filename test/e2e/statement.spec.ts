@@ -143,6 +143,16 @@ test.each([
   });
 });
 
+test('a call whose API key cannot be looked up gets the 503 of the library, with its headers', async () => {
+  const unseen = await world.account();
+  const blocker = await createConnection(world.database.url);
+  await blocker.query('LOCK TABLES api_keys WRITE');
+  expect(await unseen.verify(order('x')).finally(() => blocker.end())).toMatchObject({
+    status: 503,
+    headers: { 'idempotency-error': 'idempotency_store_unavailable', 'retry-after': '1' },
+  });
+});
+
 test('the balance and usage answer 503 while MySQL does not answer, and work again after', async () => {
   const statuses = () =>
     Promise.all(['balance', 'usage'].map(async (route) => (await account.get(`/v1/${route}`)).status));

@@ -22,7 +22,10 @@ export const API_ERRORS = {
   realtime_rate_limited: { status: 429, headers: RETRY_SOON },
   internal_error: { status: 500, headers: {} },
   realtime_route_unavailable: { status: 503, headers: RETRY_SOON },
-  idempotency_store_unavailable: { status: 503, headers: RETRY_SOON },
+  idempotency_store_unavailable: {
+    status: 503,
+    headers: { ...RETRY_SOON, 'idempotency-error': 'idempotency_store_unavailable' },
+  },
 } as const;
 
 /** An error of the service, as its callers see it. */
