@@ -1,7 +1,7 @@
 import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
 import type { UsageSums } from '../../billing/usage.js';
-import { dayAt, formatDay } from '../days.js';
+import { dayAt, formatDay } from '../../platform/days.js';
 import type { AuditReport, Problem } from './report.js';
 import { usageName, type Snapshot } from './snapshot.js';
 

@@ -1,8 +1,8 @@
-import type { Micros } from '../../billing/money.js';
 import type { Database } from '../../../shared/mysql/database.js';
 import { epochMs, sql } from '../../../shared/mysql/sql.js';
+import type { Micros } from '../../billing/money.js';
 import type { UsageSums } from '../../billing/usage.js';
-import { dayAt, type Day } from '../days.js';
+import { dayAt, type Day } from '../../platform/days.js';
 import { usageSumsOf } from '../usage-sums.js';
 
 /** An account's mutable figures, all read at one moment. */

@@ -1,15 +1,15 @@
 import { Injectable } from '@nestjs/common';
 import { In, MoreThanOrEqual } from 'typeorm';
+import { Database } from '../../../shared/mysql/database.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { DailyUsage } from '../../billing/billing.entities.js';
 import { formatMoney, type Micros } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
-import { Database } from '../../../shared/mysql/database.js';
-import { sql } from '../../../shared/mysql/sql.js';
+import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../../platform/days.js';
 import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { databaseTimeMs } from '../database-time.js';
-import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../days.js';
 import { accountIdGroups } from '../in-groups.js';
 import { ReplayCounter } from './replay-counter.js';
 import { DailyReplays } from './replays.schema.js';

@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { Injectable, Logger, type BeforeApplicationShutdown } from '@nestjs/common';
-import { isId } from '../../accounts/account-name.js';
-import { parseMoney, type Micros } from '../../billing/money.js';
 import { IdempotencyService } from '../../../index.js';
 import { Database } from '../../../shared/mysql/database.js';
 import { describeError } from '../../../shared/mysql/errors.js';
 import { Periodic } from '../../../shared/mysql/periodic.js';
 import { sql } from '../../../shared/mysql/sql.js';
 import { SWEEP_INTERVAL_MS } from '../../../shared/mysql/sweep.js';
+import { isId } from '../../accounts/account-name.js';
+import { parseMoney, type Micros } from '../../billing/money.js';
+import { dayAt, dayToSql, type Day } from '../../platform/days.js';
 import { CallReplayCounter } from './call-replay-counter.js';
-import { dayAt, dayToSql, type Day } from '../days.js';
 
 const FLUSH_MS = 5000;
 

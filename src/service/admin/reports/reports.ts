@@ -8,7 +8,7 @@ import { formatMoney, sumMoney } from '../../billing/money.js';
 import type { Period } from '../../billing/period.js';
 import { sumUsage, type UsageSums } from '../../billing/usage.js';
 import { callsToCount, type CallPlan, type CountedCall } from '../../billing/vendor-calls.js';
-import { dayAt, dayToSql } from '../days.js';
+import { dayAt, dayToSql } from '../../platform/days.js';
 import type { AccountUsageDto, AdminUsageDto, VendorCallsDto, VendorCallsRowDto } from '../dto/report.dto.js';
 import { accountIdGroups } from '../in-groups.js';
 import { usageSumsOf } from '../usage-sums.js';
