@@ -1,14 +1,12 @@
 import Table from 'cli-table3';
 import { formatMoney, parseMoney } from '../../service/billing/money.js';
+import { counted, printable } from '../output.js';
 import { quote } from './header.js';
 import type { Plan } from './plan.js';
 import type { Summary } from './summary.js';
 
 const count = (value: number) => value.toLocaleString('en-US');
-const rows = (value: number) => `${count(value)} ${value === 1 ? 'row' : 'rows'}`;
-
-/** Text from the file must not move the cursor or change the terminal. */
-const printable = (text: string) => text.replace(/\p{Cc}/gu, ' ');
+const rows = (value: number) => counted(value, 'row');
 
 export function describePlan(plan: Plan): string {
   const { table, balance, options } = plan;

@@ -255,7 +255,7 @@ export class Attempt {
   private async refuse(refusal: Refusal, run: Run, onOutage: () => void): Promise<CommitResult> {
     run.release();
     const ending = this.close({ status: refusal.status, fromHandler: true, succeeded: false });
-    if (ending !== 'free' && ending !== 'suspend') throw new CommitRefused('', { cause: refusal });
+    if (ending !== 'free' && ending !== 'suspend') throw new CommitRefused(refusal);
     return (await this.context.pending.persist(() => this.writeEnding(ending), onOutage)) && refusal;
   }
 

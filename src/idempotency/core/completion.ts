@@ -27,7 +27,11 @@ const SPACE_POLL_MS = 200;
 class KeyLost extends Error {}
 
 /** The response could not be committed with its writes, and trying again cannot help. */
-export class CommitRefused extends Error {}
+export class CommitRefused extends Error {
+  constructor(cause: unknown) {
+    super('The commit was refused', { cause });
+  }
+}
 
 /**
  * Stores a response together with its writes, unless one of them refuses or the key has another owner. It
@@ -59,11 +63,11 @@ async function completeInBatch(
       if (cause instanceof StalledWritesError) {
         const stalledMs = performance.now() - (stalledAt ??= performance.now());
         if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
-          throw new CommitRefused('', { cause: new Error('its onCommit writes keep timing out') });
-        if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused('', { cause });
+          throw new CommitRefused(new Error('its onCommit writes keep timing out'));
+        if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused(cause);
       }
       if (cause instanceof DatabaseUnavailableError) throw cause;
-      if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused('', { cause });
+      if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused(cause);
       // The statement is all ours, so the fault is on the server, as with a privilege that was taken away.
       if (stalledAt === undefined)
         log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
@@ -103,7 +107,7 @@ async function completeInTransaction(
     await transaction.rollBack();
     if (cause instanceof KeyLost) return false;
     if (cause instanceof Refusal) return cause;
-    throw new CommitRefused('', { cause });
+    throw new CommitRefused(cause);
   }
 }
 

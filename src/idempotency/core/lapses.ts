@@ -32,18 +32,8 @@ export class Lapses {
     },
   });
 
-  private readonly touches = ([-1, 1] as const).map(
-    (byMs) =>
-      new Batcher({
-        name: 'touch_lease',
-        run: async (owners: Owned[]) => {
-          const rows = await this.database.transaction((session) =>
-            this.table.shiftLapsed(session, owners, byMs),
-          );
-          return owners.map((owned) => rows.get(nameOf(owned))?.owner.equals(owned.owner) ?? false);
-        },
-      }),
-  );
+  private readonly shiftBack = this.shifting(-1);
+  private readonly shiftForward = this.shifting(1);
 
   constructor(
     private readonly database: Database,
@@ -72,6 +62,19 @@ export class Lapses {
     }
   }
 
+  /** Each result says whether the lease was still lapsed, and its row took the write. */
+  private shifting(byMs: number) {
+    return new Batcher({
+      name: 'touch_lease',
+      run: async (owners: Owned[]) => {
+        const rows = await this.database.transaction((session) =>
+          this.table.shiftLapsed(session, owners, byMs),
+        );
+        return owners.map((owned) => rows.get(nameOf(owned))?.owner.equals(owned.owner) ?? false);
+      },
+    });
+  }
+
   private verdictOn(owned: Owned, name: string): Promise<boolean> {
     let verdict = this.verdicts.get(name);
     if (verdict) return verdict;
@@ -82,8 +85,8 @@ export class Lapses {
   }
 
   private async staysLapsed(owned: Owned): Promise<boolean> {
-    if (!(await this.touches[0]!.submit(owned))) return false;
+    if (!(await this.shiftBack.submit(owned))) return false;
     await sleep(GRACE_MS);
-    return this.touches[1]!.submit(owned);
+    return this.shiftForward.submit(owned);
   }
 }

@@ -41,7 +41,7 @@ export interface Row extends RecordIdentity, Owned {
   response: Buffer | null;
 }
 
-export function recordKeyOf({ scope, key }: KeyAddress): RecordKey {
+function recordKeyOf({ scope, key }: KeyAddress): RecordKey {
   return { scope: scopeBytes(scope), key: keyBytes(key) };
 }
 

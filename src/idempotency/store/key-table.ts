@@ -168,7 +168,7 @@ export class KeyTable {
   }
 
   /** Takes at most one entry for each record. */
-  appendSteps(session: Session, steps: readonly SavedStep[], inApps = false): Promise<number> {
+  appendSteps(session: Session, steps: readonly SavedStep[], inAppTransaction = false): Promise<number> {
     const frames = caseOf(
       OWNER,
       steps,
@@ -176,7 +176,7 @@ export class KeyTable {
       (step) => step.frame,
     );
     return session.write(sql`
-      ${this.update(inApps)} SET steps=CONCAT(COALESCE(steps,X''),${frames}) WHERE ${ownedBy(steps)}`);
+      ${this.update(inAppTransaction)} SET steps=CONCAT(COALESCE(steps,X''),${frames}) WHERE ${ownedBy(steps)}`);
   }
 
   /** Waits for a commit that is still under way, so that its outcome is known. */
@@ -193,17 +193,17 @@ export class KeyTable {
     return rows.length > 0;
   }
 
-  complete(session: Session, completions: readonly Completion[], inApps = false): Promise<number> {
-    return session.write(this.completion(completions, inApps));
+  complete(session: Session, completions: readonly Completion[], inAppTransaction = false): Promise<number> {
+    return session.write(this.completion(completions, inAppTransaction));
   }
 
-  completion(completions: readonly Completion[], inApps = false): Sql {
+  completion(completions: readonly Completion[], inAppTransaction = false): Sql {
     const each = (value: (one: Completion) => Buffer | number) =>
       caseOf(OWNER, completions, (one) => one.owner, value);
     const { status } = completions[0]!;
     const statuses = completions.every((one) => one.status === status) ? status : each((one) => one.status);
     return sql`
-      ${this.update(inApps)} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
+      ${this.update(inAppTransaction)} SET state='completed', lease_until=${NOW}, steps=NULL, status=${statuses},
         response=${each((one) => one.response)}
       WHERE ${ownedBy(completions)}`;
   }
@@ -222,11 +222,11 @@ export class KeyTable {
   }
 
   /**
-   * `inApps` says that the transaction is the app's, whose snapshot may be older than the last renewal of the
+   * `inAppTransaction` says that the transaction is the app's, whose snapshot may be older than the last renewal of the
    * lease. MariaDB would refuse the write for that, though the fence looks at the row as it is now.
    */
-  private update(inApps: boolean): Sql {
-    return inApps && this.hasSnapshotIsolation
+  private update(inAppTransaction: boolean): Sql {
+    return inAppTransaction && this.hasSnapshotIsolation
       ? sql`SET STATEMENT innodb_snapshot_isolation=OFF FOR UPDATE ${this.keyed}`
       : sql`UPDATE ${this.keyed}`;
   }

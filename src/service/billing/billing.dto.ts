@@ -143,14 +143,16 @@ export class UsageRowDto extends UsageTotalDto {
   product!: string;
 }
 
-@ApiSchema({ name: 'Usage' })
-export class UsageDto {
+export class PeriodDto {
   @ApiProperty({ format: 'date' })
   from!: string;
 
   @ApiProperty({ format: 'date' })
   to!: string;
+}
 
+@ApiSchema({ name: 'Usage' })
+export class UsageDto extends PeriodDto {
   @ApiProperty({ type: [UsageRowDto] })
   usage!: UsageRowDto[];
 

@@ -1,6 +1,7 @@
 import { isISO8601 } from 'class-validator';
 import { DAY_MS } from '../../shared/time.js';
 import { invalidRequest } from '../platform/api/api-error.js';
+import { dayAt, formatDay } from '../platform/days.js';
 
 export const MAX_PERIOD_DAYS = 366;
 
@@ -32,5 +33,5 @@ export function periodOf({ month, from, to }: Partial<Period> & { month?: string
 }
 
 function dayOf(date: Date): string {
-  return date.toISOString().slice(0, 10);
+  return formatDay(dayAt(date.getTime()));
 }

@@ -1,4 +1,5 @@
 import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
+import { dayAt, formatDay } from '../platform/days.js';
 import type { SentCall } from '../vendors/index.js';
 import type { VendorOutcome } from './vendor-calls.schema.js';
 
@@ -26,7 +27,7 @@ export type CountedCall = Omit<SentCall, 'outcome'> & {
 };
 
 export function planOf(attempt: number, calls: CallPlan['calls']): CallPlan | undefined {
-  return calls.length > 0 ? { attempt, day: new Date().toISOString().slice(0, 10), calls } : undefined;
+  return calls.length > 0 ? { attempt, day: formatDay(dayAt(Date.now())), calls } : undefined;
 }
 
 /** Without the report of the attempt that planned them, each call may or may not have been made. */

@@ -1,5 +1,5 @@
 import type { EntityTarget, ObjectLiteral, Repository } from 'typeorm';
-import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
+import { DEADLINE_MS, noAnswer, type Database } from '../../shared/mysql/database.js';
 import { withDeadline } from '../../shared/mysql/deadline.js';
 import { classify, DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 
@@ -9,9 +9,8 @@ export async function withRepository<Entity extends ObjectLiteral, T>(
   entity: EntityTarget<Entity>,
   work: (repository: Repository<Entity>) => Promise<T>,
 ): Promise<T> {
-  const late = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
   try {
-    return await withDeadline(work(database.appDataSource.getRepository(entity)), DEADLINE_MS, late);
+    return await withDeadline(work(database.appDataSource.getRepository(entity)), DEADLINE_MS, noAnswer);
   } catch (error) {
     throw classify(error) === 'rejected' ? error : new DatabaseUnavailableError(describeError(error));
   }

@@ -15,7 +15,7 @@ import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schem
 // ts-node, which cannot resolve Nest 12's subpaths.
 // oxlint-disable-next-line no-restricted-imports
 import { idempotencyEntities, idempotencyMigrations } from '../../idempotency/schema.js';
-import { migrate, type MigrationClass } from '../../shared/mysql/migrate.js';
+import { areApplied, migrate, type MigrationClass } from '../../shared/mysql/migrate.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { queryIfExists, refuseForeignTables } from './own-tables.js';
 
@@ -90,8 +90,7 @@ function migrateAfter(
 
 async function refuseOldSchema(runner: QueryRunner): Promise<void> {
   const rows = await queryIfExists<{ name: string }>(runner, `SELECT name FROM ${MIGRATIONS_TABLE}`);
-  const applied = new Set(rows?.map(({ name }) => name));
-  if (MIGRATIONS.some((Migration) => !applied.has(new Migration().name ?? Migration.name))) {
+  if (!areApplied(MIGRATIONS, rows ?? [])) {
     throw new Error('its schema is behind. If it is the service\'s database, run "onceover migrate".');
   }
   await refuseForeignTables(runner);

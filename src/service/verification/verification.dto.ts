@@ -1,5 +1,6 @@
 import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
 import {
+  Flag,
   IDENTIFIER_KINDS,
   MAX_IDENTIFIER_LENGTH,
   MustBe,
@@ -48,7 +49,7 @@ export class VerificationRequestDto {
   // It has no `default`, because client generators make a field that has one required.
   @ApiPropertyOptional({ description: '`true` bypasses the cache.' })
   @Optional()
-  @MustBe('true or false', (value) => typeof value === 'boolean')
+  @Flag()
   fresh?: boolean;
 }
 

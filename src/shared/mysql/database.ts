@@ -42,6 +42,8 @@ interface Loan extends RunOptions {
 
 export const DEADLINE_MS = 3000;
 
+export const noAnswer = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
+
 const KEEP_ALIVE_MS = (SILENCE_LIMIT_S * 1000) / 4;
 const MAX_CONNECTIONS = 24;
 const MAX_ABANDONED = 1000;

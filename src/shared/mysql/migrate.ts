@@ -39,7 +39,12 @@ async function isUpToDate(runner: QueryRunner, migrations: MigrationClass[], tab
   const reading = runner.query(sql`SELECT name FROM ${identifier(table)}`.text) as Promise<
     { name: string }[]
   >;
-  const applied = new Set((await reading.catch(() => [])).map(({ name }) => name));
+  return areApplied(migrations, await reading.catch(() => []));
+}
+
+/** Takes the rows of the migrations table. */
+export function areApplied(migrations: MigrationClass[], rows: { name: string }[]): boolean {
+  const applied = new Set(rows.map(({ name }) => name));
   return migrations.every((Migration) => applied.has(new Migration().name ?? Migration.name));
 }
 

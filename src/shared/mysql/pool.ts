@@ -6,7 +6,7 @@ import { Connection, SILENCE_LIMIT_S } from './connection.js';
 import { atMost } from './deadline.js';
 import { siblingOf } from './sibling.js';
 
-/** A pool is busy once, within a second, it has made this many loans or they have waited this long for turns. */
+/** A pool counts as busy when, in one second, it lends this many connections or callers wait this long in all. */
 const BUSY_LOANS = 60;
 const BUSY_WAIT_MS = 60;
 const BUSY_MS = 3000;

@@ -1,7 +1,7 @@
 import type { PoolConnection, PoolOptions } from 'mysql2';
 import type { DataSource } from 'typeorm';
 import { Connection, SILENCE_LIMIT_S } from '../../../shared/mysql/connection.js';
-import { DEADLINE_MS } from '../../../shared/mysql/database.js';
+import { DEADLINE_MS, noAnswer } from '../../../shared/mysql/database.js';
 import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
 import { Sql, sql } from '../../../shared/mysql/sql.js';
@@ -20,8 +20,6 @@ const MAX_IN_A_ROW = 32;
 const MAX_GATHER_MS = 25;
 
 const DEFAULT_POOL_SIZE = 10;
-
-export const noAnswer = () => new DatabaseUnavailableError(`no answer in ${DEADLINE_MS} ms`);
 
 interface Session {
   /** MariaDB has another name for it. */

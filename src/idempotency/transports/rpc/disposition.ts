@@ -1,4 +1,5 @@
 import type { IdempotencyError } from '../../errors.js';
+import { isFailure } from '../../store/key-states.js';
 import type { CallResult } from '../call/call-result.js';
 
 /** What became of a message at one handler. */
@@ -23,5 +24,5 @@ export function kindOfRefusal({ status, final }: IdempotencyError): Disposition[
 
 /** Whether the status puts the fault in the message itself. */
 export function blamesMessage(status: number): boolean {
-  return status >= 400 && status < 500 && status !== 408 && status !== 429;
+  return status >= 400 && !isFailure(status);
 }

@@ -1,16 +1,8 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
-import { UsageTotalDto } from '../../billing/billing.dto.js';
+import { PeriodDto, UsageTotalDto } from '../../billing/billing.dto.js';
 import { VENDOR_OUTCOMES, type VendorOutcome } from '../../billing/vendor-calls.schema.js';
 import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId } from './fields.js';
-
-class PeriodDto {
-  @ApiProperty({ format: 'date' })
-  from!: string;
-
-  @ApiProperty({ format: 'date' })
-  to!: string;
-}
 
 @ApiSchema({ name: 'ProductUsage' })
 class ProductUsageDto extends UsageTotalDto {
