@@ -6,17 +6,18 @@ import type { StoredHeaders, StoredResponse } from './codec/record-codec.js';
  */
 export class Refusal extends Error {
   override readonly name = 'Refusal';
+  readonly response: StoredResponse;
 
   constructor(
     readonly status: number,
     readonly body: object,
-    readonly headers: StoredHeaders = {},
+    headers: StoredHeaders = {},
   ) {
     super(`The request was refused with status ${status}`);
-  }
-
-  get response(): StoredResponse {
-    const headers = { 'content-type': 'application/json; charset=utf-8', ...this.headers };
-    return { status: this.status, headers, body: Buffer.from(JSON.stringify(this.body)) };
+    this.response = {
+      status,
+      headers: { 'content-type': 'application/json; charset=utf-8', ...headers },
+      body: Buffer.from(JSON.stringify(body)),
+    };
   }
 }

@@ -140,11 +140,17 @@ describe('after a failed commit', () => {
 describe('through a proxy', () => {
   beforeAll(async () => {
     proxy = await MysqlProxy.start({ path: world.database.options.socketPath! });
-    proxied = await startService({ url: '' }, { ...world.env, DATABASE_URL: proxy.url(world.database.name) });
+    // As in production, it has rights on its own database alone.
+    const { name } = world.database;
+    await world.database.query(`CREATE USER ${name}@localhost`);
+    await world.database.query(`GRANT ALL ON ${name}.* TO ${name}@localhost`);
+    const url = proxy.url(name).replace('root@', `${name}@`);
+    proxied = await startService({ url }, { ...world.env, DATABASE_URL: url });
   });
   afterAll(async () => {
     await proxied.close();
     await proxy.close();
+    await world.database.query(`DROP USER ${world.database.name}@localhost`);
   });
 
   /** Sweeps and the look-up of the API key come now and then, so the fewest are the call's own. */

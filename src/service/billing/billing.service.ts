@@ -50,6 +50,8 @@ export class BillingService implements OnModuleDestroy {
   private readonly logger = new Logger('Billing');
   private readonly holdSweep = new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger);
   private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
+  /** Made once, because it comes in floods and is always the same. */
+  private rateLimited?: Refusal;
   /** Accounts whose lock has been logged lately. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
 
@@ -132,6 +134,12 @@ export class BillingService implements OnModuleDestroy {
 
   private refuse(accountId: number, denial: Denial): Refusal {
     this.denied.set(accountId, true);
+    return denial.reason === 'rate_limited'
+      ? (this.rateLimited ??= this.refusalOf(denial))
+      : this.refusalOf(denial);
+  }
+
+  private refusalOf(denial: Denial): Refusal {
     const error = errorOfDenial(denial, this.currency.code);
     return new Refusal(error.getStatus(), error.getResponse() as object, error.headers);
   }
