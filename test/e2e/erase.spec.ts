@@ -126,6 +126,52 @@ test('the ledger keeps no key of bulk, whose call is still refunded, audited and
   expect(await explain(id)).toMatchObject([{ ...found[0], key: null, state: 'expired' }]);
 });
 
+test('a row of version 0.1 that still has its key is resumed after another row was erased', async () => {
+  const account = await world.account();
+  const send = (number) => account.verify(order(number), `bulk-${deriveKey('', 0, order(number))}`);
+  await send('+14155552678');
+  expect((await world.whileLedgerRefuses(() => send('+14155552679'))).status).toBe(500);
+
+  await erase('+14155552678', 0);
+
+  expect((await send('+14155552678')).status).toBe(410);
+  expect((await send('+14155552679')).json).toMatchObject({ charged: '0.01' });
+  expect([world.callsFor('+14155552679').length, (await account.charges()).length]).toEqual([1, 2]);
+  expect((await account.balance()).held).toBe('0');
+});
+
+test("leaves the keys of an app on version 0.1 alone, though its scopes look like accounts' ids", async () => {
+  const idempotency = world.one.app.get(IdempotencyService);
+  const scope = String((await world.account()).id);
+  for (const key of ['done', 'unknown']) await idempotency.run({ scope, key }, () => 'refunded');
+  const half = idempotency.run({ scope, key: 'half', resumable: true }, async (execution) => {
+    await execution.step('pay', () => 'paid');
+    throw new Error('The mail server is down');
+  });
+  await expect(half).rejects.toThrow('mail server');
+  const change = (changes, key = '%') =>
+    world.database.query(`UPDATE onceover_keys SET ${changes} WHERE scope=? AND idempotency_key LIKE ?`, [
+      scope,
+      key,
+    ]);
+  await change('handler=NULL');
+  await change("state='suspended', response=NULL, status=NULL", 'unknown');
+  const { keys } = await idempotency.list({ scope });
+  expect(keys).toMatchObject([
+    { state: 'completed' },
+    { steps: new Map([['pay', 'paid']]) },
+    { state: 'unknown' },
+  ]);
+
+  await erase('+14155552680', 0);
+
+  const after = (await idempotency.list({ scope })).keys;
+  await world.database.query('DELETE FROM onceover_keys WHERE scope=?', [scope]);
+  expect(after).toMatchObject(
+    keys.map(({ key, response, steps }) => ({ key, steps, ...(response && { response }) })),
+  );
+});
+
 test('fails where it cannot read what it has to search', async () => {
   await (await world.account()).verify(order('+14155552674'));
   const { code, stdout } = await onceover(['erase', '+14155552674'], { DATABASE_URL: world.database.url });

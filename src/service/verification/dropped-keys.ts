@@ -27,6 +27,8 @@ export async function refuseIfDropped(
   accountId: number,
 ): Promise<void> {
   if (!(await hasDroppedKeys(idempotency, accountId))) return;
+  // Erasing removes a key's steps, so one that still has some was not dropped.
+  if ((await idempotency.inspect({ scope: accountId, key: execution.key }))?.steps.size) return;
   execution.release();
   throw new ApiError(
     'idempotency_response_erased',

@@ -7,11 +7,13 @@ import { identifiersOf } from './stored-verification.js';
  * fingerprint still confirms a guess, and nobody can tell whose call it is, so every erasure clears all of these.
  */
 export function isUnnamed(details: KeyDetails): boolean {
-  const { scope, state, unreadable, handler, response } = details;
+  const { scope, state, unreadable, handler, response, steps } = details;
   if (state === 'running' || unreadable || response?.omitted === 'erased') return false;
-  // Records of version 0.1 name no handler.
-  const isVerification = isId(scope) && (handler?.endsWith('.createVerification') ?? true);
-  return isVerification && identifiersOf(details).length === 0;
+  // A record of version 0.1 names no handler, and may be another app's. So it counts only if it holds no work.
+  const isVerification =
+    handler?.endsWith('.createVerification') ??
+    ((state === 'resumable' || state === 'abandoned') && steps.size === 0);
+  return isId(scope) && isVerification && identifiersOf(details).length === 0;
 }
 
 /**
