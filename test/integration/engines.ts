@@ -4,6 +4,7 @@ import { DataSource, type EntityManager } from 'typeorm';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
 import { keyBytes, scopeBytes } from '../../src/idempotency/codec/record-key.js';
 import { Attempt } from '../../src/idempotency/core/attempt.js';
+import type { Call } from '../../src/idempotency/core/lifecycle.js';
 import { Run } from '../../src/idempotency/core/run.js';
 import { Engine } from '../../src/idempotency/engine.js';
 import type { IdempotencyError } from '../../src/idempotency/errors.js';
@@ -21,6 +22,7 @@ export interface Asking {
   resumable?: boolean;
   transactional?: boolean;
   retentionMs?: number;
+  call?: Partial<Call>;
 }
 
 export type Instance = Awaited<ReturnType<typeof openInstance>>;
@@ -64,7 +66,7 @@ export async function openInstance(
     const { scope = 'a', payload = 'payload', resumable, transactional, retentionMs = 3_600_000 } = asking;
     const call = { scope: scopeBytes(scope), key: keyBytes(key), fingerprint: fingerprint(payload) };
     const policy = routeSettings(engine.settings, { resumable, transactional, retentionMs }, 'test');
-    const outcome = await engine.lifecycle.begin({ ...call, policy, waitMs: 0 });
+    const outcome = await engine.lifecycle.begin({ ...call, policy, waitMs: 0, ...asking.call });
     if (!(outcome instanceof Attempt)) return outcome;
     const run = outcome.newRun();
     runs.push(run);

@@ -95,3 +95,22 @@ test.concurrent("a small takeover does not wait for others' large steps", async 
   );
   expect(order).toEqual(sizes.toReversed());
 });
+
+test.concurrent.each([
+  ['transactional', { transactional: true }, undefined],
+  ['with a key of version 0.1 to look for', {}, { key: Buffer.from('old'), fingerprint: Buffer.alloc(32) }],
+])('a burst of events that cannot be sent again keeps to maxInFlight (%s)', async (_, mode, former) => {
+  const instance = await (await openSite()).direct({ maxInFlight: 5 });
+  const counts = { running: 0, most: 0, handled: 0 };
+  await Promise.all(
+    range(40).map(async (index) => {
+      const run = await instance.own(`k${index}`, { ...mode, call: { lastChance: {}, former } });
+      counts.most = Math.max(counts.most, ++counts.running);
+      await instance.dataSource.query('DO 0');
+      counts.running--;
+      if ((await finish(run)) === 'commit') counts.handled++;
+    }),
+  );
+  expect(counts.handled).toBe(40);
+  expect(counts.most).toBeLessThanOrEqual(5);
+});

@@ -20,6 +20,15 @@ export class InFlight {
     return own < CALLS_PER_FREE_PLACE * free || (own === 0 && this.byScope.size === 1);
   }
 
+  async during<T>(scope: Buffer, task: () => Promise<T>): Promise<T> {
+    this.add(scope, 1);
+    try {
+      return await task();
+    } finally {
+      this.add(scope, -1);
+    }
+  }
+
   add(scope: Buffer, change: 1 | -1): void {
     const name = scope.toString('latin1');
     const count = (this.byScope.get(name) ?? 0) + change;

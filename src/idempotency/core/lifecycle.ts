@@ -111,7 +111,8 @@ export class Lifecycle {
   }
 
   private async asRecorded(call: Call, { key, fingerprint }: NonNullable<Call['former']>): Promise<Call> {
-    const record = await this.context.claims.find({ scope: call.scope, key });
+    const { claims, inFlight } = this.context;
+    const record = await inFlight.during(call.scope, () => claims.find({ scope: call.scope, key }));
     const comparable = record && !record.expired && !record.fingerprint.equals(ERASED_FINGERPRINT);
     return comparable && this.context.codec.hasFingerprint(record, fingerprint)
       ? { ...call, key, fingerprint }
@@ -135,7 +136,9 @@ export class Lifecycle {
   }
 
   private async claimOrRead(call: Call): Promise<Decision> {
-    if (call.policy.mode === 'transactional') await this.context.transactions.pool.whenQueueIsShort();
+    // A call that cannot be sent again has had its turn, and must count as in flight before the next one looks.
+    if (call.policy.mode === 'transactional' && !call.lastChance)
+      await this.context.transactions.pool.whenQueueIsShort();
     if (this.obstacleTo(call)) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);
@@ -215,20 +218,17 @@ export class Lifecycle {
 
   /** Resolves to nothing if another retry, or the old owner, was quicker. Both fingerprints are in stored form. */
   async takeOver(call: Call, replaces = call.fingerprint): Promise<Attempt | undefined> {
-    const { attempts, claims, codec, events, pending } = this.context;
+    const { attempts, claims, codec, events, inFlight, pending } = this.context;
     this.admit(call);
     const claim = { ...claimFor(call, call.fingerprint), replaces };
     const renewedAt = performance.now();
     let resumption: Resumption | undefined;
-    this.context.inFlight.add(call.scope, 1);
     try {
-      resumption = await claims.takeOver(claim);
+      resumption = await inFlight.during(call.scope, () => claims.takeOver(claim));
     } catch (error) {
       // It may have been committed. Unless it is undone, the next retry waits for a lease that nobody holds.
       pending.during(() => pending.persist(() => attempts.suspend(claim))).catch(() => undefined);
       throw error;
-    } finally {
-      this.context.inFlight.add(call.scope, -1);
     }
     if (!resumption) return undefined;
 
