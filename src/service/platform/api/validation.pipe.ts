@@ -15,22 +15,6 @@ const FLAT_TRANSFORMER = {
   classToPlain: (instance: unknown) => ({ ...(instance as object) }),
 };
 
-type Rule = ReturnType<classValidator.MetadataStorage['getTargetValidationMetadatas']>[number];
-
-/**
- * Whether an object surely keeps to one of a DTO's rules. class-validator looks the rules up again for every
- * object, which took a twentieth of a paid call. A rule of another kind than `MustBe` is left to it.
- */
-function quickCheck({ name, propertyName, constraintCls }: Rule, conditions: Rule[]) {
-  if (name !== 'mustBe') return () => false;
-  const { instance } = classValidator.getMetadataStorage().getTargetValidatorConstraints(constraintCls)[0]!;
-  const applies = conditions
-    .filter((condition) => condition.propertyName === propertyName)
-    .map(({ constraints }) => constraints[0] as (dto: object, value: unknown) => boolean);
-  return (dto: Record<string, unknown>) =>
-    !applies.every((test) => test(dto, dto[propertyName])) || instance.validate(dto[propertyName]) === true;
-}
-
 /**
  * Checks a body or a query against its DTO, and refuses it with `invalid_request`. A misspelt name is refused
  * too, since ignoring it would silently change the answer. It is bound to each parameter, because a global
@@ -38,9 +22,8 @@ function quickCheck({ name, propertyName, constraintCls }: Rule, conditions: Rul
  */
 export class DtoPipe extends ValidationPipe {
   private readonly names: Set<string>;
-  private readonly quickChecks: ReturnType<typeof quickCheck>[];
 
-  constructor(private readonly Dto: Type) {
+  constructor(Dto: Type) {
     super({
       expectedType: Dto,
       transform: true,
@@ -51,10 +34,6 @@ export class DtoPipe extends ValidationPipe {
     });
     const rules = classValidator.getMetadataStorage().getTargetValidationMetadatas(Dto, '', false, false);
     this.names = new Set(rules.map(({ propertyName }) => propertyName));
-    const isCondition = ({ type }: Rule) => type === classValidator.ValidationTypes.CONDITIONAL_VALIDATION;
-    this.quickChecks = rules
-      .filter((rule) => !isCondition(rule))
-      .map((rule) => quickCheck(rule, rules.filter(isCondition)));
   }
 
   /** Names are checked here because `whitelist` lets `constructor` and its like through. */
@@ -66,8 +45,7 @@ export class DtoPipe extends ValidationPipe {
       if (!this.names.has(name)) throw invalidRequest(this.describeUnknown(name.slice(0, 64), inQuery));
       if (inQuery && Array.isArray(value[name])) throw invalidRequest(`${name} is given more than once`);
     }
-    const dto = FLAT_TRANSFORMER.plainToInstance<Record<string, unknown>>(this.Dto, value);
-    return this.quickChecks.every((check) => check(dto)) ? dto : super.transform(value, metadata);
+    return super.transform(value, metadata);
   }
 
   private describeUnknown(name: string, inQuery: boolean): string {
