@@ -3,7 +3,7 @@ import { classify } from '../../shared/mysql/errors.js';
 import { assertMatched, Sql } from '../../shared/mysql/sql.js';
 import type { Refusal } from '../refusal.js';
 import type { KeyTable } from './key-table.js';
-import type { Planner } from './planned-writes.js';
+import type { CommitPlan, PlanContext } from './planned-writes.js';
 import { nameOf, type Completion } from './records.js';
 
 /** True if the response is stored, and false if the key has passed to another owner. */
@@ -16,7 +16,7 @@ export class PlannedCommit {
   constructor(
     private readonly connection: Connection,
     private readonly table: KeyTable,
-    private readonly planner: Planner<unknown>,
+    private readonly planner: (items: unknown[], context: PlanContext) => Promise<CommitPlan>,
   ) {}
 
   /** `optimistic` says that none of the batch has been tried before, and that nothing has been slow. */
@@ -28,7 +28,8 @@ export class PlannedCommit {
         break;
       } catch (error) {
         if (classify(error) !== 'rejected') throw error;
-        await this.connection.rollBack();
+        // MySQL hangs up after some refusals, as of a statement that is too large. That is no outage.
+        await this.connection.rollBack().catch(() => Promise.reject(error as Error));
         const rest = await this.stillOpen(open);
         if (!optimistic && rest.length === open.length) throw error;
         [open, optimistic] = [rest, false];
@@ -51,16 +52,13 @@ export class PlannedCommit {
   private async commit(open: Completion[], optimistic: boolean): Promise<void> {
     const { connection } = this;
     const { refusals, onCommitted } = await connection.transaction(async () => {
-      const plan = await this.planner(
-        open.map(({ writes }) => writes[0]!.item),
-        { query: (text) => connection.rows(new Sql(text)), optimistic },
-      );
+      const plan = await this.plan(open, optimistic);
       const accepted = open.filter((_, index) => !plan.refusals?.[index]);
       if (accepted.length > 0) {
         await connection.writeLast([
           this.table.completion(accepted),
           assertMatched(accepted.length),
-          ...plan.statements.map((text) => new Sql(text)),
+          ...plan.statements.map(joinable),
         ]);
       }
       return plan;
@@ -68,4 +66,27 @@ export class PlannedCommit {
     refusals?.forEach((refusal, index) => refusal && this.results.set(open[index]!, refusal));
     onCommitted?.();
   }
+
+  /** The planner may swallow or wrap an error that has ended the transaction, such as a deadlock. */
+  private async plan(open: Completion[], optimistic: boolean): Promise<CommitPlan> {
+    let failure: Error | undefined;
+    const query = async (text: string) => {
+      if (failure) throw failure;
+      return this.connection.rows(new Sql(text)).catch((error: Error) => {
+        if (classify(error) !== 'rejected') failure = error;
+        throw error;
+      });
+    };
+    const items = open.map(({ writes }) => writes[0]!.item);
+    const plan = await this.planner(items, { query, optimistic }).catch((error: unknown) => {
+      throw failure ?? error;
+    });
+    if (failure) throw failure;
+    return plan;
+  }
+}
+
+/** A comment at the end of a statement would otherwise take in those that follow it, and the COMMIT. */
+function joinable(statement: string): Sql {
+  return new Sql(`${statement.trimEnd().replace(/;$/, '')}\n`);
 }

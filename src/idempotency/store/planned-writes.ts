@@ -3,8 +3,8 @@ import type { Refusal } from '../refusal.js';
 import type { CommitWriter, Completion } from './records.js';
 
 export interface PlanContext {
-  /** Runs a statement in the transaction now. What it locks stays locked for a round trip. */
-  query(text: string): Promise<unknown>;
+  /** Reads rows in the transaction now. What it locks stays locked for a round trip. Writes belong in the plan. */
+  query: (text: string) => Promise<unknown>;
   /** Whether the statements may rest on an assumption. If one of them then fails, the planner is asked again without. */
   optimistic: boolean;
 }

@@ -7,7 +7,7 @@ import type { StepValues } from '../codec/step-value.js';
 import { applyWrites } from './commit-writes.js';
 import type { KeyTable } from './key-table.js';
 import { PlannedCommit, type CommitResult } from './planned-commit.js';
-import { plannerOf } from './planned-writes.js';
+import { plannerOf, type PlanContext, type Planner } from './planned-writes.js';
 import { nameOf, type Completion } from './records.js';
 import type { Transaction } from './transaction/transaction.js';
 import type { Transactions } from './transaction/transactions.js';
@@ -54,18 +54,16 @@ export class SharedCommits {
         (connection, tries) => {
           const keysLast = slow || tries > 0 || completions.some((one) => this.tried.has(one));
           return planner && connection.takesSeveralStatements
-            ? new PlannedCommit(connection, this.table, planner)
-                .run(completions, !keysLast)
-                .catch((error: unknown) => {
-                  progress.refused = classify(error) === 'trouble';
-                  throw error;
-                })
+            ? this.commitPlanned(connection, completions, planner, !keysLast, progress)
             : this.commitOn(connection, completions, keysLast, progress);
         },
         {
           deadlineMs: deadlineFor(bytes).deadlineMs + (alone ? LONE_EXTRA_MS : 0),
           failOnLockTimeout: mixed,
-          whyLate: () => progress.writing && new StalledWritesError('onCommit writes are too slow', true),
+          whyLate: () =>
+            progress.writing || progress.planning
+              ? new StalledWritesError('onCommit writes are too slow', true)
+              : undefined,
         },
       );
     } catch (error) {
@@ -75,6 +73,27 @@ export class SharedCommits {
       throw progress.refused && error instanceof DatabaseBusyError
         ? new StalledWritesError(error.reason, false)
         : error;
+    }
+  }
+
+  private async commitPlanned(
+    connection: Connection,
+    all: Completion[],
+    planner: Planner<unknown>,
+    optimistic: boolean,
+    progress: Progress,
+  ) {
+    const plan = (items: unknown[], context: PlanContext) => {
+      progress.planning = true;
+      return connection
+        .withFormat(this.format, async () => planner(items, context))
+        .finally(() => (progress.planning = false));
+    };
+    try {
+      return await new PlannedCommit(connection, this.table, plan).run(all, optimistic);
+    } catch (error) {
+      progress.refused = classify(error) === 'trouble';
+      throw error;
     }
   }
 
@@ -142,5 +161,6 @@ export class SharedCommits {
 interface Progress {
   /** It is set while the app's writes run. */
   writing?: Transaction;
+  planning?: boolean;
   refused?: boolean;
 }
