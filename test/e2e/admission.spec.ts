@@ -79,6 +79,17 @@ describe('a call that waits for no vendor', () => {
     expect(await account.balance()).toMatchObject({ available: '0', held: '0' });
   });
 
+  test('does not fill the cache for an account that keeps being refused', async () => {
+    const account = await world.account({ credit: '0.001' });
+    const cached = async () => (await world.database.query('SELECT 1 FROM onceover_results')).length;
+    const before = await cached();
+    for (let line = 10; line < 40; line++)
+      expect((await account.verify(order(`+141555526${line}`, 'phone.format'))).status).toBe(402);
+    // The first is refused only by its commit, as is one that follows a second's pause.
+    expect((await cached()) - before).toBeLessThan(15);
+    expect([await account.keys(), await holdsTaken(account)]).toEqual([0, 0]);
+  });
+
   test('cannot spend what another call holds', async () => {
     const account = await world.account({ credit: '0.01' });
     const resume = world.pauseVendor();

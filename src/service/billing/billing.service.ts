@@ -76,6 +76,10 @@ export class BillingService implements OnModuleDestroy {
     return denial;
   }
 
+  wasJustDenied(accountId: number): boolean {
+    return this.denied.has(accountId);
+  }
+
   release(release: Release): Promise<void> {
     return this.releases.submit(release);
   }

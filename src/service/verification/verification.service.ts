@@ -66,7 +66,10 @@ export class VerificationService implements OnModuleDestroy {
     if (unroutable) this.refuseUnrouted(execution, unroutable);
 
     // A later attempt always holds, since an earlier one may have left a hold or paid for an answer.
-    const holds = !first || missed.some((product) => this.router.deadlineMs(product) > 0);
+    // So does a miss of an account that is being refused, whose built-in checks would fill the cache for free.
+    const holds =
+      !first ||
+      missed.some((product) => this.router.deadlineMs(product) > 0 || this.billing.wasJustDenied(accountId));
     const hold = holds ? await this.hold(execution, accountId, products, missed) : undefined;
     if (holds && !hold) {
       const unpaid = products.map(() => failedCheck({ reason: 'insufficient_funds' }));
