@@ -1,10 +1,5 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { legacySubject } from '../../src/cli/bulk/legacy-keys.js';
-import { Eraser } from '../../src/service/admin/actions/eraser.js';
+import { legacySubject } from '../../src/cli/bulk/keys.js';
 import { KeyActions } from '../../src/service/admin/actions/key-actions.js';
-import { deriveKey, OnceoverClient } from '../../src/client/index.js';
-import { isBulkKey, isLegacyBulkKey } from '../../src/shared/bulk-key.js';
 import { IdempotencyService } from '../../src/index.js';
 import { startReleased } from '../support/released.js';
 import { ended, invocation, run, startBulk, UNATTENDED } from './command.js';
@@ -13,12 +8,13 @@ import { useService, verdict } from './service.js';
 
 const { fixture, vendor, prepare, signalAfter } = await useService();
 
-const startOld = (job, ...flags) => startReleased(...invocation(job, [...UNATTENDED, ...flags]));
+const startOld = (release, job, ...flags) =>
+  startReleased(...invocation(job, [...UNATTENDED, ...flags]), release);
 const national = (count) => phones(count).map((number) => `(415) ${number.slice(5)}`);
 
-test('a job that the released version began is finished with no second charge', async () => {
+test.each(['0.1'])('a job that version %s began is finished with no second charge', async (release) => {
   const job = await prepare(list(national(200)));
-  await signalAfter(startOld(job, '--country', 'US'), 100, 'SIGKILL');
+  await signalAfter(startOld(release, job, '--country', 'US'), 100, 'SIGKILL');
 
   const result = await run(job, '--country', 'US');
 
@@ -26,34 +22,6 @@ test('a job that the released version began is finished with no second charge', 
   expect(column(job, 'onceover_identifier')).toEqual(phones(200));
   expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([200, 200]);
   expect(await run(job, '--country', 'US')).toMatchObject({ replays: 200, spent: '0' });
-});
-
-test('after an erasure, a job that both versions have paid for keeps its other rows', async () => {
-  const numbers = ['+14155550170', '+14155550171', '+14155550172'];
-  const job = await prepare(list(numbers.slice(0, 2)));
-  await ended(startOld(job));
-  writeFileSync(job.file, list(numbers));
-  expect(await run(job)).toMatchObject({ spent: '0.01' });
-
-  await fixture.service.app.get(Eraser).erase('test', [numbers[0]!], 0);
-
-  expect(await run(job)).toMatchObject({ spent: '0' });
-  expect(column(job, 'onceover_status')).toEqual(['rejected', 'done', 'done']);
-});
-
-test('its answers replay without its record too, under every spelling that it paid for', async () => {
-  const addresses = [
-    'Ana@example.com',
-    'ANA@example.com',
-    ...phones(50).map((name) => `X${name}@example.com`),
-  ];
-  const job = await prepare(list(addresses), { products: ['mailbox'] });
-  expect(await ended(startOld(job))).toMatchObject({ spent: '0.52' });
-
-  expect(await run({ ...job, out: join(job.folder, 'other.csv') })).toMatchObject({
-    replays: 52,
-    spent: '0',
-  });
 });
 
 test("a row's stored key cannot be made from its identifier, and outlasts a change of API key", async () => {
@@ -87,34 +55,13 @@ test('a new job writes no key without the secret, not even for a moment', async 
 test('a row of the released version is asked again under a key with the secret, and its own retries replay', async () => {
   const job = await prepare(list(phones(2)));
   vendor.respond = () => verdict('unknown');
-  await ended(startOld(job));
+  await ended(startOld('0.1', job));
   vendor.respond = ({ identifier }) => verdict(identifier === phones(1)[0] ? 'valid' : 'unknown');
-  await ended(startOld(job, '--retry-inconclusive'));
+  await ended(startOld('0.1', job, '--retry-inconclusive'));
   vendor.respond = () => verdict('valid');
   expect(await run(job, '--retry-inconclusive')).toMatchObject({ rows: { done: 2 } });
   expect(await run(job)).toMatchObject({ rows: { done: 2 }, spent: '0' });
   expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([5, 2]);
-
-  const request = { identifier: phones(2)[1], products: ['line'] };
-  const keys = [1, 2].map((round) => `bulk-${deriveKey('', round, request)}`);
-  const inUse = async ({ url, apiKey }, json = { keys }) =>
-    (await new OnceoverClient({ url, apiKey }).request('POST', '/v1/bulk/keys-in-use', { json })).body;
-  expect([await inUse(job), await inUse(await prepare(''))]).toEqual([{ keys: [keys[0]] }, { keys: [] }]);
-  await expect(inUse(job, { keys: ['order-7'] })).rejects.toMatchObject({ code: 'invalid_request' });
-});
-
-test('the keys of both versions are known as keys of bulk, and no others are', async () => {
-  const job = await prepare(list(national(1)));
-  await ended(startOld(job, '--country', 'US'));
-  await run(job, '--country', 'US', '--fresh');
-  await job.account.verify({ identifier: phones(1)[0], products: ['line'] }, 'bulk-order-7');
-
-  const keys = (await fixture.service.app.get(IdempotencyService).list({ scope: String(job.account.id) }))
-    .keys;
-
-  expect(keys.filter(({ key }) => isBulkKey(String(key)))).toHaveLength(2);
-  expect(keys.filter(({ key }) => isLegacyBulkKey(key))).toHaveLength(1);
-  expect(keys).toHaveLength(3);
 });
 
 test.each([

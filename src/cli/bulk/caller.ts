@@ -17,18 +17,6 @@ export interface CallAnswer {
   resent: boolean;
 }
 
-export interface KeyUse {
-  /** The first of the keys that the account has used. */
-  used?: string;
-  /** None is in use, but an erasure has dropped a key of version 0.1, and nobody knows which. */
-  maybeErased?: boolean;
-}
-
-interface KeysReply {
-  keys?: string[];
-  maybe_erased?: boolean;
-}
-
 interface Call {
   request: VerificationRequest;
   key: string;
@@ -39,7 +27,6 @@ interface Call {
 }
 
 const PATH = '/v1/verifications';
-const KEYS_PATH = '/v1/bulk/keys-in-use';
 
 /** How long calls go on once the job stops. After that, only those that may have been charged do. */
 const GRACE_MS = 5_000;
@@ -94,20 +81,20 @@ export class Caller {
     }
   }
 
-  /** The service stores none of these keys for the asking. */
-  async lookUp(keys: string[]): Promise<KeyUse> {
-    if (this.stopped !== undefined) return {};
+  /** Whether the key has a stored answer. A call that may cost nothing is either replayed or refused. */
+  async hasAnswer(json: VerificationRequest, key: string): Promise<boolean> {
+    if (this.stopped !== undefined) return false;
     try {
-      const options = { json: { keys }, signal: this.grace.signal };
-      const { body } = await this.client.request<KeysReply | undefined>('POST', KEYS_PATH, options);
-      if (Array.isArray(body?.keys)) return { used: body.keys[0], maybeErased: body.maybe_erased };
-      this.stop('The server did not answer as Onceover does. Check ONCEOVER_URL.');
+      const headers = { 'max-charge': '0' };
+      await this.client.request('POST', PATH, { json, key, headers, signal: this.grace.signal });
+      return true;
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;
+      if (error.status === 410) return true;
       // Going on without knowing could pay for the row a second time.
-      this.stop(refusal(error));
+      if (error.status !== 402 && error.code !== 'invalid_request') this.stop(refusal(error));
+      return false;
     }
-    return {};
   }
 
   /** The client gives up after a minute. A job waits on for as long as the service makes progress. */
