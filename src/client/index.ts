@@ -9,5 +9,5 @@ export {
   type RequestOptions,
 } from './idempotent-client.js';
 export { deriveKey } from './keys.js';
-export { OnceoverClient, type OnceoverClientOptions } from './onceover-client.js';
+export { OnceoverClient, type OnceoverClientOptions, type VerifyOptions } from './onceover-client.js';
 export type * from './types.js';

@@ -22,6 +22,11 @@ export interface OnceoverClientOptions extends IdempotentClientOptions {
   apiKey: string;
 }
 
+export interface VerifyOptions extends CallOptions {
+  /** A decimal string. If the call can cost more, it is refused with `price_above_limit`. A replay never is. */
+  maxCharge?: string;
+}
+
 /** The verification service's client. */
 export class OnceoverClient extends IdempotentClient {
   constructor({ apiKey, ...options }: OnceoverClientOptions) {
@@ -29,10 +34,14 @@ export class OnceoverClient extends IdempotentClient {
     super({ ...options, headers: { ...options.headers, authorization: `Bearer ${apiKey.trim()}` } });
   }
 
-  async verify(request: VerificationRequest, options: CallOptions = {}): Promise<Verification> {
+  async verify(
+    request: VerificationRequest,
+    { maxCharge, ...options }: VerifyOptions = {},
+  ): Promise<Verification> {
+    const headers = maxCharge === undefined ? undefined : { 'max-charge': maxCharge };
     return bodyWith(
       'results',
-      await this.request('POST', '/v1/verifications', { json: request, ...options }),
+      await this.request('POST', '/v1/verifications', { json: request, headers, ...options }),
     );
   }
 

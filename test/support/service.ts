@@ -29,8 +29,8 @@ export function productsFile(products: object[]): string {
 export function apiCaller(url: string, apiKey: string) {
   const authorization = `Bearer ${apiKey}`;
   return {
-    verify: (body: unknown, key: string = randomUUID()) =>
-      send(`${url}/v1/verifications`, { key, body, headers: { authorization } }),
+    verify: (body: unknown, key: string = randomUUID(), headers = {}) =>
+      send(`${url}/v1/verifications`, { key, body, headers: { authorization, ...headers } }),
     get: (path: string, headers = {}) =>
       send(url + path, { method: 'GET', headers: { authorization, ...headers } }),
   };

@@ -10,13 +10,14 @@ import {
 } from '@nestjs/swagger';
 import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Currency } from '../billing/currency.js';
-import { formatMoney } from '../billing/money.js';
+import { formatMoney, type Micros } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
 import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../index.js';
 import { isLegacyBulkKey } from '../../shared/bulk-key.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
 import { refuseIfDropped } from './dropped-keys.js';
+import { MaxCharge } from './max-charge.decorator.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
@@ -31,6 +32,7 @@ const VERIFICATION_ERRORS: ErrorCode[] = [
   'idempotency_key_invalid',
   'idempotency_payload_unsupported',
   'insufficient_funds',
+  'price_above_limit',
   'request_in_progress',
   'idempotency_conflict',
   'idempotency_response_erased',
@@ -71,6 +73,11 @@ export class VerificationController {
     description: 'Names this piece of work within your account, in up to 191 bytes.',
     schema: { type: 'string', minLength: 1, maxLength: 191, example: 'order-1042' },
   })
+  @ApiHeader({
+    name: 'Max-Charge',
+    required: false,
+    description: 'Refuses the call if it can cost more than this amount. It is no part of the payload.',
+  })
   @ApiBody({ type: VerificationRequestDto })
   @ApiExtraModels(VerificationDto)
   // With `type`, the library would add `replayed` a second time.
@@ -83,8 +90,9 @@ export class VerificationController {
     @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) request: ResolvedRequest,
     @AccountId() accountId: number,
     @CurrentExecution() execution: Execution,
+    @MaxCharge() maxCharge?: Micros,
   ): Promise<Verification> {
-    const verify = () => this.verifications.verify(execution, accountId, request);
+    const verify = () => this.verifications.verify(execution, accountId, request, maxCharge);
     return isLegacyBulkKey(execution.key)
       ? refuseIfDropped(this.idempotency, execution, accountId).then(verify)
       : verify();

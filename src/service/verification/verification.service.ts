@@ -30,6 +30,13 @@ function costOf(products: readonly Product[]): Micros {
   return sumMoney(products.map((product) => product.price));
 }
 
+function aboveLimit(cost: Micros, maxCharge: Micros, currency: string): ApiError {
+  return new ApiError(
+    'price_above_limit',
+    `This call can cost ${formatMoney(cost)} ${currency}, and its Max-Charge is ${formatMoney(maxCharge)}. Nothing was charged.`,
+  );
+}
+
 function noRoute(product: Product): ApiError {
   return new ApiError(
     'realtime_route_unavailable',
@@ -56,8 +63,16 @@ export class VerificationService implements OnModuleDestroy {
     private readonly tally: ResultTally,
   ) {}
 
-  async verify(execution: Execution, accountId: number, request: ResolvedRequest): Promise<Verification> {
+  async verify(
+    execution: Execution,
+    accountId: number,
+    request: ResolvedRequest,
+    maxCharge?: Micros,
+  ): Promise<Verification> {
     const { products } = request;
+    // A resumed call is refused too. It keeps its saved steps, so a retry with a higher limit asks no vendor again.
+    if (maxCharge !== undefined && costOf(products) > maxCharge)
+      refuse(execution, aboveLimit(costOf(products), maxCharge, this.currency.code));
     const first = execution.attempt === 1;
     const hits = await this.checkService.lookUp(accountId, request);
     const missed = products.filter((_, index) => !hits[index]);

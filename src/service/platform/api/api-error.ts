@@ -10,6 +10,7 @@ export const API_ERRORS = {
   invalid_request: { status: 400, headers: FINAL },
   unauthorized: { status: 401, headers: { ...FINAL, 'www-authenticate': 'Bearer' } },
   insufficient_funds: { status: 402, headers: FINAL },
+  price_above_limit: { status: 402, headers: FINAL },
   account_suspended: { status: 403, headers: FINAL },
   not_found: { status: 404, headers: FINAL },
   name_in_use: { status: 409, headers: FINAL },

@@ -13,6 +13,7 @@ const MEANINGS: Record<ApiErrorCode, string> = {
   invalid_request: 'The message names what to correct.',
   unauthorized: 'The API key or the token is missing, unknown or revoked.',
   insufficient_funds: 'The balance cannot cover the most that the request can take. Nothing was sent.',
+  price_above_limit: 'The call can cost more than its `Max-Charge`. Nothing was charged.',
   account_suspended: 'The account is suspended.',
   not_found: 'There is no such route, account, API key or call.',
   name_in_use: 'Another account has this name.',
