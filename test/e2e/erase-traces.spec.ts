@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { deriveKey } from '../../src/client/index.js';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
+import { IdempotencyService } from '../../src/index.js';
 import { Auditor } from '../../src/service/admin/audit/auditor.js';
 import { ended, invocation, run, UNATTENDED } from '../bulk/command.js';
 import { column, list, phones, saveInput } from '../bulk/files.js';
@@ -13,7 +14,7 @@ import { apiCaller, httpProduct, productsFile, startService } from '../support/s
 import { startVendor } from '../support/vendor.js';
 import { order, VALID } from './harness.js';
 
-const [KEPT, ERASED, CUT_OFF, UNPAID] = phones(4);
+const [KEPT, ERASED, CUT_OFF] = phones(3);
 const spellingsOf = (number) => [number, number.replace(/^(..)(...)(...)/, '$1 ($2) $3-')];
 const oldKeyOf = (identifier, job = '') => `bulk-${deriveKey(job, 0, order(identifier))}`;
 
@@ -24,14 +25,13 @@ const amounts = () =>
   database.query('SELECT number, kind, amount, balance_after FROM ledger ORDER BY number');
 const erase = async (identifier) => JSON.parse((await onceover(['erase', identifier, '--json'], env)).stdout);
 
-/** What in a dump of every table confirms a guess, for someone who knows how each hash is made. */
+/** What in a dump of every table confirms a guess, for someone who knows how each of the service's hashes is made. */
 async function tracesOf(number) {
   const traces = new Set<string>();
   const guesses = spellingsOf(number).flatMap((identifier) => [
     ['text', identifier.slice(1)],
     ['hash', createHash('sha256').update(identifier).digest()],
     ['fingerprint', fingerprint(['POST', '/v1/verifications', [], order(identifier)])],
-    ...['', 'march'].map((name) => ['key', oldKeyOf(identifier, name).slice('bulk-'.length)]),
   ]);
   for (const [table] of (await database.query('SHOW TABLES')).map(Object.values)) {
     const cells = (await database.query(`SELECT * FROM ${table}`))
@@ -80,9 +80,7 @@ beforeAll(async () => {
   newJob = { ...job, out: join(job.folder, 'new.csv') };
   expect(await run(newJob, '--job', 'new')).toMatchObject({ spent: '0.02' });
   await eventually(
-    async () =>
-      (await database.query('SELECT 1 FROM onceover_watchlist WHERE reported_owner IS NOT NULL')).length ===
-      3,
+    async () => (await service.app.get(IdempotencyService).list({ state: 'running' })).keys.length === 0,
   );
 }, 120_000);
 
@@ -95,10 +93,8 @@ afterEach(async () => expect((await service.app.get(Auditor).audit()).problems).
 test('after erase, no table confirms a guess of the identifier, and no amount has changed', async () => {
   expect(await tracesOf(ERASED)).toEqual([
     'onceover_keys fingerprint',
-    'onceover_keys key',
     'onceover_keys text',
     'onceover_results hash',
-    'onceover_watchlist key',
   ]);
   const [before, kept] = [await amounts(), await tracesOf(KEPT)];
 
@@ -108,18 +104,16 @@ test('after erase, no table confirms a guess of the identifier, and no amount ha
   expect([await amounts(), await tracesOf(KEPT)]).toEqual([before, kept]);
 });
 
-test('no rerun, by either version, looks the identifier up, pays for it or stores it again', async () => {
+test('no rerun looks the identifier up, pays for it or stores it again', async () => {
   const [before, calls] = [await amounts(), vendor.calls.length];
-  for (const rerun of [() => ended(startOldBulk(job)), () => run(job)]) {
-    expect(await rerun()).toMatchObject({ code: 0, spent: '0' });
-    expect(column(job, 'onceover_status')).toEqual(['rejected', 'done', 'rejected', 'rejected']);
-    expect(column(job, 'onceover_note').map((note) => note.includes('erased'))).toEqual([
-      true,
-      false,
-      true,
-      false,
-    ]);
-  }
+  expect(await run(job)).toMatchObject({ code: 0, spent: '0' });
+  expect(column(job, 'onceover_status')).toEqual(['rejected', 'done', 'rejected', 'rejected']);
+  expect(column(job, 'onceover_note').map((note) => note.includes('erased'))).toEqual([
+    true,
+    false,
+    true,
+    false,
+  ]);
   expect(await run(newJob, '--job', 'new')).toMatchObject({ spent: '0', rows: { done: 1, rejected: 3 } });
   expect([await amounts(), vendor.calls.length, await tracesOf(ERASED)]).toEqual([before, calls, []]);
 });
@@ -130,20 +124,4 @@ test("another person's call that was cut off ends in one charge", async () => {
   expect(json).toMatchObject({ replayed: false, charged: '0.01' });
   expect((await caller.verify(order(CUT_OFF), 'other')).json).toEqual({ ...json, replayed: true });
   expect(await amounts()).toHaveLength(before + 1);
-});
-
-test('a row that the old job has not paid for is checked in a file of its own', async () => {
-  const own = { ...job, ...saveInput(list([KEPT, UNPAID])) };
-  expect(await run(own)).toMatchObject({ rows: { done: 2 }, spent: '0.01' });
-});
-
-test("the released command is refused by no other account's erasure, nor after the dropped keys have expired", async () => {
-  const other = await service.createAccount();
-  const send = async (sender) => (await sender.verify(order(UNPAID), oldKeyOf(UNPAID))).status;
-  expect([await send(other), await send(caller)]).toEqual([200, 410]);
-  await database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE kind='charge'");
-  await database.query(
-    "UPDATE onceover_keys SET expires_at='2000-01-01' WHERE idempotency_key LIKE 'erased-%'",
-  );
-  expect(await send(caller)).toBe(200);
 });

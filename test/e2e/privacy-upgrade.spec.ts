@@ -11,10 +11,9 @@ import { order } from './harness.js';
 const BULK_KEY = `bulk-${deriveKey('row')}`;
 const ENCRYPTION_KEYS = randomBytes(32).toString('hex');
 
-let database, vendor, released, first, second;
-/** The callers of one account at each step of a rolling deploy. */
-let old, compatible, keyed;
-const services = [];
+let database, vendor, released, service, first, second;
+/** The callers of one account, before and after the upgrade. */
+let old, current;
 
 beforeAll(async () => {
   database = await createDatabase();
@@ -35,17 +34,18 @@ beforeAll(async () => {
   await old.verify(order('row'), BULK_KEY);
   await old.verify(order('row'), 'bulk-order-7');
 
-  for (const ENCRYPTION_KEYED_HASHES of ['false', 'true'])
-    services.push(await startService(database, { ...env({ shared_cache: true }), ENCRYPTION_KEYED_HASHES }));
-  [compatible, keyed] = services.map((service) => apiCaller(service.url, first.api_key));
-  second = await services[1].createAccount();
+  await released.stop();
+
+  service = await startService(database, env({ shared_cache: true }));
+  current = apiCaller(service.url, first.api_key);
+  second = await service.createAccount();
 }, 120_000);
 
 afterAll(async () => {
-  await Promise.all([released.stop(), vendor.close(), ...services.map((service) => service.close())]);
+  await Promise.all([released.stop(), vendor.close(), service?.close()]);
   await database.drop();
 });
-afterEach(async () => expect((await services[1].app.get(Auditor).audit()).problems).toEqual([]));
+afterEach(async () => expect((await service.app.get(Auditor).audit()).problems).toEqual([]));
 
 const ledgerKeys = async () =>
   (
@@ -56,7 +56,7 @@ const ledgerKeys = async () =>
 
 test('migrating takes the keys of bulk out of the ledger, and their calls still replay', async () => {
   expect(await ledgerKeys()).toEqual(['before', 'before', null, 'bulk-order-7']);
-  expect((await keyed.verify(order('row'), BULK_KEY)).json.replayed).toBe(true);
+  expect((await current.verify(order('row'), BULK_KEY)).json.replayed).toBe(true);
 });
 
 test('what the release cached still hits with shared_cache, without its receipt, and only then', async () => {
@@ -67,30 +67,11 @@ test('what the release cached still hits with shared_cache, without its receipt,
   ]);
 });
 
-test('at each step of the deploy, instances that run together replay each other', async () => {
-  const pairs = [
-    [old, compatible],
-    [compatible, old],
-    [compatible, keyed],
-    [keyed, compatible],
-    [old, keyed],
-  ];
-  for (const [index, [writer, reader]] of pairs.entries()) {
-    const [body, key] = [order(`step ${index}`), `step-${index}`];
-    const { json } = await writer.verify(body, key);
-    expect((await reader.verify(body, key)).json).toEqual({ ...json, replayed: true });
-    expect((await reader.verify(order('other'), key)).json.code).toBe('idempotency_conflict');
-    expect((await reader.verify(body)).json.results[0].cached).toBe(true);
-  }
-});
-
-test("erase reaches the release's cache and ledger, also what it wrote after the migration", async () => {
-  const late = `bulk-${deriveKey('late')}`;
-  await old.verify(order('late'), late);
+test("erase reaches the release's cache and ledger", async () => {
   const { stdout } = await onceover(['erase', 'before', '--json'], {
     DATABASE_URL: database.url,
     ENCRYPTION_KEYS,
   });
   expect(JSON.parse(stdout)).toMatchObject({ complete: true, cached_results: 3, keys: 2 });
-  expect((await ledgerKeys()).filter((key) => key === late || key === 'before')).toEqual([]);
+  expect(await ledgerKeys()).not.toContain('before');
 });

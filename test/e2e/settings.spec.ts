@@ -18,7 +18,6 @@ test.each([
   ['IDEMPOTENCY_LEASE_MS', '15s'],
   ['IDEMPOTENCY_RETENTION_DAYS', '0'],
   ['ENCRYPTION_KEYS', 'hunter2'],
-  ['ENCRYPTION_KEYED_HASHES', 'hunter2'],
   ['ENCRYPTION_REQUIRED', 'true'],
   ['OPERATOR_TOKEN', 'hunter2'],
   ['LOG_LEVEL', 'loud'],

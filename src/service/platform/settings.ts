@@ -14,11 +14,7 @@ export abstract class Settings {
   abstract readonly leaseMs: number;
   abstract readonly maxInFlight: number | undefined;
   abstract readonly retentionMs: number;
-  abstract readonly encryption: {
-    encryptionKeys: Buffer[];
-    keyedHashes: boolean;
-    requireEncryption: boolean;
-  };
+  abstract readonly encryption: { encryptionKeys: Buffer[]; requireEncryption: boolean };
   /** Opens the console and the metrics. Both are off without it. */
   abstract readonly operatorToken: string | undefined;
   /** Opens the admin API. */
@@ -78,10 +74,9 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     throw new Error('DATABASE_URL is not set. Set it, or run "onceover dev" for a private local MySQL.');
   const encryptionKeys =
     read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [];
-  const keyedHashes = read('ENCRYPTION_KEYED_HASHES', flag) ?? true;
   const requireEncryption = read('ENCRYPTION_REQUIRED', flag) ?? false;
-  if (requireEncryption && !(keyedHashes && encryptionKeys.length > 0))
-    throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS, and ENCRYPTION_KEYED_HASHES left on');
+  if (requireEncryption && encryptionKeys.length === 0)
+    throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS');
   const [operatorToken, adminToken] = [read('OPERATOR_TOKEN', token), read('ADMIN_TOKEN', token)];
   if (adminToken && adminToken === operatorToken)
     throw new Error('ADMIN_TOKEN: must differ from OPERATOR_TOKEN, which is for reading only');
@@ -93,7 +88,7 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     leaseMs: read('IDEMPOTENCY_LEASE_MS', wholeNumberParser(100, DAY_MS)) ?? 15_000,
     maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000)),
     retentionMs: Math.round((read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS),
-    encryption: { encryptionKeys, keyedHashes, requireEncryption },
+    encryption: { encryptionKeys, requireEncryption },
     operatorToken,
     adminToken,
     currency: read('CURRENCY', currencyCode),

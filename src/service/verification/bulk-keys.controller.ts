@@ -5,7 +5,6 @@ import { isBulkKey } from '../../shared/bulk-key.js';
 import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { MustBe } from '../catalog/index.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
-import { hasDroppedKeys } from './dropped-keys.js';
 
 /** One for each spelling of a row. */
 const MAX_KEYS = 2;
@@ -36,10 +35,9 @@ export class BulkKeysController {
   async findKeysInUse(
     @AccountId() scope: number,
     @Body(new DtoPipe(BulkKeysDto)) { keys }: BulkKeysDto,
-  ): Promise<{ keys: string[]; maybe_erased?: true }> {
+  ): Promise<{ keys: string[] }> {
     const records = await this.idempotency.inspectMany(keys.map((key) => ({ scope, key })));
     const used = keys.filter((_, index) => records[index]);
-    const maybeErased = used.length === 0 && (await hasDroppedKeys(this.idempotency, scope));
-    return { keys: used, maybe_erased: maybeErased || undefined };
+    return { keys: used };
   }
 }

@@ -6,11 +6,10 @@ import {
   type IdentifierKind,
 } from '../catalog/index.js';
 import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js';
-import { isBulkKey, isLegacyBulkKey } from '../../shared/bulk-key.js';
+import { isBulkKey } from '../../shared/bulk-key.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { isId } from '../accounts/account-name.js';
 import { removeLedgerKeys } from '../billing/ledger-keys.js';
-import { dropKey } from './dropped-keys.js';
 import { allKeys, mentions, PAGE_KEYS } from './stored-verification.js';
 import { clearUnnamed, isUnnamed } from './unnamed-calls.js';
 
@@ -158,7 +157,5 @@ export async function eraseIdentifier(
     return true;
   });
   if (expired.size > 0) await hooks.onFound?.([...expired]);
-  // After the ledger, since the audit looks a charge up by its key for as long as it has one.
-  for (const call of erased.values()) if (isLegacyBulkKey(call.key)) await dropKey(idempotency, call);
   return erasure;
 }

@@ -12,11 +12,9 @@ import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Currency } from '../billing/currency.js';
 import { formatMoney, type Micros } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
-import { CurrentExecution, IdempotencyService, Idempotent, type Execution } from '../../index.js';
-import { isLegacyBulkKey } from '../../shared/bulk-key.js';
+import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
-import { refuseIfDropped } from './dropped-keys.js';
 import { MaxCharge } from './max-charge.decorator.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
 import type { ResolvedRequest, Verification } from './verification.js';
@@ -55,7 +53,6 @@ export class VerificationController {
     private readonly verifications: VerificationService,
     private readonly catalog: Catalog,
     private readonly currency: Currency,
-    private readonly idempotency: IdempotencyService,
   ) {}
 
   @Post('verifications')
@@ -92,10 +89,7 @@ export class VerificationController {
     @CurrentExecution() execution: Execution,
     @MaxCharge() maxCharge?: Micros,
   ): Promise<Verification> {
-    const verify = () => this.verifications.verify(execution, accountId, request, maxCharge);
-    return isLegacyBulkKey(execution.key)
-      ? refuseIfDropped(this.idempotency, execution, accountId).then(verify)
-      : verify();
+    return this.verifications.verify(execution, accountId, request, maxCharge);
   }
 
   @Get('products')

@@ -1,11 +1,10 @@
 import { Injectable } from '@nestjs/common';
-import { IdempotencyService, ResultCache, type KeyDetails } from '../../../index.js';
-import { isBulkKey, isLegacyBulkKey } from '../../../shared/bulk-key.js';
+import { IdempotencyService, ResultCache } from '../../../index.js';
+import { isBulkKey } from '../../../shared/bulk-key.js';
 import { Database } from '../../../shared/mysql/database.js';
 import { removeLedgerKeys } from '../../billing/ledger-keys.js';
 import { IDENTIFIER_KINDS, IdentifierError } from '../../catalog/index.js';
 import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
-import { dropKey } from '../../verification/dropped-keys.js';
 import { eraseIdentifier, storedForms } from '../../verification/erase.js';
 import { allKeys } from '../../verification/stored-verification.js';
 import { clearUnnamed, isUnnamed } from '../../verification/unnamed-calls.js';
@@ -71,13 +70,11 @@ export class Eraser {
    */
   async eraseAgain(ids: ReadonlySet<string>): Promise<boolean> {
     const { idempotency } = this;
-    const guessable: KeyDetails[] = [];
     let complete = true;
     for await (const page of allKeys(idempotency)) {
       for (const call of page) {
         if (ids.has(call.executionId)) {
           if (!(await idempotency.erase(call))) complete = false;
-          else if (isLegacyBulkKey(call.key)) guessable.push(call);
         } else if (isUnnamed(call) && !(await clearUnnamed(idempotency, call))) complete = false;
       }
     }
@@ -86,7 +83,6 @@ export class Eraser {
       this.database,
       (_account, key, id) => ids.has(id.toString()) || isBulkKey(key.toString()),
     );
-    for (const call of guessable) await dropKey(idempotency, call);
     return complete;
   }
 }
