@@ -1,5 +1,5 @@
 import { createParamDecorator } from '@nestjs/common';
-import { EXECUTION, slotsOf } from './internals/handler-arguments.js';
+import { EXECUTION, slotsOf } from './transports/handler-arguments.js';
 
 const ExecutionParameter = createParamDecorator((_data, context) => {
   const execution = slotsOf(context)[EXECUTION];

@@ -9,6 +9,7 @@ import { sweep, SWEEP_INTERVAL_MS } from '../shared/mysql/sweep.js';
 import { connectionOptions } from '../shared/mysql/url.js';
 import { RecordCodec } from './codec/record-codec.js';
 import { StepValues } from './codec/step-value.js';
+import type { LifecycleContext } from './core/context.js';
 import { Events } from './core/events.js';
 import { InFlight } from './core/in-flight.js';
 import { Lapses } from './core/lapses.js';
@@ -16,9 +17,9 @@ import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { Recoverer, type RecoverableMethod } from './core/recoverer.js';
-import { UnrecordedExecution } from './core/unrecorded-execution.js';
+import type { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { Watcher } from './core/watcher.js';
-import { prepareCommitHooks } from './internals/commit-hooks.js';
+import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './internals/serialized-form.js';
 import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
@@ -29,13 +30,14 @@ import { KeyStates } from './store/key-states.js';
 import { KeyTable } from './store/key-table.js';
 import { RecoveryStore } from './store/recovery-store.js';
 import { SharedCommits } from './store/shared-commits.js';
-import { Transactions } from './store/transaction/transactions.js';
+import { Transactions } from './transaction/transactions.js';
 import { WatchStore } from './store/watch-store.js';
 
 const WATCH_INTERVAL_MS = 1000;
 
 /** Creates, wires and closes every part of the library that uses MySQL. */
 export class Engine {
+  readonly context: LifecycleContext;
   readonly lifecycle: Lifecycle;
   readonly cache: ResultCache;
   readonly events: Events;
@@ -67,12 +69,12 @@ export class Engine {
     this.pending = new PendingWork(leaseMs, log);
     const values = new StepValues(database.appDataSource, undefined, settings.classes);
     this.codec = new RecordCodec(sealer, values, log);
-    this.transactions = new Transactions(database.appDataSource, log);
+    this.transactions = new Transactions(database.appDataSource, settings, log);
     const inFlight = new InFlight(settings.maxInFlight);
     this.leases = new Leases(leaseDatabase, table, inFlight, leaseMs, log);
     this.lapses = new Lapses(database, table, this.leases);
     this.tables = new KeyStates(tablePrefix, leaseMs);
-    const context = {
+    const context = (this.context = {
       claims: new ClaimStore(database, table),
       attempts: new AttemptStore(
         database,
@@ -88,7 +90,7 @@ export class Engine {
       pending: this.pending,
       events: this.events,
       log,
-    };
+    });
     this.lifecycle = new Lifecycle(context);
     this.recoverer = new Recoverer(context, this.lifecycle, settings);
     this.watcher = new Watcher(context, new WatchStore(database, this.tables));
@@ -160,6 +162,7 @@ export class Engine {
   addRoute(policy: Policy): void {
     this.watcher.follow(policy.retentionMs);
     this.recoverer.policies.set(policy.handler, policy);
+    this.transactions.expect(policy);
   }
 
   /** Starts to report and to recover unfinished keys. Call it once the app's providers are ready. */
@@ -173,7 +176,7 @@ export class Engine {
 
   /** For a call that has no key. */
   unrecordedExecution(route?: RouteSettings): UnrecordedExecution {
-    return new UnrecordedExecution((work) => this.transactions.run(work), route);
+    return this.transactions.unrecordedExecution(route);
   }
 
   close(): Promise<void> {
@@ -183,6 +186,11 @@ export class Engine {
   private async shutDown(): Promise<void> {
     await this.pending.drain();
     await Promise.all(this.tasks.map((periodic) => periodic.stop()));
-    await Promise.all([this.leases.close(), this.database.close(), this.ownDataSource?.destroy()]);
+    await Promise.all([
+      this.leases.close(),
+      this.database.close(),
+      this.transactions.close(),
+      this.ownDataSource?.destroy(),
+    ]);
   }
 }

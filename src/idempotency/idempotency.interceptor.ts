@@ -22,7 +22,7 @@ import { Attempt } from './core/attempt.js';
 import { Engine } from './engine.js';
 import { asHandlerError, IdempotencyError } from './errors.js';
 import type { Execution } from './execution.js';
-import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './internals/handler-arguments.js';
+import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './transports/handler-arguments.js';
 import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { heldCallOf } from './transports/call/held-call.js';

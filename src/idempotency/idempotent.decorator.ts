@@ -6,8 +6,8 @@ import {
 import { MetadataScanner } from '@nestjs/core';
 import { IdempotencyGuard } from './idempotency.guard.js';
 import { IdempotencyInterceptor } from './idempotency.interceptor.js';
-import type { Handler } from './internals/handler-arguments.js';
-import { copyIdentity, declaredArguments, replaceMethod } from './internals/handler-gate.js';
+import type { Handler } from './transports/handler-arguments.js';
+import { copyIdentity, declaredArguments, replaceMethod } from './handler-gate.patch.js';
 import { checkRouteOptions, mergeOptions, type IdempotentOptions } from './options.js';
 import { ReplayFilter } from './replay.filter.js';
 import { changesState, ROUTE, routeOf, type Route } from './transports/route.js';

@@ -11,6 +11,10 @@ export type AnyRequest = any;
 export type Scope = string | number | bigint;
 export type Key = string | number | bigint | Buffer;
 
+/** From the weakest to the strictest. */
+export const ISOLATIONS = ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'] as const;
+export type Isolation = (typeof ISOLATIONS)[number];
+
 type Selector<T> = (
   request: AnyRequest,
   context: ExecutionContext,
@@ -55,12 +59,19 @@ export interface KeyOptions {
   describe?: Selector<string | number>;
   /** Cuts off an attempt that runs for longer, as if its process had died. Default: no limit. */
   maxRunMs?: number;
+  /** The isolation level of the handler's transactions, from their first statement to their last. */
+  isolation?: Isolation;
+  /**
+   * Refuses a transaction that, after its first write, sends bytes to another system or wakes another request.
+   * Default: true when `NODE_ENV` is `test`.
+   */
+  strictTransactions?: boolean;
 }
 
 export interface IdempotentOptions extends KeyOptions {
   /** The handler may run again after a crash or a 5xx, with the results of its finished steps. */
   resumable?: boolean;
-  /** All that the handler writes to the app's DataSource commits with its response: exactly once. */
+  /** The handler's work on the app's DataSource is one transaction, which commits with its response: exactly once. */
   transactional?: boolean;
 }
 
@@ -92,7 +103,7 @@ export interface IdempotencyOptions extends KeyOptions {
 
 export type Mode = 'plain' | 'resumable' | 'transactional';
 
-type Unset = 'key' | 'payload' | 'describe' | 'maxRunMs' | 'onDeadLetter' | 'url';
+type Unset = 'key' | 'payload' | 'describe' | 'maxRunMs' | 'onDeadLetter' | 'isolation' | 'url';
 type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
 
 export type Settings = Resolved<IdempotencyOptions>;
@@ -109,11 +120,15 @@ export interface RouteSettings extends Resolved<KeyOptions> {
 /** What a route's options say of its keys. */
 export type Policy = Pick<
   RouteSettings,
-  'handler' | 'mode' | 'releaseOn' | 'leaseMs' | 'retentionMs' | 'maxRunMs'
+  | 'handler'
+  | 'mode'
+  | 'releaseOn'
+  | 'leaseMs'
+  | 'retentionMs'
+  | 'maxRunMs'
+  | 'isolation'
+  | 'strictTransactions'
 >;
-
-/** A wrong takeover of a transactional key only wastes work, so its lease is short. */
-export const SHORT_LEASE_MS = 1500;
 
 const MIB = 1024 * 1024;
 
@@ -147,6 +162,8 @@ const KEY_RULES: Record<keyof KeyOptions, Rule> = {
   retentionMs: numberIn(1, 36_500 * DAY_MS),
   waitMs: numberIn(0, 600_000),
   replayedField: FLAG,
+  isolation: must(`one of ${ISOLATIONS.join(', ')}`, (value) => ISOLATIONS.includes(value as Isolation)),
+  strictTransactions: FLAG,
   // In hexadecimal, this much still fits the 16 MiB packet that MariaDB allows by default.
   maxResponseBytes: numberIn(1, 7 * MIB),
   onDeadLetter: must('a function', (value) => typeof value === 'function'),
@@ -229,6 +246,7 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
       required: true,
       waitMs: 0,
       replayedField: true,
+      strictTransactions: process.env.NODE_ENV === 'test',
       maxResponseBytes: MIB,
       leaseMs: 15_000,
       maxInFlight: 2048,
@@ -260,9 +278,8 @@ export function routeSettings(
   const mode = options.transactional ? 'transactional' : options.resumable ? 'resumable' : 'plain';
   if (mode === 'transactional' && settings.url !== undefined)
     throw new Error(`${handler} is transactional, which needs the app's TypeORM DataSource in place of url`);
-  const leaseMs = Math.min(settings.leaseMs, mode === 'transactional' ? SHORT_LEASE_MS : Infinity);
   return withDefaults<RouteSettings>(
-    { ...settings, handler, mode, leaseMs, setsWait: options.waitMs !== undefined },
+    { ...settings, handler, mode, setsWait: options.waitMs !== undefined },
     options,
   );
 }

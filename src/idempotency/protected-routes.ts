@@ -1,8 +1,8 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import type { Engine } from './engine.js';
-import type { Handler } from './internals/handler-arguments.js';
-import { gateHandler } from './internals/handler-gate.js';
+import type { Handler } from './transports/handler-arguments.js';
+import { gateHandler } from './handler-gate.patch.js';
 import { documentRoute } from './internals/swagger-metadata.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
 import { PassThroughEngine } from './testing/pass-through-engine.js';

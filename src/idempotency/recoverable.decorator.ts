@@ -2,8 +2,8 @@ import type { ModulesContainer } from '@nestjs/core';
 import { MAX_KEY_BYTES } from './codec/record-key.js';
 import type { RecoverableMethod } from './core/recoverer.js';
 import { Run } from './core/run.js';
-import type { Handler } from './internals/handler-arguments.js';
-import { copyIdentity } from './internals/handler-gate.js';
+import type { Handler } from './transports/handler-arguments.js';
+import { copyIdentity } from './handler-gate.patch.js';
 import { refuseUnknown } from './options.js';
 
 export interface RecoverableOptions {

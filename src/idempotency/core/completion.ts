@@ -11,7 +11,7 @@ import { applyWrites } from '../store/commit-writes.js';
 import type { CommitResult } from '../store/planned-commit.js';
 import type { Completion } from '../store/records.js';
 import { StalledWritesError } from '../store/shared-commits.js';
-import type { Transaction } from '../store/transaction/transaction.js';
+import type { Transaction } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 
 /** After this many tries that reached a shared write and ran out of time, the write is at fault. */

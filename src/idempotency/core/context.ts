@@ -3,7 +3,7 @@ import type { RecordCodec } from '../codec/record-codec.js';
 import type { AttemptStore } from '../store/attempt-store.js';
 import type { ClaimStore } from '../store/claim-store.js';
 import type { RecoveryStore } from '../store/recovery-store.js';
-import type { Transactions } from '../store/transaction/transactions.js';
+import type { Transactions } from '../transaction/transactions.js';
 import type { Events } from './events.js';
 import type { InFlight } from './in-flight.js';
 import type { Lapses } from './lapses.js';

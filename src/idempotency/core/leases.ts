@@ -1,7 +1,6 @@
 import { LOCK_WAIT_S } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
-import { SHORT_LEASE_MS } from '../options.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
 import type { InFlight } from './in-flight.js';
@@ -10,7 +9,7 @@ import { Roster } from './roster.js';
 const RENEW_ROWS = 500;
 
 /** The longest that an owner lets pass between tries to renew a lease that is due. */
-export const RENEW_INTERVAL_MS = SHORT_LEASE_MS / 4;
+export const RENEW_INTERVAL_MS = 375;
 
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
@@ -61,10 +60,10 @@ export class Leases {
     return performance.now() - lease.renewedAt < lease.leaseMs;
   }
 
-  /** Takes leases of one length, and resolves to whether every one was still ours. */
+  /** Resolves to whether every lease was still ours. */
   async renew(leases: Lease[], statement: 'renew' | 'renewUnlocked' = 'renew'): Promise<boolean> {
     const now = performance.now();
-    const { leaseMs } = leases[0]!;
+    const { leaseMs } = this;
     // A wait for a locked table must end by itself first, or it would pass for an outage.
     const deadlineMs = Math.max(1250 * LOCK_WAIT_S, Math.min(DEADLINE_MS, leaseMs / 3));
     const renewed = await this.database.run((session) => this.table[statement](session, leases, leaseMs), {
@@ -83,12 +82,9 @@ export class Leases {
   private async renewDue(): Promise<void> {
     const now = performance.now();
     const due = this.held.list(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
-    for (const length of new Set(due.map(({ leaseMs }) => leaseMs))) {
-      const alike = due.filter(({ leaseMs }) => leaseMs === length);
-      for (let start = 0; start < alike.length; start += RENEW_ROWS) {
-        const batch = alike.slice(start, start + RENEW_ROWS);
-        if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);
-      }
+    for (let start = 0; start < due.length; start += RENEW_ROWS) {
+      const batch = due.slice(start, start + RENEW_ROWS);
+      if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);
     }
   }
 

@@ -136,9 +136,6 @@ export class Lifecycle {
   }
 
   private async claimOrRead(call: Call): Promise<Decision> {
-    // A call that cannot be sent again has had its turn, and must count as in flight before the next one looks.
-    if (call.policy.mode === 'transactional' && !call.lastChance)
-      await this.context.transactions.pool.whenQueueIsShort();
     if (this.obstacleTo(call)) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);

@@ -3,7 +3,7 @@ import type { RecordIdentity, SavedSteps } from '../codec/record-codec.js';
 import { kindOfEntry, type StepEntry } from '../codec/step-entry.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
-import type { Participant } from '../store/transaction/levels.js';
+import type { Participant } from '../transaction/levels.js';
 import type { LifecycleContext } from './context.js';
 import type { Lease } from './leases.js';
 

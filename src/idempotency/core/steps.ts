@@ -3,7 +3,7 @@ import { errorOfEntry, failureEntry, FORGOTTEN, kindOfEntry } from '../codec/ste
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
-import type { Attach } from '../store/transaction/transactions.js';
+import type { Attach } from '../transaction/transactions.js';
 import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
 

@@ -2,7 +2,7 @@ import { outsideRequests } from '../../shared/outside-requests.js';
 import type { StepValues } from '../codec/step-value.js';
 import { isPlanned, type CommitPlan } from './planned-writes.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
-import type { Transaction } from './transaction/transaction.js';
+import type { Transaction } from '../transaction/transaction.js';
 
 /**
  * Makes the `onCommit` writes of some requests. A shared function gets copies of the items, since a batch

@@ -9,8 +9,8 @@ import type { KeyTable } from './key-table.js';
 import { PlannedCommit, type CommitResult } from './planned-commit.js';
 import { plannerOf, type PlanContext, type Planner } from './planned-writes.js';
 import { nameOf, type Completion } from './records.js';
-import type { Transaction } from './transaction/transaction.js';
-import type { Transactions } from './transaction/transactions.js';
+import type { Transaction } from '../transaction/transaction.js';
+import type { Transactions } from '../transaction/transactions.js';
 
 /** With the usual deadline, this is longer than a paused process can hold a lock that the writes wait for. */
 const LONE_EXTRA_MS = 0.75 * SILENCE_LIMIT_S * 1000;

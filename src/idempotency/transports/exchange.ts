@@ -1,6 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { Attempt } from '../core/attempt.js';
-import { slotsOf } from '../internals/handler-arguments.js';
+import { slotsOf } from './handler-arguments.js';
 
 /** An attempt as one transport carries it. The transport finishes the attempt when the answer is ready. */
 export interface Exchange {

@@ -7,7 +7,7 @@ import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
 import { PlannedCommit } from '../../../src/idempotency/store/planned-commit.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
-import type { Transactions } from '../../../src/idempotency/store/transaction/transactions.js';
+import type { Transactions } from '../../../src/idempotency/transaction/transactions.js';
 import { BillingService } from '../../../src/service/billing/billing.service.js';
 import { VendorRouter } from '../../../src/service/vendors/index.js';
 import { Connection } from '../../../src/shared/mysql/connection.js';

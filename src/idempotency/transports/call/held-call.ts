@@ -1,7 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { sha256 } from '../../../shared/encryption/sha256.js';
 import { MAX_KEY_BYTES } from '../../codec/record-key.js';
-import { CALL_ARGUMENT } from '../../internals/handler-arguments.js';
+import { CALL_ARGUMENT } from '../handler-arguments.js';
 import type { Transport } from '../transport.js';
 import type { CallExchange } from './call-exchange.js';
 import type { CallResult } from './call-result.js';

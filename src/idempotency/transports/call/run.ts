@@ -25,6 +25,8 @@ const RUN_OPTIONS = [
   'waitMs',
   'maxResponseBytes',
   'maxRunMs',
+  'isolation',
+  'strictTransactions',
 ] as const;
 
 export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)[number]> {

@@ -1,7 +1,7 @@
 import { HttpException } from '@nestjs/common';
 import { errorBody, errorHeaders } from '../../codec/error-response.js';
 import { IdempotencyError } from '../../errors.js';
-import { HeldResponse } from '../../internals/held-response.js';
+import { HeldResponse } from './held-response.patch.js';
 import { rawResponseOf, type PlatformResponse } from './platform.js';
 
 /**

@@ -8,7 +8,7 @@ import { errorResponse } from '../../codec/error-response.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { Exchange } from '../exchange.js';
 import type { RouteSettings } from '../../options.js';
-import { faultIn, HeldResponse, type Outgoing } from '../../internals/held-response.js';
+import { faultIn, HeldResponse, type Outgoing } from './held-response.patch.js';
 import { isClosed, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { isStream, readAhead } from './read-ahead.js';
 import { toOutgoing, toStored } from './representation.js';

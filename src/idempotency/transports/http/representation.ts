@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { StoredResponse } from '../../codec/record-codec.js';
 import { accepts, codingNamed } from './content-coding.js';
-import type { Outgoing } from '../../internals/held-response.js';
+import type { Outgoing } from './held-response.patch.js';
 import { withReplayedField } from './replayed-field.js';
 import { headersToStore, isBodyCovered } from './stored-headers.js';
 

@@ -5,7 +5,7 @@ import { MAX_KEY_BYTES, optionalKey } from '../../codec/record-key.js';
 import { StepValues } from '../../codec/step-value.js';
 import { IdempotencyError } from '../../errors.js';
 import { wrapContextCreator, type Invoke } from '../../internals/context-creator.js';
-import { declareArguments, declaredArguments } from '../../internals/handler-gate.js';
+import { declareArguments, declaredArguments } from '../../handler-gate.patch.js';
 import { delayMicroserviceClose } from '../../internals/hook-order.js';
 import { keepRawKafkaHeaders } from '../../internals/kafka-headers.js';
 import { markProtected, wrapServer } from '../../internals/server-handlers.js';

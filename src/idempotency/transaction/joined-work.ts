@@ -1,9 +1,9 @@
 import type { QueryRunner } from 'typeorm';
-import type { Connection } from '../../../shared/mysql/connection.js';
-import { atMost } from '../../../shared/mysql/deadline.js';
-import { classify } from '../../../shared/mysql/errors.js';
-import { identifier, sql, type Sql } from '../../../shared/mysql/sql.js';
-import { setRunnerState } from '../../internals/runner-state.js';
+import type { Connection } from '../../shared/mysql/connection.js';
+import { atMost } from '../../shared/mysql/deadline.js';
+import { classify } from '../../shared/mysql/errors.js';
+import { identifier, sql, type Sql } from '../../shared/mysql/sql.js';
+import { setRunnerState } from './runner-state.js';
 import { ISOLATIONS } from './app-pool.js';
 import { Levels, type Level, type Participant } from './levels.js';
 import type { Link } from './link.js';

@@ -1,5 +1,5 @@
 import type { QueryRunner } from 'typeorm';
-import type { Session } from '../../../shared/mysql/session.js';
+import type { Session } from '../../shared/mysql/session.js';
 
 export type Fate = 'committed' | 'rolled back' | 'in doubt';
 

@@ -2,10 +2,10 @@
 // Outside one, each wrapper calls TypeORM's own method and does nothing else.
 import { Readable } from 'node:stream';
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import { currentScope, inScope, outsideScope, withScope } from '../store/transaction/scope.js';
-import { kindOf } from '../store/transaction/statements.js';
-import { joinedBy, type Transaction } from '../store/transaction/transaction.js';
-import { delayCommitHooks } from './commit-hooks.js';
+import { currentScope, inScope, outsideScope, withScope } from './scope.js';
+import { kindOf } from './statements.js';
+import { joinedBy, type Transaction } from './transaction.js';
+import { delayCommitHooks } from './typeorm-transactional.patch.js';
 import { setRunnerState } from './runner-state.js';
 
 type Method<This> = (this: This, ...args: unknown[]) => Promise<unknown>;

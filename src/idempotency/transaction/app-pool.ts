@@ -1,11 +1,11 @@
 import type { PoolConnection, PoolOptions } from 'mysql2';
 import type { DataSource } from 'typeorm';
-import { Connection, SILENCE_LIMIT_S } from '../../../shared/mysql/connection.js';
-import { DEADLINE_MS, noAnswer } from '../../../shared/mysql/database.js';
-import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
-import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
-import { Sql, sql } from '../../../shared/mysql/sql.js';
-import { outsideRequests } from '../../../shared/outside-requests.js';
+import { Connection, SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
+import { DEADLINE_MS, noAnswer } from '../../shared/mysql/database.js';
+import { atMost, withDeadline } from '../../shared/mysql/deadline.js';
+import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
+import { Sql, sql } from '../../shared/mysql/sql.js';
+import { outsideRequests } from '../../shared/outside-requests.js';
 
 /** From the weakest to the strictest, which is also how MySQL numbers them. */
 export const ISOLATIONS = ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'];

@@ -1,14 +1,11 @@
 import type { PoolConnection } from 'mysql2';
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import { Connection } from '../../../shared/mysql/connection.js';
-import type { Log } from '../../../shared/mysql/database.js';
-import { sql } from '../../../shared/mysql/sql.js';
-import {
-  appHasTransaction,
-  dataSourceOf,
-  hasOwnTransaction,
-  patchTypeorm,
-} from '../../internals/typeorm-joining.js';
+import { Connection } from '../../shared/mysql/connection.js';
+import type { Log } from '../../shared/mysql/database.js';
+import { sql } from '../../shared/mysql/sql.js';
+import { appHasTransaction, dataSourceOf, hasOwnTransaction, patchTypeorm } from './typeorm.patch.js';
+import { UnrecordedExecution } from '../core/unrecorded-execution.js';
+import type { Policy, Settings } from '../options.js';
 import { AppPool } from './app-pool.js';
 import type { Participant } from './levels.js';
 import { PoolLink } from './link.js';
@@ -32,6 +29,7 @@ export class Transactions {
 
   constructor(
     readonly dataSource: DataSource,
+    _settings: Settings,
     private readonly log: Log,
   ) {
     patchTypeorm(dataSource);
@@ -49,6 +47,14 @@ export class Transactions {
       new PoolLink(this.pool, isolationLevel ?? isolation ?? undefined),
       this.log,
     );
+  }
+
+  expect(_policy: Policy): void {}
+
+  async close(): Promise<void> {}
+
+  unrecordedExecution(policy?: Policy): UnrecordedExecution {
+    return new UnrecordedExecution((work) => this.run(work), policy);
   }
 
   /** On a connection of ours. */

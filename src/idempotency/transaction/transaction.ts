@@ -1,11 +1,11 @@
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import type { Connection } from '../../../shared/mysql/connection.js';
-import { DEADLINE_MS, noAnswer, type Log } from '../../../shared/mysql/database.js';
-import { atMost, withDeadline } from '../../../shared/mysql/deadline.js';
-import { classify, describeError } from '../../../shared/mysql/errors.js';
-import { sql } from '../../../shared/mysql/sql.js';
-import { Attachment } from '../../internals/attachment.js';
-import { setRunnerState } from '../../internals/runner-state.js';
+import type { Connection } from '../../shared/mysql/connection.js';
+import { DEADLINE_MS, noAnswer, type Log } from '../../shared/mysql/database.js';
+import { atMost, withDeadline } from '../../shared/mysql/deadline.js';
+import { classify, describeError } from '../../shared/mysql/errors.js';
+import { sql } from '../../shared/mysql/sql.js';
+import { Attachment } from '../internals/attachment.js';
+import { setRunnerState } from './runner-state.js';
 import { announcement, JoinedWork } from './joined-work.js';
 import type { Fate, Participant } from './levels.js';
 import type { Link } from './link.js';

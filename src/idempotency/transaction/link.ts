@@ -1,5 +1,5 @@
-import { SILENCE_LIMIT_S, type Connection } from '../../../shared/mysql/connection.js';
-import { sql } from '../../../shared/mysql/sql.js';
+import { SILENCE_LIMIT_S, type Connection } from '../../shared/mysql/connection.js';
+import { sql } from '../../shared/mysql/sql.js';
 import type { AppPool } from './app-pool.js';
 
 /** How a transaction gets its connection, and gives it back. */

@@ -1,4 +1,4 @@
-import { atMost } from '../../../shared/mysql/deadline.js';
+import { atMost } from '../../shared/mysql/deadline.js';
 
 /** A nested transaction may itself be waiting for the work that waits for it, so the wait has an end. */
 export const MAX_TURN_MS = 30_000;

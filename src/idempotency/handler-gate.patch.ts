@@ -1,6 +1,13 @@
 import { createParamDecorator, HostParam } from '@nestjs/common';
 import { METHOD_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate, type Handler } from './handler-arguments.js';
+import {
+  CALL_ARGUMENT,
+  EXECUTION,
+  GATE,
+  slotsOf,
+  type Gate,
+  type Handler,
+} from './transports/handler-arguments.js';
 
 type Declared = Record<string, { index: number; data?: unknown }>;
 
