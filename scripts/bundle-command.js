@@ -34,16 +34,13 @@ const PACKAGE_FILES = [
   'uplot/dist/uPlot.min.css',
 ];
 
-/** A program of its own, bundled to where the module that starts it looks for it. */
-const DETECTOR = 'src/cli/bulk/detect-encoding.js';
-
 /** esbuild's names for the loads that it cannot follow. */
 const HIDDEN_IMPORTS = ['indirect-require', 'unsupported-require-call', 'unsupported-dynamic-import'];
 
 /** Returns the files that went in. */
 export async function bundleCommand(outdir) {
   const { metafile, warnings } = await build({
-    entryPoints: { onceover: 'src/cli/main.ts', [`assets/${DETECTOR.replace(/\.js$/, '')}`]: DETECTOR },
+    entryPoints: { onceover: 'src/cli/main.ts' },
     outdir,
     // Keeps the lazy imports lazy, so that `--help` and `bulk` do not load Nest.
     splitting: true,
@@ -63,7 +60,7 @@ export async function bundleCommand(outdir) {
   refuseMissingPieces(metafile, warnings);
   chmodSync(join(outdir, 'onceover.js'), 0o755);
 
-  const assets = (await filesIn('src')).filter((file) => !file.endsWith('.ts') && file !== DETECTOR);
+  const assets = (await filesIn('src')).filter((file) => !file.endsWith('.ts'));
   for (const file of assets) cpSync(file, join(outdir, 'assets', file));
   for (const file of PACKAGE_FILES) cpSync(`node_modules/${file}`, join(outdir, 'assets', file));
   const modules = Object.keys(metafile.inputs).filter((file) => existsSync(file));

@@ -18,7 +18,7 @@ export function saveInput(content: string | Uint8Array) {
 export const phone = (row: number) => `+1415${2_000_000 + row}`;
 export const phones = (count: number) => Array.from({ length: count }, (_, row) => phone(row));
 
-/** An input with one column, `phone`. Its byte-order mark saves the time that detecting an encoding takes. */
+/** An input with one column, `phone`. */
 export const list = (values: readonly string[]) => `\uFEFFphone\n${values.join('\n')}\n`;
 
 /** The rows that a job would find in this content. */

@@ -7,9 +7,6 @@ const utf16 = (text) => Buffer.from(`\uFEFF${text}`, 'utf16le');
 const windows1252 = (text) =>
   Buffer.from(text.replace('€', '\x80').replace('“', '\x93').replace('”', '\x94'), 'latin1');
 
-/** Detection starts a process, so the cases that are not about it state their encoding. */
-const readStated = (content) => read(content, typeof content === 'string' ? { encoding: 'utf-8' } : {});
-
 test.each([
   ['UTF-8', Buffer.from(SAMPLE)],
   ['UTF-8 with a byte-order mark and CRLF', `\uFEFF${LINES.join('\r\n')}`],
@@ -37,7 +34,7 @@ test.each([
   ],
   ['a number saved as a float', SAMPLE.replace('2671', '2671.0')],
 ])('reads %s', async (_form, content) => {
-  const work = (await readStated(content)).filter(({ kind }) => kind === 'data' || kind === 'bad');
+  const work = (await read(content)).filter(({ kind }) => kind === 'data' || kind === 'bad');
 
   expect(work.map(({ identifier, cells }) => [cells[0], identifier, cells[2]])).toEqual([
     ['José', '+14155552671', '€5'],
@@ -62,7 +59,7 @@ test.each(['José', 'Conceição', 'MUÑOZ', 'Straße', '€', 'Søren Ångströ
 
 test.each([
   ['that ends the file', 'phone;name\r\n1;José'],
-  ['among letters that a sample cuts in two', `phone;name\r\n1;${'ção'.repeat(9000)}`],
+  ['among letters that a chunk cuts in two', `phone;name\r\n1;${'ção'.repeat(9000)}`],
   ['beside another', 'phone;name\r\n1;CONCEIÇÃO Nº 1ª ¿Ñ?\r\n'],
 ])('an accent %s is kept', async (_case, text) => {
   const name = text.split(';').at(-1).trim();
@@ -115,7 +112,7 @@ test.each([
   ['Ann,=A1', 'formula'],
   ['Lee, Ann,+14155552671', 'shifted'],
 ])('marks the row %j and reads on', async (line, problem) => {
-  const [, bad, good] = await readStated(`name,phone\n${line}\nBob,+14155552672\n`);
+  const [, bad, good] = await read(`name,phone\n${line}\nBob,+14155552672\n`);
 
   expect(bad.problem).toContain(problem);
   expect(good.identifier).toBe('+14155552672');
@@ -135,7 +132,7 @@ test.each([
   ['a quote that swallows rows', 'name,phone\n"Ann,1\nBob,2\n"Cy",3\n', /Row 2 .* not closed/],
   ['a huge row', `name,phone\nAnn,1\n${'x'.repeat(1_100_000)},2\n`, /Row 3 .* over 1 MiB/],
 ])('refuses %s and says why', async (_case, content, message) => {
-  await expect(readStated(content)).rejects.toThrow(message);
+  await expect(read(content)).rejects.toThrow(message);
 });
 
 test('free text is only trimmed', async () => {

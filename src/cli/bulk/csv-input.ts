@@ -4,7 +4,7 @@ import { parse as parseAll } from 'csv-parse/sync';
 import { BulkError } from './bulk-error.js';
 import { findHeader, HEAD_ROWS } from './header.js';
 import type { Table, TableRow } from './table.js';
-import { notText, openTextFile, readText, type TextFile } from './text-file.js';
+import { openTextFile, readText, type TextFile } from './text-file.js';
 
 interface Dialect {
   delimiter: string;
@@ -66,7 +66,11 @@ async function readHead(file: TextFile): Promise<string> {
     if (head.length >= HEAD_CHARS) break;
   }
   if (head.trim() === '') throw new BulkError(`${file.path} is empty.`);
-  if (head.slice(0, 200).split('\0').length > MAX_STRAY_NULS + 1) throw notText(file.path);
+  if (head.slice(0, 200).split('\0').length > MAX_STRAY_NULS + 1) {
+    throw new BulkError(
+      `${file.path} is not text, or is UTF-16 with no byte-order mark. Save it as "CSV UTF-8", or pass --encoding utf-16le.`,
+    );
+  }
   return head;
 }
 

@@ -1,11 +1,11 @@
-import { OnceoverError, type OnceoverClient, type Verification } from '../../client/index.js';
+import {
+  OnceoverError,
+  type LedgerPage,
+  type OnceoverClient,
+  type Verification,
+} from '../../client/index.js';
 import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
 import { Spool } from './spool.js';
-
-interface LedgerPage {
-  entries: { number: number; kind: string; verification_id: string | null }[];
-  next_cursor: string | null;
-}
 
 const PAGE_ENTRIES = 1000;
 const LEDGER_READ = { deadlineMs: 10_000 };
@@ -64,17 +64,16 @@ export class Spending {
 
   private async chargedSinceStart(sought: Map<string | null, Micros>): Promise<Micros> {
     let sum = 0n;
-    let cursor: string | null = '';
+    let cursor: string | null | undefined;
     while (cursor !== null && sought.size > 0) {
-      const path: string = `/v1/ledger?limit=${PAGE_ENTRIES}${cursor && `&cursor=${cursor}`}`;
-      const { body } = await this.client.request<LedgerPage>('GET', path, LEDGER_READ);
-      for (const { number, kind, verification_id: id } of body.entries) {
+      const page: LedgerPage = await this.client.ledger({ limit: PAGE_ENTRIES, cursor }, LEDGER_READ);
+      for (const { number, kind, verification_id: id } of page.entries) {
         if (number <= this.lastEntryBefore) return sum;
         if (kind !== 'charge') continue;
         sum += sought.get(id) ?? 0n;
         sought.delete(id);
       }
-      cursor = body.next_cursor;
+      cursor = page.next_cursor;
     }
     return sum;
   }

@@ -1,8 +1,5 @@
-import { isAscii } from 'node:buffer';
-import { execFileSync } from 'node:child_process';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { BulkError } from './bulk-error.js';
 
@@ -11,44 +8,25 @@ export interface TextFile {
   encoding: string;
 }
 
-const DETECTOR = fileURLToPath(new URL('./detect-encoding.js', import.meta.url));
-const SAMPLE_BYTES = 16 * 1024;
-
 export async function openTextFile(path: string, label: string | undefined): Promise<TextFile> {
-  if (label !== undefined && !normalizeEncoding(label)) {
+  const named = label === undefined ? undefined : normalizeEncoding(label);
+  if (named === null) {
     throw new BulkError(
       `--encoding ${label} is not known. Examples: utf-8, windows-1250, shift_jis, macintosh.`,
     );
   }
-  const stated = getBOMEncoding(await buffer(createReadStream(path, { end: 2 }))) ?? label;
-  const encoding = normalizeEncoding(stated ?? (await detectEncoding(path)));
-  if (!encoding) throw notText(path);
-  return { path, encoding };
+  const stated = getBOMEncoding(await buffer(createReadStream(path, { end: 2 }))) ?? named;
+  return { path, encoding: stated ?? ((await isUtf8(path)) ? 'utf-8' : 'windows-1252') };
 }
 
-async function detectEncoding(path: string): Promise<string> {
-  // What the user preloads into Node may print too.
-  const env = { ...process.env, NODE_OPTIONS: '' };
-  return execFileSync(process.execPath, [DETECTOR], { input: await sample(path), env, encoding: 'utf8' });
-}
-
-/** Starts at the first byte that is not ASCII, since those before it are the same in both encodings. */
-async function sample(path: string): Promise<Buffer> {
-  let start = 0;
-  for await (const bytes of createReadStream(path) as AsyncIterable<Buffer>) {
-    if (isAscii(bytes)) start += bytes.length;
-    else {
-      start += bytes.findIndex((byte) => byte > 0x7f);
-      break;
-    }
+async function isUtf8(path: string): Promise<boolean> {
+  try {
+    for await (const _text of readText({ path, encoding: 'utf-8' }));
+    return true;
+  } catch (error) {
+    if (error instanceof BulkError) return false;
+    throw error;
   }
-  return buffer(createReadStream(path, { start, end: start + SAMPLE_BYTES }));
-}
-
-export function notText(path: string): BulkError {
-  return new BulkError(
-    `${path} is not text, or is UTF-16 with no byte-order mark. Save it as "CSV UTF-8", or pass --encoding utf-16le.`,
-  );
 }
 
 /** The file's text, without its byte-order mark. Bytes that the encoding does not have are an error. */
