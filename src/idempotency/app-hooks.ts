@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Engine } from './engine.js';
-import { surroundHooks, type OuterHooks } from './internals/hook-order.js';
+import { surroundHooks, type OuterHooks } from './hook-order.patch.js';
 import { findRecoverables } from './recoverable.decorator.js';
 import { handleSignals, stopHandlingSignals, type Stoppable } from './signals.js';
 

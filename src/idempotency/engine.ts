@@ -20,7 +20,7 @@ import { Recoverer, type RecoverableMethod } from './core/recoverer.js';
 import type { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { Watcher } from './core/watcher.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
-import { loadTransformer } from './internals/serialized-form.js';
+import { loadTransformer } from './codec/serialized-form.js';
 import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';

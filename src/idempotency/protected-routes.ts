@@ -3,7 +3,7 @@ import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import type { Engine } from './engine.js';
 import type { Handler } from './transports/handler-arguments.js';
 import { gateHandler } from './handler-gate.patch.js';
-import { documentRoute } from './internals/swagger-metadata.js';
+import { documentRoute } from './transports/http/swagger-metadata.patch.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
 import { PassThroughEngine } from './testing/pass-through-engine.js';
 import { enableGraphql } from './transports/graphql/graphql-transport.js';

@@ -9,7 +9,7 @@ import { Run } from '../../src/idempotency/core/run.js';
 import { Engine } from '../../src/idempotency/engine.js';
 import type { IdempotencyError } from '../../src/idempotency/errors.js';
 import { IdempotencyService } from '../../src/idempotency/idempotency.service.js';
-import { loadTransformer } from '../../src/idempotency/internals/serialized-form.js';
+import { loadTransformer } from '../../src/idempotency/codec/serialized-form.js';
 import { resolveSettings, routeSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
 import { connectionOptions } from '../../src/shared/mysql/url.js';
 import { MysqlProxy } from '../faults/proxy.js';

@@ -1,5 +1,5 @@
 import { isDate, isMap, isNativeError, isPromise, isSet, isUint8Array } from 'node:util/types';
-import { serializedForm } from '../internals/serialized-form.js';
+import { serializedForm } from './serialized-form.js';
 import { copyOf } from './plain-data.js';
 
 const MAX_DEPTH = 200;

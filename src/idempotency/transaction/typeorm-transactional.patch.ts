@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { DataSource } from 'typeorm';
 import type { Fate, Participant } from './levels.js';
-import { loadTransactionalHooks } from '../internals/optional-packages.js';
+import { loadTransactionalHooks } from '../optional-packages.js';
 
 /** How typeorm-transactional marks a DataSource that it has been given. */
 const MARK = '@transactional/data-source';

@@ -1,6 +1,6 @@
 import { IdempotencyError } from '../../errors.js';
 import { rawRequestOf, type PlatformRequest } from './platform.js';
-import { sentJsonOf } from '../../internals/sent-json.js';
+import { sentJsonOf } from './sent-json.patch.js';
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 

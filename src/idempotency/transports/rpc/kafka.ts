@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { concatWith, defer, ignoreElements } from 'rxjs';
-import { rawKafkaHeaders } from '../../internals/kafka-headers.js';
-import { HeldOffsets, type ConsumerContext } from '../../internals/kafka-offsets.js';
-import { streamOf, type Consume } from '../../internals/server-handlers.js';
+import { rawKafkaHeaders } from './kafka-headers.patch.js';
+import { HeldOffsets, type ConsumerContext } from './kafka-offsets.patch.js';
+import { streamOf, type Consume } from './server-handlers.patch.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
 import { nest } from './nest.js';

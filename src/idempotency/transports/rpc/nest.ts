@@ -1,4 +1,4 @@
-import { loadMicroservices, type Microservices } from '../../internals/optional-packages.js';
+import { loadMicroservices, type Microservices } from '../../optional-packages.js';
 
 /** The classes of `@nestjs/microservices`. They are here before the first message is. */
 export const nest = {} as Microservices;

@@ -4,8 +4,8 @@ import {
   type AmqpMessage,
   type RmqContext,
   type Settlement,
-} from '../../internals/rabbitmq-channel.js';
-import { streamOf, type Consume } from '../../internals/server-handlers.js';
+} from './rabbitmq-channel.patch.js';
+import { streamOf, type Consume } from './server-handlers.patch.js';
 
 /** `retry` requeues, unless the app or Nest's `nackOnInternalError` rejects the message. */
 export type Vote = Settlement | 'retry';

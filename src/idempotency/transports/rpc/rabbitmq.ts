@@ -1,6 +1,6 @@
 import { atMost } from '../../../shared/mysql/deadline.js';
-import { overriding } from '../../internals/overriding.js';
-import { settlingThrough, type RmqContext, type Settlement } from '../../internals/rabbitmq-channel.js';
+import { overriding } from './overriding.js';
+import { settlingThrough, type RmqContext, type Settlement } from './rabbitmq-channel.patch.js';
 import type { CallResult } from '../call/call-result.js';
 import { Message } from './message.js';
 import type { Disposition } from './disposition.js';

@@ -1,4 +1,4 @@
-import type { RmqContext } from '../../internals/rabbitmq-channel.js';
+import type { RmqContext } from './rabbitmq-channel.patch.js';
 import { GrpcMessage, type Metadata } from './grpc.js';
 import { KafkaMessage, type KafkaContext } from './kafka.js';
 import { Message } from './message.js';

@@ -1,4 +1,4 @@
-import { loadClassTransformer, type Transformer } from './optional-packages.js';
+import { loadClassTransformer, type Transformer } from '../optional-packages.js';
 
 const CLASS_TO_PLAIN = 1;
 

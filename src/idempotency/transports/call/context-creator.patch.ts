@@ -1,4 +1,4 @@
-import { EXECUTION, GATE } from '../transports/handler-arguments.js';
+import { EXECUTION, GATE } from '../handler-arguments.js';
 
 export type Invoke = (...args: unknown[]) => Promise<unknown>;
 

@@ -1,8 +1,8 @@
 import { RequestMethod } from '@nestjs/common';
 import { HTTP_CODE_METADATA, METHOD_METADATA } from '@nestjs/common/constants.js';
-import { IDEMPOTENCY_ERRORS } from '../errors.js';
-import { MAX_KEY_BYTES } from '../codec/record-key.js';
-import type { RouteSettings } from '../options.js';
+import { IDEMPOTENCY_ERRORS } from '../../errors.js';
+import { MAX_KEY_BYTES } from '../../codec/record-key.js';
+import type { RouteSettings } from '../../options.js';
 
 // What the decorators of @nestjs/swagger write. Without that package, nothing reads it.
 const PARAMETERS = 'swagger/apiParameters';
