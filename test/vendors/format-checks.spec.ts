@@ -97,6 +97,16 @@ describe('iban.format', () => {
       'PT53000201231234567890100',
       settledAs('risky', { reason: 'invalid_national_checksum' }),
     ],
+    [
+      "letters where only the library's pattern forbids them",
+      'CI93CI0080111301134291200589',
+      endedAs('unknown', 'unsupported_kind'),
+    ],
+    [
+      'a length that only the library forbids',
+      'CI84A00801113011342912005',
+      endedAs('unknown', 'unsupported_kind'),
+    ],
     ['a country that it does not know', 'JP391234567890123456', endedAs('unknown', 'unsupported_country')],
   ])('does not reject an IBAN with %s', async (_, iban, expected) => {
     expect(await routerFor({ id: 'iban.format' }).check(iban)).toMatchObject(expected);

@@ -21,6 +21,15 @@ const CONTROL = /(?![\t\n\r])\p{Cc}/u;
 const QUOTED = /^(?:=?"([^"]*)"|“([^“”]*)”|['‘]([^‘’]*)['’])$/;
 const SCIENTIFIC = /^[+-]?\d(?:[.,]\d+E\+?|E\+)\d+$/i;
 const DECIMAL = /^\+?\d{7,}[.,]00?$/;
+const [DAY, MONTH, DOT] = ['(?:[0-2]?\\d|3[01])', '(?:0?[1-9]|1[0-2])', '[-/.] ?'];
+/** With the year first, or the day and month in either order. A time may follow. */
+export const DATE = new RegExp(
+  `^(?:(?:19|20)\\d\\d${DOT}${MONTH}${DOT}${DAY}|(?:${DAY}${DOT}${MONTH}|${MONTH}${DOT}${DAY})${DOT}(?:19|20)?\\d\\d)(?:$|[ T]\\d\\d?:)`,
+);
+/** What a spreadsheet makes of `+1-415-555-2671`, which it takes for a formula. */
+const NEGATIVE = /^-\d+$/;
+/** Superscripts at the end, such as `²` or `¹⁾`. */
+const FOOTNOTE = /[⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ][⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ,]*$/;
 /** Far more wrappers than any program puts around a value. It keeps the time linear. */
 const MAX_PASSES = 8;
 
@@ -65,7 +74,7 @@ export function normalizeIdentifier(kind: IdentifierKind, raw: string, country?:
       code,
     );
   // Wrappers nest (`"<mailto:a@b.example>"`), and the result is a cache key, so it must read as itself.
-  // It names its own country after the first reading.
+  // After the first pass the identifier has its country's prefix, so later passes need no country.
   const once = read(raw, region);
   return once === raw ? once : untilStable(once, read);
 }
@@ -110,17 +119,26 @@ function assertIntact(text: string): void {
 }
 
 function clean(text: string): string {
-  return text.replace(INVISIBLE, '').trim().replace(QUOTED, '$1$2$3');
+  return text.replace(INVISIBLE, '').trim().replace(QUOTED, '$1$2$3').replace(FOOTNOTE, '');
 }
 
 /** For identifiers made of digits and Latin letters, which spreadsheets like to treat as numbers. */
 function cleanCode(text: string): string {
-  const code = clean(text.normalize('NFKC'))
+  const cleaned = clean(text);
+  // NFKC would turn these into ordinary digits.
+  if (/\p{No}/u.test(cleaned))
+    throw new IdentifierError(
+      'identifier holds a raised, lowered or circled digit, or a fraction: remove it',
+    );
+  const code = cleaned
+    .normalize('NFKC')
     .replace(DASHES, '-')
     .replace(OTHER_DIGITS, asciiDigit)
     .replace(/^['‘’]/, '')
     .replace(/(?<=\d)[,;]$/, '');
-  if (SCIENTIFIC.test(code) || DECIMAL.test(code)) {
+  if (DATE.test(code))
+    throw new IdentifierError('identifier is laid out as a date: if it is none, send its digits alone');
+  if (SCIENTIFIC.test(code) || DECIMAL.test(code) || NEGATIVE.test(code)) {
     throw new IdentifierError(
       'identifier was turned into a number by a spreadsheet and may have lost digits: format the column as text and enter it again',
     );

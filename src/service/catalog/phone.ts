@@ -48,6 +48,8 @@ const NO_COUNTRY =
   'identifier is a phone number without a country code: start it with + and the code, or send its country, such as US';
 const OTHER_TEXT =
   'identifier holds letters, other text or a second phone number: send one number, written in digits';
+const OTHER_DIGITS =
+  'identifier has more digits than one number, such as an extension or a second phone number: send the number alone';
 
 /** By calling code, what the parser may take off the start of a national number. */
 let trunkPrefixes: Map<string, RegExp | undefined> | undefined;
@@ -168,7 +170,7 @@ function assertNoStrayDigits(phone: PhoneNumber, text: string, country?: Country
   const headDigits = phone.nationalNumber.length - tail.length;
   const mayBeShortNumber = headDigits >= SHORT_NUMBER_DIGITS && tail.length <= MAX_STRAY_DIGITS;
   if (headDigits >= LOCAL_DIGITS || (mayBeShortNumber && parse(head, country)?.isValid())) {
-    throw new IdentifierError(OTHER_TEXT);
+    throw new IdentifierError(OTHER_DIGITS);
   }
 }
 
@@ -183,24 +185,33 @@ function isLocalOnly(digits: string, country: CountryCode, phone: PhoneNumber | 
 function assertCertainlyWrong(phone: PhoneNumber | undefined, text: string, country?: CountryCode): void {
   const groups: string[] = text.match(/\d+/g) ?? [];
   const all = groups.join('');
-  if (all.length > MAX_DIGITS || LIST_NUMBER.test(text)) throw new IdentifierError(OTHER_TEXT);
+  if (all.length > MAX_DIGITS || LIST_NUMBER.test(text)) throw new IdentifierError(OTHER_DIGITS);
   if (!phone) return;
 
   const code = `+${phone.countryCallingCode}`;
   const isValid = (number: string) => validNumber(parse(number, country), '') !== undefined;
-  const isPossible = phone.isPossible();
-  const holdsValid = runsOf(groups).some((run) => {
-    if (all.startsWith(run)) return isValid(text.startsWith('+') ? `+${run}` : run);
-    // Where numbers vary in length, the end of nearly any number is another number.
-    return !isPossible && isValid(code + run);
-  });
-  if (holdsValid) throw new IdentifierError(OTHER_TEXT);
+  const runs = runsOf(groups);
+  if (runs.some((run) => all.startsWith(run) && isValid(text.startsWith('+') ? `+${run}` : run)))
+    throw new IdentifierError(OTHER_DIGITS);
+  // Where numbers vary in length, the end of nearly any number is another number.
+  if (!phone.isPossible() && runs.some((run) => !all.startsWith(run) && isValid(code + run))) {
+    throw new IdentifierError(
+      `identifier has too many digits for the country code ${code}, though some of them make a number: check the code`,
+    );
+  }
+
+  // In Italy and a few other countries the leading 0 is part of the number, and a spreadsheet drops it.
+  const { nationalNumber } = phone;
+  if (parse(`${code}0${nationalNumber}`)?.isValid()) {
+    throw new IdentifierError(
+      'identifier may have lost its leading zero, as happens in a spreadsheet: add the zero, or correct it',
+    );
+  }
 
   // Many countries have given up a trunk prefix, or have carriers' codes, that start with 0.
-  const { nationalNumber } = phone;
   if (nationalNumber.startsWith('0') && [1, 2, 3].some((cut) => isValid(code + nationalNumber.slice(cut)))) {
     throw new IdentifierError(
-      'identifier starts with a prefix for dialling that we cannot place: leave it out',
+      'identifier starts with a prefix for dialling that we do not know: leave it out',
     );
   }
 }

@@ -45,6 +45,9 @@ function judgeFailure(iban: string, reason: (typeof REASONS)[number][1]): Answer
   if (passesIbanCheck(iban)) {
     if (reason === 'invalid_country' && isISO31661Alpha2(country))
       return unknown('unsupported_country', { country });
+    // The formats of SEPA's members are settled. Those of other countries change, or are in no registry.
+    if ((reason === 'invalid_format' || reason === 'invalid_length') && !isSEPACountry(country))
+      return unknown('unsupported_kind', { country });
     if (reason === 'invalid_national_checksum' && !CONFIRMED_NATIONAL_CHECKS.test(iban)) {
       return settled('risky', { country, reason });
     }
