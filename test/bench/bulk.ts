@@ -71,7 +71,7 @@ async function writeWorkbook(file: string, rows: number, identifier: (row: numbe
 /** Rows that are done, and in their place. */
 async function countDone(path: string): Promise<number> {
   let done = 0;
-  for await (const { cells } of (await openTable(path, 'phone')).rows()) {
+  for await (const { cells } of (await openTable(path, { column: 'phone' })).rows()) {
     if (cells[0] === String(done) && cells[HEADER.length] === 'done') done++;
   }
   return done;

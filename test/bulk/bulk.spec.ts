@@ -134,6 +134,26 @@ test('asks again only for inconclusive results, safely across a kill', async () 
   ]);
 });
 
+test('rows that a vendor failed are no success, and any later run asks for them alone', async () => {
+  const job = await prepare(list([...phones(4), phone(3)]), { products: ['line', 'owner'] });
+  const ownerUpBelow = (limit) => (call) =>
+    call.product === 'line' || call.identifier < phone(limit) ? verdict('valid') : { broken: true };
+
+  vendor.respond = ownerUpBelow(0);
+  expect(await run(job)).toMatchObject({ code: 2, complete: false, rows: { failed: 5 }, spent: '0.04' });
+  expect(column(job, 'onceover_status')).toEqual(Array(5).fill('failed'));
+
+  vendor.respond = ownerUpBelow(2);
+  const second = await run(job, '--concurrency', '1');
+  expect(second).toMatchObject({ code: 2, rows: { done: 2, failed: 3 }, spent: '0.1' });
+  expect(vendor.calls).toHaveLength(12);
+
+  vendor.respond = ownerUpBelow(4);
+  expect(await run({ ...job, out: join(job.folder, 'other.csv') })).toMatchObject({ code: 0, spent: '0.1' });
+  expect(await run(job)).toMatchObject({ code: 0, rows: { done: 5 }, spent: '0' });
+  expect([await fixture.charges(job.account), await fixture.charges(job.account, 'owner')]).toEqual([4, 4]);
+});
+
 test('stops cleanly when funds run out, and resumes after a top-up', async () => {
   const job = await prepare(list(phones(100)), { credit: '0.305' });
 

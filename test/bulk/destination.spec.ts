@@ -82,7 +82,9 @@ test('leaves alone a file that appears while the job runs', async () => {
 test('a run that stops early does not replace a fuller output', async () => {
   await finish(await draft('full'));
 
-  expect(await finish(await draft('short'), { complete: false, answered: 2 })).toBe(false);
+  expect(await finish(await draft('short'), { complete: false, stoppedEarly: true, answered: 2 })).toBe(
+    false,
+  );
   expect(content()).toBe('full');
   expect(readdirSync(folder).sort()).toEqual(['people.csv', 'results.csv', 'results.csv.onceover']);
 });

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { findColumn } from '../../src/cli/bulk/header.js';
-import { openTable } from '../../src/cli/bulk/open-table.js';
+import { openTable, type InputOptions } from '../../src/cli/bulk/open-table.js';
 import { readRows } from '../../src/cli/bulk/rows.js';
 import type { IdentifierKind } from '../../src/service/catalog/identifier.js';
 import { scratchFolder } from '../support/build.js';
@@ -24,13 +24,9 @@ export const list = (values: readonly string[]) => `\uFEFFphone\n${values.join('
 /** The rows that a job would find in this content. */
 export async function readInput(
   content: string | Uint8Array,
-  {
-    column = 'phone',
-    encoding,
-    kind = 'phone',
-  }: { column?: string; encoding?: string; kind?: IdentifierKind } = {},
+  { column = 'phone', kind = 'phone', ...options }: Partial<InputOptions> & { kind?: IdentifierKind } = {},
 ) {
-  const table = await openTable(saveInput(content).file, column, encoding);
+  const table = await openTable(saveInput(content).file, { column, ...options });
   const rows = [];
   for await (const row of readRows(table, findColumn(table.header, column), kind)) rows.push(row);
   return rows;

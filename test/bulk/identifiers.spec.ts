@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { countryOf } from '../../src/cli/bulk/countries.js';
 import { openTable } from '../../src/cli/bulk/open-table.js';
+import { shapeProblem } from '../../src/cli/bulk/shapes.js';
 import { normalizedSubject } from '../../src/cli/bulk/subject.js';
 import { survey } from '../../src/cli/bulk/survey.js';
 import { run, startBulk } from './command.js';
@@ -10,7 +11,7 @@ import { useService } from './service.js';
 const { fixture, vendor, prepare } = await useService();
 
 async function surveyOf(content, kind, fallback?: string) {
-  return survey(await openTable(saveInput(content).file, 'phone', 'utf-8'), 0, kind, {
+  return survey(await openTable(saveInput(content).file, { column: 'phone' }), 0, kind, {
     column: undefined,
     fallback,
   });
@@ -47,6 +48,23 @@ test.each([
   ['DE.ABC.345/0001-00', 'BR', 'BRDEABC345000100'],
 ])('%s with --country %s is sent with that prefix, as %s', (typed, country, identifier) => {
   expect(normalizedSubject('vat', typed, country)).toEqual({ identifier });
+});
+
+test('a cell that is no attempt at an identifier is rejected for free', async () => {
+  const input = 'name,phone,city\nAna,ana@example.com,York\nBob,Leeds\nCy,cy@example,Bath\n,Total,';
+  const job = await prepare(input, { products: ['mailbox'] });
+
+  expect(await run(job)).toMatchObject({ code: 0, spent: '0.02' });
+  expect(column(job, 'onceover_status')).toEqual(['done', 'rejected', 'done', 'rejected']);
+});
+
+test.each([
+  ['phone', 'DE', ['Total', '40', '10115'], ['030 1234', '+49 30 1']],
+  ['phone', 'AD', ['Leeds'], ['712 345']],
+  ['iban', undefined, ['Total', 'Leeds'], ['DE89 3704 0044 0532 0130']],
+  ['vat', 'RO', ['Total', '18'], ['19', '18547291']],
+])('%s in %s: %j are no attempts, and %j are', (kind, country, others, attempts) => {
+  expect([...others, ...attempts].filter((text) => !shapeProblem(kind, text, country))).toEqual(attempts);
 });
 
 describe('countries', () => {

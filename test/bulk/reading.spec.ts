@@ -1,4 +1,4 @@
-import { readInput as read } from './files.js';
+import { phones, readInput as read } from './files.js';
 
 const SAMPLE = 'name,phone,note\nJosé,+14155552671,€5\nZoë,020 7946 0958,“vip”\n';
 const LINES = SAMPLE.trimEnd().split('\n');
@@ -85,6 +85,32 @@ test('keeps line breaks and quotes inside cells', async () => {
   const rows = await read('note,phone\n"""Hi""\nthere",1\n5" disk,2\n"Bob" Smith,3\n');
 
   expect(rows.slice(1).map(({ cells }) => cells[0])).toEqual(['"Hi"\nthere', '5" disk', '"Bob" Smith']);
+});
+
+test.each([
+  ['an address', 'Ann,+14155552671,"1 High St\nLeeds, UK, LS1"'],
+  ['an address with no spaces', 'Ann,+14155552671,"1 High St\nLeeds,UK,LS1"'],
+  ['a note with numbers', 'Ann,+14155552671,"Rang twice.\nTry later, 020 7946 0958, or write"'],
+  ['two numbers', 'Ann,"+14155552671\n+14155552672",x'],
+])('%s in a cell of several lines is one row', async (_case, line) => {
+  expect(await read(`name,phone,note\n${line}\n`)).toHaveLength(2);
+});
+
+test.each([
+  ['a note', 'Ann,+14155552671,"Bud\nBob,+14155552672,\nCy,+14155552673,pot 7"'],
+  ['ditto marks', 'Ann,+14155552671,"\nBob,+14155552672,"'],
+  ['ditto marks before the column', '",+14155552671,a\r\n",+14155552672,b'],
+  ['quotes in two columns', '"Ann,+14155552671,a\nBob,+14155552672,7"'],
+  ['a note after a quoted name', '"Lee, Ann",+14155552671,"Bud, the dog\nBob,+14155552672,7"'],
+  ['short rows', 'Ann,+14155552671,"Bud\nBob,+14155552672\nCy,+14155552673,7"'],
+])('stray quotes that pair up stop the job: %s', async (_case, lines) => {
+  await expect(read(`Title\nname,phone,note\nZoë,+14155552670,\n${lines}\n`)).rejects.toThrow(
+    /Row 4 .* quote/,
+  );
+});
+
+test('stray quotes in a single column stop the job', async () => {
+  await expect(read(`phone\n"${phones(9).join('\n')}"\n`)).rejects.toThrow(/Row 2 .* quote/);
 });
 
 test('a stray NUL stays in its cell, and does not make the file binary', async () => {

@@ -1,27 +1,59 @@
+import { writeFileSync } from 'node:fs';
 import { legacySubject } from '../../src/cli/bulk/keys.js';
 import { KeyActions } from '../../src/service/admin/actions/key-actions.js';
 import { IdempotencyService } from '../../src/index.js';
-import { startReleased } from '../support/released.js';
+import { LAST_RELEASE, startReleased } from '../support/released.js';
+import { httpProduct, productsFile } from '../support/service.js';
 import { ended, invocation, run, startBulk, UNATTENDED } from './command.js';
 import { column, list, phones } from './files.js';
 import { useService, verdict } from './service.js';
 
 const { fixture, vendor, prepare, signalAfter } = await useService();
 
+// The released commands call the service of the last release, which runs beside this one as in a rolling deploy.
+const PRODUCTS_FILE = productsFile([
+  httpProduct('line', vendor.url, { identifier: 'phone', cache_ttl_s: 0 }),
+]);
+const oldService = startReleased(
+  ['serve'],
+  { DATABASE_URL: fixture.database.url, PORT: '0', PRODUCTS_FILE },
+  LAST_RELEASE,
+);
+const [url] = await oldService.waitFor(/http:\/\/127\.0\.0\.1:\d+/);
+afterAll(() => oldService.stop());
+
 const startOld = (release, job, ...flags) =>
-  startReleased(...invocation(job, [...UNATTENDED, ...flags]), release);
+  startReleased(...invocation({ ...job, url }, [...UNATTENDED, ...flags]), release);
 const national = (count) => phones(count).map((number) => `(415) ${number.slice(5)}`);
 
-test.each(['0.1'])('a job that version %s began is finished with no second charge', async (release) => {
-  const job = await prepare(list(national(200)));
-  await signalAfter(startOld(release, job, '--country', 'US'), 100, 'SIGKILL');
+test.each(['0.1', '0.2'])(
+  'a job that version %s began is finished with no second charge',
+  async (release) => {
+    const job = await prepare(list(national(200)));
+    await signalAfter(startOld(release, job, '--country', 'US'), 100, 'SIGKILL');
 
-  const result = await run(job, '--country', 'US');
+    const result = await run(job, '--country', 'US');
 
-  expect(result).toMatchObject({ code: 0, rows: { done: 200 } });
-  expect(column(job, 'onceover_identifier')).toEqual(phones(200));
-  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([200, 200]);
-  expect(await run(job, '--country', 'US')).toMatchObject({ replays: 200, spent: '0' });
+    expect(result).toMatchObject({ code: 0, rows: { done: 200 } });
+    expect(column(job, 'onceover_identifier')).toEqual(phones(200));
+    expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([200, 200]);
+    expect(await run(job, '--country', 'US')).toMatchObject({ replays: 200, spent: '0' });
+  },
+);
+
+test('a job that both releases have paid for pays only for its new row, under a key with the secret', async () => {
+  const job = await prepare(list(national(2)));
+  await ended(startOld('0.1', job, '--country', 'US'));
+  writeFileSync(job.file, list(national(4)));
+  expect(await signalAfter(startOld('0.2', job, '--country', 'US'), 2, 'SIGKILL')).toMatchObject({
+    code: null,
+  });
+  writeFileSync(job.file, list(national(5)));
+
+  expect(await run(job, '--country', 'US')).toMatchObject({ code: 0, rows: { done: 5 }, spent: '0.01' });
+  expect(await fixture.charges(job.account)).toBe(5);
+  const { keys } = await fixture.service.app.get(IdempotencyService).list({ scope: job.account.id });
+  expect([keys.length, keys.filter(({ key }) => key.startsWith('bulk-v2-')).length]).toEqual([5, 3]);
 });
 
 test("a row's stored key cannot be made from its identifier, and outlasts a change of API key", async () => {

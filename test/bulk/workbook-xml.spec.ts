@@ -1,4 +1,6 @@
-import { zipSync } from 'fflate';
+import { unzipSync, zipSync } from 'fflate';
+import { shapeProblem } from '../../src/cli/bulk/shapes.js';
+import { tryNormalize } from '../../src/cli/bulk/subject.js';
 import { readInput } from './files.js';
 
 const LINK = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';
@@ -12,7 +14,7 @@ const inline = (text) => `<c t="inlineStr"><is><t>${text}</t></is></c>`;
 /** A workbook as programs other than Excel write it, with the sheet first and under a name of its own. */
 function workbook(
   rows,
-  { strings = '', format = 'General', id = 164, settings = '', rewrite = String } = {},
+  { strings = '', format = 'General', id = 164, settings = '', rewrite = String, encoding = 'utf8' } = {},
 ) {
   const parts = {
     'xl/data.xml': `<worksheet><sheetData><row>${inline('note')}${inline('phone')}</row>${rows}</sheetData></worksheet>`,
@@ -22,7 +24,9 @@ function workbook(
       <cellStyleXfs><xf numFmtId="2"/></cellStyleXfs><cellXfs><xf numFmtId="0"/><xf numFmtId="${id}"/></cellXfs></styleSheet>`,
   };
   return zipSync({
-    ...Object.fromEntries(Object.entries(parts).map(([name, xml]) => [name, Buffer.from(rewrite(xml))])),
+    ...Object.fromEntries(
+      Object.entries(parts).map(([name, xml]) => [name, Buffer.from(rewrite(xml), encoding)]),
+    ),
     '_rels/.rels': Buffer.from(links({ officeDocument: '/xl/workbook.xml' })),
     'xl/_rels/workbook.xml.rels': Buffer.from(
       links({ worksheet: '/xl/Data.xml', sharedStrings: 'strings.xml', styles: 'styles.xml' }),
@@ -51,6 +55,19 @@ test.each([
   ['an ISO date', '<c t="d" s="1"><v>2026-03-01T10:30:00</v></c>', { id: 22 }, '2026-03-01 10:30:00'],
   ['a date from 1904', styled(44_620), { id: 14, settings: '<workbookPr date1904="1"/>' }, '2026-03-01'],
   ['a duration', styled(1.5), { format: '[h]:mm' }, '36:00:00'],
+  ...[34, 35, 52, 55, 56, 71, 74, 81].map((id) => [
+    `built-in format ${id}`,
+    styled(45_000),
+    { id },
+    '2023-03-15',
+  ]),
+  ['an inline string with a value', '<c t="inlineStr"><v>1.0</v><is><t>1.</t></is></c>', {}, '1.'],
+  ['an inline string with only a value', '<c t="inlineStr"><v>1.0</v></c>', {}, '1.0'],
+  ['UTF-16', inline('Peña'), { rewrite: (xml) => `\uFEFF${xml}`, encoding: 'utf16le' }, 'Peña'],
+  ['an amount', styled(1234), { format: '\\$#,##0' }, '1234'],
+  ['an amount that is shown rounded', styled(12.75), { format: '0' }, '12.75'],
+  ['a hidden number', styled(7), { format: ';;;' }, '7'],
+  ['a format that is not valid', styled(7), { format: '0.0.0/0E' }, '7'],
   ['a time', styled(0.4375), { id: 20 }, '10:30:00'],
   ["a CPF's mask", styled(1_234_567_890), { format: '000"."000"."000\\-00' }, '012.345.678-90'],
   ["a formula's error", '<c t="e"><f>1/0</f><v>#DIV/0!</v></c>', {}, '#DIV/0!'],
@@ -58,6 +75,66 @@ test.each([
   ["a formula's empty text", '<c t="str"><f>""</f><v></v></c>', {}, ''],
 ])('%s is read as it was written', async (_case, cell, options, text) => {
   expect((await readRow(cell, options)).cells).toEqual([text, '+14155552671']);
+});
+
+/** What a job makes of this cell in the column of phone numbers. */
+async function readPhone(cell, options = {}) {
+  const [, row] = await readInput(workbook(`<row>${inline('a')}${cell}</row>`, options));
+  if (row.kind !== 'data') return 'rejected';
+  const problem = shapeProblem('phone', row.identifier, options.country ?? 'DE');
+  return (!problem && tryNormalize('phone', row.identifier, options.country ?? 'DE')) || 'rejected';
+}
+
+test.each([
+  ['\\+\\1\\ \\(000\\)\\ 000\\-0000', 4155552671],
+  ['"+1 "000\\.000\\.0000', 4155552671],
+  ['[&lt;=9999999]###\\-####;\\+\\1\\ \\(###\\)\\ ###\\-####', 4155552671],
+  ['"+"General', 14155552671],
+  ['+0;-0', 14155552671],
+  ['\\+0_)', 14155552671],
+  ['[Blue]"Tel: +"0', 14155552671],
+  ['"+"@', 14155552671],
+  ['0000000000000;@', 14155552671],
+])('the format %s shows %d as a number of another country', async (format, value) => {
+  expect(await readPhone(styled(value), { format })).toBe('+14155552671');
+});
+
+const raised = (text) => `<r><rPr><vertAlign val="superscript"/></rPr><t>${text}</t></r>`;
+const runs = (...parts) => `<c t="inlineStr"><is>${parts.join('')}</is></c>`;
+const BERLIN = '<r><t>+49 30 23125002</t></r>';
+
+test.each([
+  ['13 digits after a plus', styled(5511912345678), { format: '"+"General' }, '+5511912345678'],
+  ['text after a plus', '<c t="str" s="1"><v>14155552671</v></c>', { format: '"+"@' }, '+14155552671'],
+  ['a zero in the mask', styled(236618300), { format: '0000000000;@', country: 'IT' }, '+390236618300'],
+  ['a raised digit', runs(BERLIN, raised('2')), {}, '+493023125002'],
+  [
+    'a shared string with a raised mark',
+    SHARED,
+    { strings: `<si>${BERLIN}${raised('1)')}</si>` },
+    '+493023125002',
+  ],
+  ['a raised digit at the start', runs(raised('2'), '<r><t>3023125002</t></r>'), {}, 'rejected'],
+  ['a lost zero', styled(236618300), { country: 'IT' }, 'rejected'],
+  ['a plus before an amount', styled(14155552671), { format: '\\+#,##0' }, 'rejected'],
+  ['a price', styled(3023125002), { format: '\\$0' }, 'rejected'],
+  ['a hidden number', styled(3023125002), { format: ';;;' }, 'rejected'],
+  ['a date', styled(45_000), { id: 14 }, 'rejected'],
+  ['a date as its serial number', styled(45_000), {}, 'rejected'],
+  ['a fraction', styled(30.2312501), {}, 'rejected'],
+  ['a negative number', styled(-23_124_983), { format: '0;(0)' }, 'rejected'],
+  ['a number taken for arithmetic', '<c><f>+4930231-2502</f><v>4927729</v></c>', {}, 'rejected'],
+  ["a table's total", '<c><f>SUBTOTAL(109,B1:B1)</f><v>3023125002</v></c>', {}, 'rejected'],
+])('%s in the column of phone numbers', async (_case, cell, options, expected) => {
+  expect(await readPhone(cell, options)).toBe(expected);
+});
+
+test('a link to a table of strings that is not there does no harm', async () => {
+  const { 'xl/strings.xml': _strings, ...parts } = unzipSync(
+    workbook(`<row><c/>${inline('+14155552671')}</row>`),
+  );
+
+  expect((await readInput(zipSync(parts)))[1].identifier).toBe('+14155552671');
 });
 
 test.each(['\\R\\$\\ #,##0.00', 'dd/mm/yyyy', '[h]:mm'])(

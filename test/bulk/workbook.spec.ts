@@ -124,8 +124,23 @@ test.each([
 test('two sheets with the column are refused, unless one is hidden', async () => {
   const sheets = { Old: [['phone'], ['+1']], New: [['phone'], ['+2']] };
 
-  await expect(readInput(await workbook(sheets))).rejects.toThrow('"Old" and "New"');
+  await expect(readInput(await workbook(sheets))).rejects.toThrow(/"Old" and "New".*--sheet/);
   expect((await readInput(await workbook(sheets, 'Old')))[1].identifier).toBe('+2');
+});
+
+test('--sheet chooses a sheet, and the output of one is not replaced by that of another', async () => {
+  const job = await prepare(
+    await workbook({ Old: [['phone'], ['+14155552671']], New: [['phone'], ['+14155552672']] }),
+  );
+
+  expect(await run(job, '--sheet', 'new')).toMatchObject({ code: 0 });
+  expect(await run(job, '--sheet', 'Old')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('--overwrite'),
+  });
+  expect(column(job, 'onceover_identifier')).toEqual(['+14155552672']);
+  await expect(readInput(readFileSync(job.file), { sheet: 'Newer' })).rejects.toThrow('It has "Old", "New"');
+  await expect(readInput(list(phones(1)), { sheet: 'New' })).rejects.toThrow('not a workbook');
 });
 
 test('a workbook that is cut short is refused', async () => {

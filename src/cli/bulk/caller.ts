@@ -6,7 +6,7 @@ import {
   type Verification,
   type VerificationRequest,
 } from '../../client/index.js';
-import { parseMoney, type Micros } from '../../service/billing/money.js';
+import { formatMoney, parseMoney, type Micros } from '../../service/billing/money.js';
 import type { Pacer } from './pacer.js';
 import { unanswered, type RowResult } from './row-result.js';
 import type { Spending } from './spending.js';
@@ -20,15 +20,14 @@ export interface CallAnswer {
 interface Call {
   request: VerificationRequest;
   key: string;
+  /** At the prices that the user approved. The service refuses the call if it can cost more. */
   cost: Micros;
   attempts: number;
   /** An attempt may have been charged. */
   uncertain: boolean;
 }
 
-const PATH = '/v1/verifications';
-
-/** How long calls go on once the job stops. After that, only those that may have been charged do. */
+/** How long open calls are retried once the job stops. After that, only calls that may have been charged are. */
 const GRACE_MS = 5_000;
 
 const POLL_MS = 500;
@@ -85,8 +84,7 @@ export class Caller {
   async hasAnswer(json: VerificationRequest, key: string): Promise<boolean> {
     if (this.stopped !== undefined) return false;
     try {
-      const headers = { 'max-charge': '0' };
-      await this.client.request('POST', PATH, { json, key, headers, signal: this.grace.signal });
+      await this.client.verify(json, { key, maxCharge: '0', signal: this.grace.signal });
       return true;
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;
@@ -97,7 +95,7 @@ export class Caller {
     }
   }
 
-  /** The client gives up after a minute. A job waits on for as long as the service makes progress. */
+  /** The client gives up after a minute. This resends the call for as long as the service makes progress. */
   private async sendUntilFinal(call: Call): Promise<Verification> {
     for (let holdPolls = 0; ;) {
       const answersBefore = this.answers;
@@ -107,10 +105,10 @@ export class Caller {
       } catch (error) {
         if (!(error instanceof OnceoverError)) throw error;
         call.attempts += error.attempts;
-        // A 402 comes from running the key, so no earlier attempt was charged.
+        // A charged attempt would have been replayed, so a 402 proves that there was none.
         call.uncertain = error.status !== 402 && (call.uncertain || error.uncertain);
         const again =
-          error.status === 402
+          error.code === 'insufficient_funds'
             ? holdPolls++ < HOLD_POLLS && (await this.fundsMayReturn(call.cost))
             : this.isWorthResending(error, call, this.answers > answersBefore);
         if (!again) throw error;
@@ -120,8 +118,10 @@ export class Caller {
   }
 
   private async send(call: Call, signal: AbortSignal | undefined): Promise<Verification> {
-    const { key, request: json } = call;
-    const reply = await this.client.request<Verification | undefined>('POST', PATH, { json, key, signal });
+    const { key, request: json, cost } = call;
+    // `verify` does not say how many attempts a call took, which decides whether a replay was this run's purchase.
+    const options = { json, key, signal, headers: { 'max-charge': formatMoney(cost) } };
+    const reply = await this.client.request<Verification | undefined>('POST', '/v1/verifications', options);
     const { status, body, attempts } = reply;
     if (!Array.isArray(body?.results)) {
       const fields = { code: 'invalid_response', key, uncertain: true, retryable: false, attempts, status };
@@ -148,12 +148,14 @@ export class Caller {
 
   private failed(error: OnceoverError, othersAnswered: boolean): RowResult {
     const status = error.status ?? 0;
-    // A 410 is a key whose identifier an operator has erased. No later run would get more.
+    // A 410 means that an operator has erased the identifier, so a later run would get no answer either.
     if (error.code === 'invalid_request' || status === 410 || status === 413)
       return unanswered('rejected', error.reason);
 
     const isolated = error.retryable ? othersAnswered : status === 409 || status >= 500;
-    if (status === 402) this.stop('The account ran out of funds.', { drain: true });
+    if (error.code === 'price_above_limit')
+      this.stop(`A price has risen since the job was approved. ${error.reason}`, { drain: true });
+    else if (status === 402) this.stop('The account ran out of funds.', { drain: true });
     else if (!isolated) this.stop(refusal(error));
     return unanswered('pending', `${error.code}: ${error.reason}`);
   }

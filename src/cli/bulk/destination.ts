@@ -4,7 +4,7 @@ import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promi
 import { basename, dirname, join, relative } from 'node:path';
 import { BulkError } from './bulk-error.js';
 import { digestOf, draftPath, ifFound } from './files.js';
-import { JobRecord, recordPath, type RunStart } from './job-record.js';
+import { JobRecord, recordPath, type Progress, type RunStart } from './job-record.js';
 
 export interface DestinationOptions {
   file: string;
@@ -22,7 +22,7 @@ export class Destination {
     private readonly path: string,
     readonly record: JobRecord,
     private readonly existing: BigIntStats | undefined,
-    /** What the record says of the file that is there, if that file is its own. */
+    /** What the record says of the existing output, if this job wrote it. */
     private readonly published: JobRecord['output'],
   ) {}
 
@@ -58,17 +58,17 @@ export class Destination {
     );
   }
 
-  /** Synchronous, since no call can start while the job waits for a turn of the event loop. */
+  /** Synchronous, because the job starts no call while it awaits a write. */
   write(data: string | Uint8Array): void {
     if (!this.draft) throw new Error('The draft is not open');
     this.digest.update(data);
     appendFileSync(this.draft.fd, data);
   }
 
-  /** Puts the draft in place, unless the job stopped short of the output that is there. Says whether it did. */
-  async publish(progress: { answered: number; retries: number; complete: boolean }): Promise<boolean> {
-    const { answered, complete } = progress;
-    if (!complete && answered <= this.published.answered) {
+  /** Renames the draft to the output, unless the run stopped with no more answers than that has. Says whether it did. */
+  async publish(progress: Progress): Promise<boolean> {
+    const { answered, stoppedEarly } = progress;
+    if (stoppedEarly && answered <= this.published.answered) {
       this.record.end(progress, this.published);
       return false;
     }
@@ -83,7 +83,7 @@ export class Destination {
         `${this.path} changed while the job ran, so it was left alone. Move it away and run again.`,
       );
     }
-    // The record goes first and names both files, so a kill between the two steps leaves one that is known.
+    // The record is saved first and lists both digests, so after a kill between the steps it still knows the output.
     this.record.end(progress, { answered, digests: [...this.published.digests, this.digest.digest('hex')] });
     await rename(draftPath(this.path), this.path);
     return true;

@@ -9,7 +9,7 @@ export interface Reading {
   head: string[][];
 }
 
-/** The reading and the row that name the column, so nothing is guessed from counts of characters. */
+/** Finds the row that names the column, which also decides the delimiter or the sheet. */
 export function findHeader<Found extends Reading>(
   path: string,
   readings: Found[],
@@ -37,7 +37,7 @@ function rank(row: string[], below: string[][], column: number): number {
   return (filled(row).length > 1 ? 2 : 0) + (/[\d@]/.test(next) ? 1 : 0);
 }
 
-/** The place of the one column with this name. */
+/** The index of the one column with this name. */
 export function findColumn({ names }: Header, name: string): number {
   const columns = (matches: (cell: string) => boolean) =>
     names.flatMap((cell, index) => (matches(cell) ? index : []));
@@ -79,7 +79,7 @@ function filled(row: string[]): string[] {
   return row.filter((cell) => cell.trim() !== '');
 }
 
-function listNames(names: string[]): string {
+export function listNames(names: string[]): string {
   return filled(names).slice(0, 30).map(quote).join(', ');
 }
 

@@ -30,7 +30,7 @@ interface Fields {
   keySecret?: string;
   /** The digest of the input, as the latest run read it. */
   input?: string;
-  /** When every row first had an answer. */
+  /** When a run first ended with no row pending or failed. */
   finishedAt?: string;
 }
 
@@ -46,6 +46,15 @@ export interface RunStart {
   retentionDays: number;
   serviceTimeMs: number;
   keySecret: string;
+}
+
+export interface Progress {
+  answered: number;
+  retries: number;
+  /** No row is pending or failed. */
+  complete: boolean;
+  /** Some rows are pending. */
+  stoppedEarly: boolean;
 }
 
 const MINUTE_MS = 60_000;
@@ -131,7 +140,7 @@ export class JobRecord {
       this.fields.staleness = { checkedBeforeMs, answeredBeforeMs: serviceTimeMs };
     }
     this.retentionMs = retentionDays * DAY_MS;
-    // The end of that time is left for the run that resumes.
+    // The margin gives a resumed run time to finish before its keys expire.
     this.shortenTo(Date.now() + this.retentionMs - Math.min(DAY_MS, this.retentionMs / 10));
     this.save();
   }
@@ -143,13 +152,13 @@ export class JobRecord {
     return Date.parse(checked_at) < (staleness.checkedBeforeMs[product] ?? 0);
   }
 
-  /** A run finds what replaced a stale answer only by replaying that answer, whose key expires sooner. */
+  /** A run reaches a row's later round only by replaying the earlier one, so the job expires with that older key. */
   dependOnKeyFrom(answeredAtMs: number): void {
     // Whole minutes, so that few rows cause a write.
     if (this.shortenTo(Math.floor((answeredAtMs + this.retentionMs) / MINUTE_MS) * MINUTE_MS)) this.save();
   }
 
-  end(progress: { retries: number; complete: boolean }, output: JobRecord['output']): void {
+  end(progress: Progress, output: JobRecord['output']): void {
     if (progress.complete) this.fields.finishedAt ??= new Date().toISOString();
     this.fields = { ...this.fields, ...output, round: progress.retries };
     this.save();

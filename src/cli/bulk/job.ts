@@ -12,8 +12,9 @@ import { rowCountry } from './row-country.js';
 import { unanswered, type RowResult } from './row-result.js';
 import { RowVerifier } from './row-verifier.js';
 import { readRows, type Row } from './rows.js';
+import { shapeProblem } from './shapes.js';
 import { Spending } from './spending.js';
-import { Tally, type Summary } from './summary.js';
+import { Summary } from './summary.js';
 
 /** Checks a plan's rows side by side and writes them in order, holding only a window of them at a time. */
 export class Job {
@@ -22,7 +23,7 @@ export class Job {
   private started = 0;
   private readonly caller: Caller;
   private readonly verifier: RowVerifier;
-  private readonly tally: Tally;
+  private readonly summary: Summary;
 
   private constructor(
     client: OnceoverClient,
@@ -37,7 +38,7 @@ export class Job {
       name: options.job,
       retryInconclusive: options.retryInconclusive ?? false,
     });
-    this.tally = new Tally(options.products);
+    this.summary = new Summary(options.products, plan.balance.currency);
   }
 
   static async start(client: OnceoverClient, plan: Plan): Promise<Job> {
@@ -51,7 +52,7 @@ export class Job {
 
   async run(): Promise<Summary> {
     const { destination, options, products, balance } = this.plan;
-    const { tally } = this;
+    const { summary } = this;
     try {
       await this.assertInputUnchanged();
       const { serviceTimeMs } = this.spending;
@@ -63,23 +64,20 @@ export class Job {
       });
       await this.writeRows(await this.openWriter());
       await this.assertInputUnchanged();
-      const complete = tally.rows.pending === 0;
-      const { retries } = this.verifier;
-      const written = await destination.publish({ complete, answered: tally.answered, retries });
-      const { spent, unconfirmed } = await this.spending.total();
-      return {
-        complete,
-        stopped: complete ? null : (this.caller.stopped ?? null),
-        output: written ? options.out : null,
-        rows: tally.rows,
-        verdicts: tally.verdicts,
-        cache_hits: tally.cacheHits,
-        replays: tally.replays,
-        spent: formatMoney(spent),
-        unconfirmed: formatMoney(unconfirmed),
-        currency: balance.currency,
-        first_rejection: tally.firstRejection ?? null,
+      const { done, inconclusive, failed, pending } = summary.rows;
+      summary.complete = pending + failed === 0;
+      if (pending > 0) summary.stopped = this.caller.stopped ?? null;
+      const progress = {
+        complete: summary.complete,
+        stoppedEarly: pending > 0,
+        answered: done + inconclusive + failed,
+        retries: this.verifier.retries,
       };
+      if (await destination.publish(progress)) summary.output = options.out;
+      const { spent, unconfirmed } = await this.spending.total();
+      summary.spent = formatMoney(spent);
+      summary.unconfirmed = formatMoney(unconfirmed);
+      return summary;
     } finally {
       this.caller.stop('The job ended.');
       await destination.close();
@@ -100,7 +98,7 @@ export class Job {
     let rowNumber = 0;
     for await (const [row, result] of mapInOrder(rows, (next) => this.verify(next), options.concurrency)) {
       rowNumber++;
-      if (result) this.tally.add(result, rowNumber);
+      if (result) this.summary.add(result, rowNumber);
       // An identifier is written as text, even if the input had it as a number.
       const typed = row.typed?.filter((cell) => row.kind !== 'data' || cell.column !== column);
       writer.add(outputCells(row, result, options.products, width), typed);
@@ -114,8 +112,9 @@ export class Job {
     // The cost that the user agreed to is a ceiling, even if the file grows meanwhile.
     if (++this.started > this.plan.rows) throw this.inputChanged();
     const { country, problem } = rowCountry(this.plan.countries, this.plan.kind, row);
-    const result = problem
-      ? unanswered('rejected', problem)
+    const refusal = problem ?? shapeProblem(this.plan.kind, row.identifier, country);
+    const result = refusal
+      ? unanswered('rejected', refusal)
       : await this.verifier.verify(row.identifier, country);
     if (result.status !== 'pending') this.finished++;
     return result;

@@ -1,46 +1,52 @@
-import { format as formatNumber, isDateFormat } from 'numfmt';
+import { format as applyFormat, getFormatInfo } from 'numfmt';
 
-/** Quoted text, codes such as `[Red]`, and the backslash before a literal character. */
-const LITERALS = /"[^"]*"|\[[^\]]*]|\\/g;
-
-/** Digits with a plus, zeros or separators around them, as phone and tax numbers are laid out. */
-const MASK = /^[0# ()+/-]*$|^[0#]+(\.[0#]+)+[./-][0#./-]+$/;
+export interface FormattedCell {
+  /** What the output copies. An amount keeps all its digits, and a date is in ISO form. */
+  text: string;
+  /** What a spreadsheet shows, where that says more than `text`. This is what is checked. */
+  shown?: string;
+  /** With `format`, what a workbook output writes. */
+  value: string | number | boolean;
+  format?: string;
+}
 
 /** Hours, minutes or seconds that go on counting past a day, as in `[h]:mm`. */
 const DURATION = /\[(h+|m+|s+)]/i;
+
+/** A number that is shown with nothing but thousands separators, decimals or an exponent. */
+const BARE_AMOUNT = /^[1-9]\d*(?=[,.E])(,\d{3})*(\.\d*)?(E\+\d+)?$/;
+
+/** Digits laid out as a phone number, a postcode or a tax number. */
+const CODE = /^[+(]*\d[\d ()./-]*$/;
 
 /** A spreadsheet keeps 15 digits, so a longer number has lost its last ones. */
 const MAX_EXACT = 1e15;
 
 const DAYS_FROM_1900_TO_1904 = 1462;
 
-/** A workbook's number as text, and the value and format to write it with. */
-export function numberCell(
-  value: number,
-  format = 'General',
-  date1904 = false,
-): { text: string; value: number; format: string } {
-  if (format === 'General') return { text: plainNumber(value), value, format };
-  if (DURATION.test(format)) return { text: shown('[h]:mm:ss', value), value, format };
-  if (isDateFormat(format)) {
-    if (value < 1) return { text: shown('hh:mm:ss', value), value, format };
+export function numberCell(value: number, format = 'General', date1904 = false): FormattedCell {
+  const plain = Math.abs(value) < MAX_EXACT ? String(value) : value.toExponential();
+  if (format === 'General' || Math.abs(value) >= MAX_EXACT) return { text: plain, value, format };
+  if (DURATION.test(format)) return { text: show('[h]:mm:ss', value), value, format };
+  const { isDate, maxDecimals, scale } = getFormatInfo(withAllDigits(format));
+  if (isDate) {
+    if (value < 1) return { text: show('hh:mm:ss', value), value, format };
     const serial = value + (date1904 ? DAYS_FROM_1900_TO_1904 : 0);
-    const text = shown(Number.isInteger(serial) ? 'yyyy-mm-dd' : 'yyyy-mm-dd hh:mm:ss', serial);
+    const text = show(Number.isInteger(serial) ? 'yyyy-mm-dd' : 'yyyy-mm-dd hh:mm:ss', serial);
     return { text, value: serial, format };
   }
-  const bare = format.replace(LITERALS, '');
-  // A mask holds the plus or the leading zeros that the number lacks. Its dots and slashes are only characters.
-  if (Number.isInteger(value) && Math.abs(value) < MAX_EXACT && /[0#]/.test(bare) && MASK.test(bare)) {
-    const mask = format.replace(/"[^"]*"|\\.|[./]/g, (part) => (part.length === 1 ? `\\${part}` : part));
-    return { text: shown(mask, value), value, format: mask };
-  }
-  return { text: plainNumber(value), value, format };
+  const shown = show(Number.isInteger(value) ? withAllDigits(format) : format, value);
+  if (BARE_AMOUNT.test(shown)) return { text: plain, value, format };
+  const isCode =
+    Number.isInteger(value) && value >= 0 && maxDecimals === 0 && scale === 1 && CODE.test(shown);
+  return { text: isCode ? shown : plain, shown, value, format };
 }
 
-function shown(format: string, value: number): string {
-  return formatNumber(format, value, { throws: false, nbsp: false }).trim();
+/** `General` and `@` would show a number of 12 digits with an exponent. */
+function withAllDigits(format: string): string {
+  return format.replace(/(?<=^[^;]*)(?:General|@)/i, '0');
 }
 
-function plainNumber(value: number): string {
-  return Math.abs(value) < MAX_EXACT ? String(value) : value.toExponential();
+export function show(format: string, value: number | string): string {
+  return applyFormat(format, value, { throws: false, invalid: String(value), dateSpanLarge: false }).trim();
 }

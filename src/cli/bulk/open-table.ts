@@ -6,12 +6,18 @@ import { openCsv } from './csv-input.js';
 import { ifFound } from './files.js';
 import type { Table } from './table.js';
 
+export interface InputOptions {
+  column: string;
+  encoding?: string;
+  sheet?: string;
+}
+
 const ZIP_SIGNATURE = '504b0304';
 /** The container of an .xls, and of an .xlsx that has a password. */
 const OLE_SIGNATURE = 'd0cf11e0';
 
 /** Opens a text file or a workbook, by its first bytes, and finds the header that names `column`. */
-export async function openTable(path: string, column: string, encoding?: string): Promise<Table> {
+export async function openTable(path: string, { column, encoding, sheet }: InputOptions): Promise<Table> {
   const found = await ifFound(stat(path));
   if (!found && path !== '-') throw new BulkError(`There is no such file as ${path}.`);
   if (!found?.isFile()) {
@@ -24,7 +30,8 @@ export async function openTable(path: string, column: string, encoding?: string)
   if (signature === OLE_SIGNATURE) {
     throw new BulkError(`${path} is an .xls workbook, or has a password. Save it as .xlsx, with none.`);
   }
-  if (signature !== ZIP_SIGNATURE) return openCsv(path, column, encoding);
-  const { openWorkbook } = await import('./workbook-input.js');
-  return openWorkbook(path, column);
+  if (signature === ZIP_SIGNATURE)
+    return (await import('./workbook-input.js')).openWorkbook(path, column, sheet);
+  if (sheet !== undefined) throw new BulkError(`${path} is not a workbook, so leave out --sheet.`);
+  return openCsv(path, column, encoding);
 }

@@ -7,20 +7,18 @@ import { countryOf } from './countries.js';
 import { Destination, type DestinationOptions } from './destination.js';
 import { ifFound } from './files.js';
 import { findColumn, fold, quote } from './header.js';
-import { openTable } from './open-table.js';
+import { openTable, type InputOptions } from './open-table.js';
 import { addedNames, isWorkbookName } from './output.js';
 import type { CountrySource } from './row-country.js';
 import { takesCountry } from './subject.js';
 import { survey, type Survey } from './survey.js';
 import { MAX_CELL_CHARS, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type Table } from './table.js';
 
-export interface BulkOptions extends DestinationOptions {
-  column: string;
+export interface BulkOptions extends DestinationOptions, InputOptions {
   products: string[];
   concurrency: number;
   country?: string;
   countryColumn?: string;
-  encoding?: string;
   job?: string;
   /** For a job whose record has none yet. */
   keySecret: string;
@@ -32,7 +30,7 @@ export interface Plan extends Survey {
   options: BulkOptions;
   table: Table;
   modifiedMs: number | undefined;
-  /** The place of the identifiers in a row. */
+  /** The index of the identifiers' column. */
   column: number;
   countries: CountrySource;
   destination: Destination;
@@ -48,9 +46,10 @@ const LOOKUP = { deadlineMs: 10_000 };
 
 export async function makePlan(client: OnceoverClient, options: BulkOptions): Promise<Plan> {
   const modifiedMs = (await ifFound(stat(options.file)))?.mtimeMs;
-  const table = await openTable(options.file, options.column, options.encoding);
+  const table = await openTable(options.file, options);
   const column = findColumn(table.header, options.column);
   const work = [fold(options.column), options.products.toSorted(), options.job];
+  if (options.sheet !== undefined) work.push(table.sheet);
   const destination = await Destination.inspect(options, work);
 
   const { products: catalogue } = await client.products(LOOKUP).catch(explain);

@@ -56,10 +56,11 @@ export function describeSummary(summary: Summary): string {
   )}`;
 }
 
-export function describeStop({ stopped, rows: { pending } }: Summary): string {
+export function describeStop({ stopped, rows: { pending, failed } }: Summary): string {
   return lines(
-    stopped ?? 'Some calls got no answer.',
-    `${rows(pending)} to go. Run the same command again to finish: no row is paid for twice.`,
+    pending > 0 && (stopped ?? 'Some calls got no answer.'),
+    failed > 0 && `A vendor failed to check ${rows(failed)}.`,
+    `${rows(pending + failed)} to go. Run the same command again to finish: no row is paid for twice.`,
   );
 }
 

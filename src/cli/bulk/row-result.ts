@@ -3,8 +3,10 @@ import type { VerificationResult } from '../../client/index.js';
 export type RowStatus =
   /** Every product has a verdict. */
   | 'done'
-  /** The service answered, and some product has no verdict. */
+  /** A vendor answered that it has no verdict. */
   | 'inconclusive'
+  /** A vendor gave no usable answer. The same command asks for it again. */
+  | 'failed'
   /** The row cannot be checked as it is written. */
   | 'rejected'
   /** The row has no answer yet. The same command asks for it. */
@@ -15,7 +17,7 @@ export interface RowResult {
   /** As the service normalised it. */
   identifier?: string;
   results: VerificationResult[];
-  /** Every answer for this row was a stored one. */
+  /** The row cost nothing, since an earlier run or a duplicate row had paid for it. */
   replayed?: boolean;
   note?: string;
 }

@@ -20,9 +20,9 @@ export interface RowVerifierOptions {
 /** `legacy` is set on a subject that version 0.1 has paid for. */
 type KeyedSubject = Subject & { legacy?: true };
 
-/** Why a product fails when its vendor had no room for the call, while another product's vendor answered. */
-const NO_ROOM = new Set<unknown>(['busy', 'rate_limited']);
-const MAX_NO_ROOM_ROUNDS = 5;
+/** A product fails for these reasons when its vendor is at its limit, while another product's vendor answered. */
+const BUSY_REASONS = new Set<unknown>(['busy', 'rate_limited']);
+const MAX_BUSY_ROUNDS = 5;
 
 /**
  * Verifies an identifier in rounds. Round 0 asks for every product, and each later round for those whose result
@@ -33,7 +33,7 @@ export class RowVerifier {
   /** The most times that any row has been asked again for having no verdict. */
   retries: number;
   private readonly running = new Map<string, Promise<RowResult>>();
-  /** Without this, every copy of an inconclusive row would add a round of its own. */
+  /** Rows that this run has asked about in vain. Without it, each duplicate would ask the vendor again. */
   private readonly retried = new LRUCache<string, RowResult>({ max: 10_000 });
 
   constructor(
@@ -55,7 +55,8 @@ export class RowVerifier {
     this.running.set(name, running);
     try {
       const result = await running;
-      if (this.options.retryInconclusive && result.status === 'inconclusive') this.retried.set(name, result);
+      if (result.status === 'failed' || (result.status === 'inconclusive' && this.options.retryInconclusive))
+        this.retried.set(name, result);
       return result;
     } finally {
       this.running.delete(name);
@@ -78,7 +79,7 @@ export class RowVerifier {
     const results = new Map<string, VerificationResult>();
     let open = this.options.products;
     let retries = 0;
-    let noRoomRounds = 0;
+    let busyRounds = 0;
     for (let round = 0; ; round++) {
       const request = this.requestFor(subject, open);
       const key = subject.legacy ? await this.storedKey(request, round) : rowKey(this.scope, round, request);
@@ -87,6 +88,8 @@ export class RowVerifier {
       if ('status' in answer) return { ...answer, results: [...results.values()] };
 
       const { verification, resent } = answer;
+      // A replay that follows a lost answer may be this run's own call.
+      const replayed = verification.replayed && !resent;
       const answeredAt = timeOfUuid(verification.id);
       const stale = verification.results.filter(
         (result) => verification.replayed && this.record.isStale(result, answeredAt),
@@ -96,20 +99,17 @@ export class RowVerifier {
       open = open.filter(({ id }) => results.get(id)?.status !== 'settled');
       this.retries = Math.max(this.retries, retries);
 
+      const failed = verification.results.some(({ status }) => status === 'failed');
       // The retries of earlier runs are replayed, so that what they found stays in the output.
       const retry =
-        verification.replayed && (this.options.retryInconclusive || retries < this.record.retries);
-      if (stale.length > 0) this.record.dependOnKeyFrom(answeredAt);
-      else if (verification.results.some(hadNoRoom) && noRoomRounds < MAX_NO_ROOM_ROUNDS) noRoomRounds++;
+        (verification.replayed && retries < this.record.retries) ||
+        (replayed && this.options.retryInconclusive);
+      if (stale.length > 0 || (failed && replayed)) this.record.dependOnKeyFrom(answeredAt);
+      else if (verification.results.some(wasVendorBusy) && busyRounds < MAX_BUSY_ROUNDS) busyRounds++;
       else if (open.length > 0 && retry) retries++;
       else {
-        return {
-          status: open.length > 0 ? 'inconclusive' : 'done',
-          identifier: verification.identifier,
-          results: [...results.values()],
-          // A replay that follows a lost answer may be this run's own purchase.
-          replayed: verification.replayed && !resent,
-        };
+        const status = failed ? 'failed' : open.length > 0 ? 'inconclusive' : 'done';
+        return { status, identifier: verification.identifier, results: [...results.values()], replayed };
       }
     }
   }
@@ -131,6 +131,6 @@ export class RowVerifier {
   }
 }
 
-function hadNoRoom({ status, details }: VerificationResult): boolean {
-  return status === 'failed' && NO_ROOM.has(details.reason);
+function wasVendorBusy({ status, details }: VerificationResult): boolean {
+  return status === 'failed' && BUSY_REASONS.has(details.reason);
 }

@@ -1,5 +1,7 @@
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
+import { BulkError } from './bulk-error.js';
 import { fold } from './header.js';
+import { SHAPES } from './shapes.js';
 import type { Table, TableRow } from './table.js';
 
 type Meaning =
@@ -11,6 +13,8 @@ export type Row = Meaning & TableRow;
 /** The ways of writing that there is no value, which are not worth paying to check. */
 export const PLACEHOLDER = /^([^\p{L}\p{N}]*|n\/?a|nan|null|none|\\N)$/iu;
 
+const LINE_BREAK = /[\r\n]+/;
+
 /** Finds each row's identifier in `column`, or why it has none. */
 export async function* readRows(table: Table, column: number, kind: IdentifierKind): AsyncGenerator<Row> {
   const names = table.header.names.map(fold);
@@ -18,7 +22,7 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
   const maxCells = table.text ? names.length : Infinity;
   let position = -table.header.index;
 
-  const interpret = (cells: string[]): Meaning => {
+  const interpret = ({ cells, typed, shown }: TableRow): Meaning => {
     const width = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
     if (width === 0) return { kind: 'other' };
     if (width > maxCells) {
@@ -28,14 +32,53 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
     }
     // Exports that were joined, or printed in pages, repeat their header.
     if (names.every((name, index) => fold(cells[index] ?? '') === name)) return { kind: 'other' };
-    return readIdentifier(cells[column]?.trim() ?? '', kind);
+    const number = kind === 'text' ? undefined : typed?.find((cell) => cell.column === column)?.value;
+    if (typeof number === 'number' && (number < 0 || !Number.isInteger(number)))
+      return bad(
+        'The cell holds a negative number, a fraction or a time. Format the column as text and enter it again.',
+      );
+    return readIdentifier((shown?.[column] ?? cells[column] ?? '').trim(), kind);
   };
 
-  for await (const { cells, chars, typed } of table.rows()) {
-    const meaning: Meaning = position > 0 ? interpret(cells) : { kind: position === 0 ? 'header' : 'other' };
+  for await (const row of table.rows()) {
+    const meaning: Meaning = position > 0 ? interpret(row) : { kind: position === 0 ? 'header' : 'other' };
     position++;
-    yield { cells, chars, typed, ...meaning };
+    if (table.text && holdsOtherRows(row.cells, table, column, kind)) {
+      throw new BulkError(
+        `Row ${position + table.header.index} of ${table.path} has a quote (") that makes one cell of the rows below it. ` +
+          'Close or remove it. If the cell does have several lines, save the file as .xlsx.',
+      );
+    }
+    if (meaning.kind === 'data' && row.shown?.[column]) row.cells[column] = row.shown[column];
+    yield { cells: row.cells, chars: row.chars, typed: row.typed, ...meaning };
   }
+}
+
+/**
+ * Two stray quotes, such as ditto marks, make valid CSV in which the rows between them are one cell. They show
+ * when several lines of the record, each read as a row, are as wide as the header and have an identifier.
+ */
+function holdsOtherRows(
+  cells: string[],
+  { header, text }: Table,
+  column: number,
+  kind: IdentifierKind,
+): boolean {
+  if (!cells.some((cell) => LINE_BREAK.test(cell))) return false;
+  const lines: string[][] = [[]];
+  for (const cell of cells) {
+    const [first, ...others] = cell.split(LINE_BREAK).map((line) => line.split(text!.delimiter));
+    lines.at(-1)!.push(...(others.length > 0 ? first! : [cell]));
+    for (const line of others) lines.push(line);
+  }
+  // Prose has a space after its commas, and a row has none unless the header has.
+  const isProse = (line: string[]) =>
+    !header.names[1]?.startsWith(' ') && line.slice(column, column + 2).some((cell) => cell.startsWith(' '));
+  const rows = lines.filter(
+    (line) => line.length >= header.names.length && SHAPES[kind].fits(line[column]!) && !isProse(line),
+  );
+  // With a single column, two or three lines may well be one person's identifiers, which are rejected for free.
+  return rows.length >= (header.names.length > 1 ? 2 : 4);
 }
 
 function readIdentifier(text: string, kind: IdentifierKind): Meaning {
@@ -49,7 +92,7 @@ function readIdentifier(text: string, kind: IdentifierKind): Meaning {
     );
   }
   if (/^(=|#[A-Z/0]+[!?]?$)/.test(identifier))
-    return bad('The cell holds a formula or its error, not a value.');
+    return bad('The cell holds a formula or its error, not an identifier.');
   return { kind: 'data', identifier };
 }
 

@@ -2,6 +2,7 @@ import type { IdentifierKind } from '../../service/catalog/identifier.js';
 import { quote } from './header.js';
 import { CountryColumnFinder, type CountrySource } from './row-country.js';
 import { readRows } from './rows.js';
+import { SHAPES } from './shapes.js';
 import type { Table } from './table.js';
 
 export interface Survey {
@@ -16,20 +17,6 @@ export interface Survey {
   /** Why the column seems to be the wrong one. */
   wrongColumn?: string;
 }
-
-const DATE = /^(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})($|[ T]\d\d?:)/;
-
-const isNumber = (text: string, minDigits: number) =>
-  (text.match(/\p{Nd}/gu)?.length ?? 0) >= minDigits && !text.includes('@') && !DATE.test(text);
-
-/** Loose on purpose: a mistyped identifier has the shape of its kind, and a name, an id or a date does not. */
-const SHAPES: Record<IdentifierKind, { plural: string; fits(text: string): boolean }> = {
-  phone: { plural: 'phone numbers', fits: (text) => isNumber(text, text.includes('+') ? 4 : 7) },
-  email: { plural: 'e-mail addresses', fits: (text) => /[@＠]/.test(text) },
-  iban: { plural: 'IBANs', fits: (text) => isNumber(text, 8) && /\p{L}{2}[ .-]*\p{Nd}{2}/u.test(text) },
-  vat: { plural: 'tax numbers', fits: (text) => isNumber(text, 6) && !text.startsWith('+') },
-  text: { plural: 'text', fits: () => true },
-};
 
 /** A column is taken for the wrong one when less than this share of its values has the right shape. */
 const MIN_FITTING_SHARE = 0.2;

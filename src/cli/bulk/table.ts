@@ -11,6 +11,8 @@ export interface TableRow {
   /** Its size, which bounds how many rows are held at once. */
   chars: number;
   typed?: TypedCell[];
+  /** By column, what a workbook shows where that differs from `cells`. */
+  shown?: Record<number, string>;
 }
 
 export interface Header {

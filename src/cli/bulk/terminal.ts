@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline';
 import { setFlagsFromString } from 'node:v8';
 import { SingleBar } from 'cli-progress';
 import { deriveKey, OnceoverClient } from '../../client/index.js';
+import { formatMoney, type Micros } from '../../service/billing/money.js';
 import { BulkError } from './bulk-error.js';
 import { Job } from './job.js';
 import { makePlan, type BulkOptions } from './plan.js';
@@ -10,6 +11,7 @@ import { describePlan, describeStop, describeSummary } from './report.js';
 import type { Summary } from './summary.js';
 
 export interface CommandOptions extends Omit<BulkOptions, 'keySecret'> {
+  maxCost?: Micros;
   yes?: boolean;
   json?: boolean;
 }
@@ -29,12 +31,17 @@ export async function runBulk(options: CommandOptions): Promise<number> {
   const apiKey = process.env.ONCEOVER_API_KEY?.trim();
   if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
   const client = clientFor(apiKey);
-  // The service stores only a hash of the API key, from which this cannot be made.
+  // The service stores only a hash of the API key, so its database does not give this secret away.
   const plan = await makePlan(client, { ...options, keySecret: deriveKey('bulk keys', apiKey) });
   console.error(describePlan(plan));
+  if (options.maxCost !== undefined && plan.maxCost > options.maxCost) {
+    throw new BulkError(
+      `Nothing was checked: the job can cost ${formatMoney(plan.maxCost)}, and --max-cost is ${formatMoney(options.maxCost)}.`,
+    );
+  }
   if (options.yes && plan.wrongColumn) {
     throw new BulkError(
-      'Nothing was checked. Correct --column, or leave out --yes and answer y to check it anyway.',
+      'Nothing was checked. Correct --column, or leave out --yes and answer y to check the rest.',
     );
   }
   if (!options.yes && !(await confirmed())) {
@@ -53,11 +60,7 @@ function clientFor(apiKey: string): OnceoverClient {
   if (!url || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
     throw new BulkError("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
   }
-  return new OnceoverClient({
-    url,
-    apiKey,
-    fetch: poolFetch(new URL(url).origin),
-  });
+  return new OnceoverClient({ url, apiKey, fetch: poolFetch(new URL(url).origin) });
 }
 
 async function confirmed(): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { BulkError } from './bulk-error.js';
-import { findHeader, fold, HEAD_ROWS, quote, type Reading } from './header.js';
+import { findHeader, fold, HEAD_ROWS, listNames, quote, type Reading } from './header.js';
 import { Spool } from './spool.js';
 import { StringTable } from './string-table.js';
 import type { Table, TableRow } from './table.js';
@@ -20,14 +20,14 @@ const MAX_STRINGS_BYTES = 256 * 1024 ** 2;
  * Reads the sheet that has the column. The workbook is parsed once, into a spool, so that its table of strings
  * is out of memory before the job runs.
  */
-export async function openWorkbook(path: string, column: string): Promise<Table> {
-  const sheets = await readSheets(path);
+export async function openWorkbook(path: string, column: string, sheetName?: string): Promise<Table> {
+  const sheets = await readSheets(path, sheetName);
   const { reading, header } = findHeader(path, sheets, column);
   const other = sheets.find((sheet) => sheet !== reading && hasColumn(sheet, column));
   if (other) {
     throw new BulkError(
       `The sheets ${quote(reading.name)} and ${quote(other.name)} of ${path} both have a column ${quote(column)}. ` +
-        'A job checks one sheet: hide the others, or save it as a file of its own.',
+        'Choose one with --sheet.',
     );
   }
   return { path, sheet: reading.name, header, rows: () => reading.rows };
@@ -41,15 +41,15 @@ function hasColumn({ head }: Sheet, name: string): boolean {
   });
 }
 
-/** The visible sheets that have any rows. */
-async function readSheets(path: string): Promise<Sheet[]> {
+/** The named sheet, or else the visible ones that have rows. */
+async function readSheets(path: string, sheetName: string | undefined): Promise<Sheet[]> {
   const unreadable = (cause?: unknown) =>
     new BulkError(
       `${path} is damaged, has no rows, or is not an .xlsx workbook. Save it again as .xlsx or as "CSV UTF-8".`,
       { cause },
     );
   const sheets = await XmlArchive.open(path)
-    .then((archive) => readArchive(archive, path).finally(() => archive.close()))
+    .then((archive) => readArchive(archive, path, sheetName).finally(() => archive.close()))
     .catch((error: NodeJS.ErrnoException) => {
       throw error instanceof BulkError || error.syscall ? error : unreadable(error);
     });
@@ -57,11 +57,20 @@ async function readSheets(path: string): Promise<Sheet[]> {
   return sheets;
 }
 
-async function readArchive(archive: XmlArchive, path: string): Promise<Sheet[]> {
+async function readArchive(archive: XmlArchive, path: string, sheetName?: string): Promise<Sheet[]> {
   const tooLarge = () =>
     new BulkError(`${path} unpacks to over 2 GiB, or has over 256 MiB of text. Save it as "CSV UTF-8".`);
   if (archive.bytes() > MAX_UNPACKED_BYTES) throw tooLarge();
-  const { visibleSheets, stringsFile, stylesFile, date1904 } = await readIndex(archive);
+  const { sheets: all, stringsFile, stylesFile, date1904 } = await readIndex(archive);
+  const wanted = sheetName?.trim().toLowerCase();
+  const chosen = all.filter(({ name, visible }) =>
+    wanted === undefined ? visible : name.trim().toLowerCase() === wanted,
+  );
+  if (wanted !== undefined && chosen.length === 0) {
+    throw new BulkError(
+      `${path} has no sheet ${quote(sheetName)}. It has ${listNames(all.map(({ name }) => name))}.`,
+    );
+  }
   if (stringsFile && archive.bytes(stringsFile) > MAX_STRINGS_BYTES) throw tooLarge();
   const lookups = {
     strings: stringsFile ? await readStrings(archive, stringsFile) : new StringTable(),
@@ -70,14 +79,14 @@ async function readArchive(archive: XmlArchive, path: string): Promise<Sheet[]> 
   };
 
   const sheets: Sheet[] = [];
-  for (const { name, file } of visibleSheets) {
+  for (const { name, file } of chosen) {
     const sheet: Sheet = { name, head: [], rows: new Spool() };
     const add = (row: TableRow) => {
       if (sheet.head.length < HEAD_ROWS) sheet.head.push(row.cells);
       sheet.rows.add(row);
     };
     await archive.visit(file, new SheetVisitor(lookups, add));
-    if (sheet.head.length > 0) sheets.push(sheet);
+    if (sheet.head.length > 0 || wanted !== undefined) sheets.push(sheet);
   }
   return sheets;
 }

@@ -1,17 +1,17 @@
 import { posix } from 'node:path';
 import { StringTable } from './string-table.js';
-import type { XmlArchive, XmlVisitor } from './xml-archive.js';
+import type { Attributes, XmlArchive, XmlVisitor } from './xml-archive.js';
 
 /** Where a workbook keeps what. The names are those of ECMA-376, part 1, chapter 18. */
 export interface WorkbookIndex {
-  visibleSheets: { name: string; file: string }[];
+  sheets: { name: string; file: string; visible: boolean }[];
   stringsFile: string | undefined;
   stylesFile: string | undefined;
   /** Dates count from 1904, as in old workbooks from a Mac. */
   date1904: boolean;
 }
 
-/** The formats that a workbook names by number alone. Its dates follow the reader's locale, so ours are ISO. */
+/** The formats that a workbook names only by number. Excel shows their dates in the user's locale, and we use ISO. */
 const BUILT_IN_FORMATS: [ids: number[], format: string][] = [
   [[1], '0'],
   [[2], '0.00'],
@@ -20,28 +20,32 @@ const BUILT_IN_FORMATS: [ids: number[], format: string][] = [
   [[9], '0%'],
   [[10], '0.00%'],
   [[11, 48], '0.00E+00'],
-  [[14, 15, 16, 17, 27, 28, 29, 30, 31, 36, 50, 51, 54, 57, 58], 'yyyy-mm-dd'],
-  [[18, 19, 20, 21, 32, 33, 45, 47], 'hh:mm:ss'],
-  [[22], 'yyyy-mm-dd hh:mm:ss'],
-  [[46], '[h]:mm:ss'],
+  [[14, 15, 16, 17, 27, 28, 29, 30, 31, 34, 35, 36], 'yyyy-mm-dd'],
+  [[50, 51, 52, 53, 54, 55, 56, 57, 58, 71, 72, 73, 74, 81], 'yyyy-mm-dd'],
+  [[18, 19, 20, 21, 32, 33, 45, 47, 75, 76, 78, 80], 'hh:mm:ss'],
+  [[22, 77], 'yyyy-mm-dd hh:mm:ss'],
+  [[46, 79], '[h]:mm:ss'],
 ];
 
 export async function readIndex(archive: XmlArchive): Promise<WorkbookIndex> {
   const workbook = (await readLinks(archive, '')).find(({ type }) => type === 'officeDocument')?.file ?? '';
   const links = await readLinks(archive, workbook);
+  // Some programs link to a table of strings or styles that they do not write.
+  const part = (wanted: string) => links.find(({ type, file }) => type === wanted && archive.has(file))?.file;
   const index: WorkbookIndex = {
-    visibleSheets: [],
-    stringsFile: links.find(({ type }) => type === 'sharedStrings')?.file,
-    stylesFile: links.find(({ type }) => type === 'styles')?.file,
+    sheets: [],
+    stringsFile: part('sharedStrings'),
+    stylesFile: part('styles'),
     date1904: false,
   };
   await archive.visit(workbook, {
     open(element, { name = '', state = 'visible', date1904, ...others }) {
       if (element === 'workbookPr') index.date1904 ||= date1904 === '1' || date1904 === 'true';
-      if (element !== 'sheet' || state !== 'visible') return;
+      if (element !== 'sheet') return;
       const linkId = Object.entries(others).find(([key]) => key.endsWith(':id'))?.[1];
       const link = links.find(({ id }) => id === linkId);
-      if (link?.type === 'worksheet') index.visibleSheets.push({ name, file: link.file });
+      if (link?.type === 'worksheet')
+        index.sheets.push({ name, file: link.file, visible: state === 'visible' });
     },
   });
   return index;
@@ -78,42 +82,60 @@ export async function readStrings(archive: XmlArchive, file: string): Promise<St
   const strings = new StringTable();
   const content = new CellContent();
   await archive.visit(file, {
-    open: (element) => content.open(element),
+    open: (element, attributes) => content.open(element, attributes),
     text: (text) => content.text(text),
     close(element) {
       content.close(element);
-      if (element === 'si') strings.add(content.take().value ?? '');
+      if (element === 'si') strings.add(content.take().text ?? '');
     },
   });
   return strings;
 }
 
-/** Gathers what a cell or a shared string holds: its value, which may come in runs, and its formula. */
+/** By XML element. Some programs give an inline string both a `v` and a `t`. */
+const FIELDS: Record<string, 'value' | 'text' | 'formula' | undefined> = {
+  v: 'value',
+  t: 'text',
+  f: 'formula',
+};
+
+/** A footnote's mark, such as `2`, `1,2` or `a)`, and the superscript form of its characters. */
+const FOOTNOTE = /^[\d ,()]+$|^[a-d]\)?$/;
+const SUPERSCRIPTS = { plain: '0123456789()abcd', raised: '⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾ᵃᵇᶜᵈ' };
+
+/** Gathers what a cell or a shared string holds: its value, its text, which may come in runs, and its formula. */
 export class CellContent implements XmlVisitor {
-  private found: { value?: string; formula?: string } = {};
-  private field: 'value' | 'formula' | undefined;
+  private found: { value?: string; text?: string; formula?: string } = {};
+  private field: (typeof FIELDS)[string];
   /** A phonetic guide is shown above the text, and is no part of it. */
   private inGuide = false;
+  private inSuperscript = false;
 
-  open(element: string): void {
+  open(element: string, { val }: Attributes): void {
     if (element === 'rPh') this.inGuide = true;
-    else if (element === 'f') this.field = 'formula';
-    else if (element === 'v' || (element === 't' && !this.inGuide)) this.field = 'value';
+    if (element === 'vertAlign') this.inSuperscript = val === 'superscript';
+    this.field = this.inGuide ? undefined : FIELDS[element];
     if (this.field) this.found[this.field] ??= '';
   }
 
   text(text: string): void {
-    if (this.field) this.found[this.field] += text;
+    // As plain text, a raised digit would become a digit of the number before it.
+    if (this.field) this.found[this.field] += this.inSuperscript && FOOTNOTE.test(text) ? raise(text) : text;
   }
 
   close(element: string): void {
     if (element === 'rPh') this.inGuide = false;
+    if (element === 'r') this.inSuperscript = false;
     this.field = undefined;
   }
 
-  take(): { value?: string; formula?: string } {
+  take(): CellContent['found'] {
     const { found } = this;
     this.found = {};
     return found;
   }
+}
+
+function raise(text: string): string {
+  return text.replace(/./g, (plain) => SUPERSCRIPTS.raised[SUPERSCRIPTS.plain.indexOf(plain)] ?? plain);
 }

@@ -1,5 +1,5 @@
 import { DAY_MS } from '../../shared/time.js';
-import { numberCell } from './number-cell.js';
+import { numberCell, show, type FormattedCell } from './number-cell.js';
 import type { StringTable } from './string-table.js';
 import { MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type TableRow } from './table.js';
 import { CellContent } from './workbook-parts.js';
@@ -15,7 +15,10 @@ export interface Lookups {
 /** The serial number of 1 January 1970. */
 const UNIX_EPOCH_SERIAL = 25_569;
 
-/** Turns a sheet's XML into rows. What it cannot place or read is an error, so that no cell is lost. */
+/** A table's total, or a phone number such as `+1-415-555-2671` that the spreadsheet took for arithmetic. */
+const CALCULATION = /^(?:SUBTOTAL|SUM|COUNTA?)\(|^\+?[\d() ]+[-+/][-+/\d() ]+$/;
+
+/** Turns a sheet's XML into rows. A cell that is out of order or unreadable is an error, so that none is lost. */
 export class SheetVisitor implements XmlVisitor {
   private readonly content = new CellContent();
   private row: TableRow = { cells: [], chars: 0 };
@@ -37,7 +40,7 @@ export class SheetVisitor implements XmlVisitor {
     } else if (element === 'c') {
       this.columnNumber = advance(this.columnNumber, place ? columnOf(place) : undefined, MAX_SHEET_COLUMNS);
       this.cell = attributes;
-    } else this.content.open(element);
+    } else this.content.open(element, attributes);
   }
 
   text(text: string): void {
@@ -55,25 +58,35 @@ export class SheetVisitor implements XmlVisitor {
   }
 
   private addCell(): void {
-    const { row, cell, lookups } = this;
-    const found = this.value();
-    if (found === '') return;
-    const given = lookups.formats[Number(cell.s ?? 0)];
-    const { text, ...typed } =
-      typeof found === 'number'
-        ? numberCell(found, given, lookups.date1904 && cell.t !== 'd')
-        : { text: String(found), value: found };
+    const { row } = this;
+    const content = this.content.take();
+    const { text, shown, value, format } = this.formatted(this.value(content));
+    if (text === '') return;
     const column = this.columnNumber - 1;
     while (row.cells.length < column) row.cells.push('');
     row.cells.push(text);
     row.chars += text.length;
-    if (typeof typed.value !== 'string') (row.typed ??= []).push({ ...typed, column, value: typed.value });
+    if (typeof value !== 'string') (row.typed ??= []).push({ column, value, format });
+    const checked = content.formula && CALCULATION.test(content.formula) ? `=${content.formula}` : shown;
+    if (checked !== undefined && checked !== text.trim()) (row.shown ??= {})[column] = checked;
+  }
+
+  private formatted(value: string | number | boolean): FormattedCell {
+    const { cell, lookups } = this;
+    const format = lookups.formats[Number(cell.s ?? 0)];
+    if (typeof value === 'number') return numberCell(value, format, lookups.date1904 && cell.t !== 'd');
+    // A format can add to text too, as `"+"@` does.
+    return {
+      text: String(value),
+      shown: format && typeof value === 'string' ? show(format, value) : undefined,
+      value,
+    };
   }
 
   /** A formula gives its last result, and a date its serial number. */
-  private value(): string | number | boolean {
-    const { value, formula } = this.content.take();
+  private value({ value: v, text: t, formula }: ReturnType<CellContent['take']>): string | number | boolean {
     const { t: type = 'n' } = this.cell;
+    const value = type === 'inlineStr' ? (t ?? v) : (v ?? t);
     const hasResult = value !== undefined && (value !== '' || type === 'str');
     if (!hasResult) return formula === undefined ? '' : `=${formula}`;
     if (type === 'b') return value === '1' || value === 'true';
@@ -88,7 +101,7 @@ export class SheetVisitor implements XmlVisitor {
   }
 }
 
-/** A row or a cell that does not give its place follows the one before. */
+/** A row or a cell with no address follows the one before. */
 function advance(last: number, given: number | undefined, most: number): number {
   const next = given ?? last + 1;
   if (next > last && next <= most) return next;

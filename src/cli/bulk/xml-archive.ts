@@ -1,3 +1,4 @@
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { SaxesParser } from 'saxes';
 import { openPromise as openZip, type Entry, type ZipFile } from 'yauzl';
 
@@ -24,6 +25,10 @@ export class XmlArchive {
     return new XmlArchive(zip, entries);
   }
 
+  has(file: string): boolean {
+    return this.entries.has(file.toLowerCase());
+  }
+
   /** The unpacked size of one file, or of all. */
   bytes(file?: string): number {
     const entries = file === undefined ? [...this.entries.values()] : [this.entry(file)];
@@ -35,8 +40,10 @@ export class XmlArchive {
     parser.on('opentag', ({ name, attributes }) => visitor.open?.(withoutPrefix(name), attributes));
     parser.on('closetag', ({ name }) => visitor.close?.(withoutPrefix(name)));
     for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => visitor.text?.(text));
-    const decoder = new TextDecoder('utf-8', { fatal: true });
+    let decoder: InstanceType<typeof TextDecoder> | undefined;
     for await (const bytes of await this.zip.openReadStreamPromise(this.entry(file))) {
+      // A workbook's XML is UTF-8, or UTF-16 with a byte-order mark.
+      decoder ??= new TextDecoder(getBOMEncoding(bytes as Buffer) ?? 'utf-8', { fatal: true });
       parser.write(decoder.decode(bytes as Buffer, { stream: true }));
     }
     parser.close();

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { CommandOptions } from '../bulk/terminal.js';
-import { wholeNumber } from '../arguments.js';
+import { parseMoney } from '../../service/billing/money.js';
+import { parsedBy, wholeNumber } from '../arguments.js';
 
 const MAX_CONCURRENCY = 512;
 
@@ -22,10 +23,12 @@ export function registerBulk(program: Command): void {
       "the column that holds each row's country, as a code or a name",
       once(String),
     )
+    .option('--sheet <name>', 'for a workbook in which several sheets have the column', once(String))
     .option('--encoding <name>', 'for a file that is not UTF-8, UTF-16 or Windows-1252', once(String))
     .option('--concurrency <calls>', 'the most calls under way at once', wholeNumber(1, MAX_CONCURRENCY), 64)
+    .option('--max-cost <amount>', 'refuse a job that can cost more', once(parsedBy(parseMoney)))
     .option('--fresh', 'ask the vendors again, without the cache or the answers of other jobs')
-    .option('--retry-inconclusive', 'ask again for the results that are unknown or failed')
+    .option('--retry-inconclusive', 'ask again for the results that are unknown')
     .option('--job <name>', 'check, and pay for, rows that jobs with another name have checked', once(String))
     .option('--overwrite', 'replace an output file that this job did not write')
     .option('-y, --yes', 'do not ask before spending')
@@ -37,8 +40,8 @@ export function registerBulk(program: Command): void {
 }
 
 /** Commander would keep the last of two values, and drop the first without a word. */
-function once(parse: (text: string) => string) {
-  return (text: string, earlier: string | undefined): string => {
+function once<Value>(parse: (text: string) => Value) {
+  return (text: string, earlier: Value | undefined): Value => {
     const value = parse(text);
     if (earlier === undefined || earlier === value) return value;
     throw new InvalidArgumentError(`It is given twice, and a job takes one. Run a job for each.`);
