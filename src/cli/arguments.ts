@@ -28,4 +28,7 @@ export const COUNTRY = [
   'for a national phone number, or a VAT number without its prefix',
 ] as const;
 
-export const KIND = ['--kind <kind>', 'read the identifier only as phone, email, iban, vat or text'] as const;
+export const KIND = [
+  '--kind <kind>',
+  'give text for an identifier of your own checker, such as a bare number',
+] as const;

@@ -1,7 +1,7 @@
-import { Global, Logger, Module, type OnApplicationShutdown } from '@nestjs/common';
+import { Global, Module } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource } from 'typeorm';
-import { IdempotencyModule } from '../index.js';
+import { IdempotencyEngine, IdempotencyModule } from '../index.js';
 import { Database } from '../shared/mysql/database.js';
 import { forceAutocommit } from '../shared/mysql/sibling.js';
 import { AccountsModule } from './accounts/accounts.module.js';
@@ -38,19 +38,14 @@ import { SettingsModule } from './platform/settings.module.js';
     BillingModule,
     AdminModule,
   ],
+  // The service shares the library's pool, which the library closes.
   providers: [
     {
       provide: Database,
-      inject: [DataSource],
-      useFactory: (dataSource: DataSource) => Database.open(dataSource, new Logger('Database')),
+      inject: [IdempotencyEngine],
+      useFactory: ({ database }: IdempotencyEngine) => database,
     },
   ],
   exports: [Database, AccountsModule, BillingModule, AdminModule],
 })
-export class StorageModule implements OnApplicationShutdown {
-  constructor(private readonly database: Database) {}
-
-  onApplicationShutdown(): Promise<void> {
-    return this.database.close();
-  }
-}
+export class StorageModule {}

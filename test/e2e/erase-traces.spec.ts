@@ -98,7 +98,12 @@ test('after erase, no table confirms a guess of the identifier, and no amount ha
   ]);
   const [before, kept] = [await amounts(), await tracesOf(KEPT)];
 
-  expect(await erase(ERASED)).toMatchObject({ complete: true, keys: 3 });
+  // The three calls that were cut off have no label, so the operator decides on them.
+  expect(await erase(ERASED)).toMatchObject({ complete: false, keys: 3, unnamed: 3 });
+  const listed = await onceover(['executions', 'list', '--state', 'resumable,abandoned', '--json'], env);
+  for (const { scope, key } of JSON.parse(listed.stdout).executions)
+    expect(await onceover(['executions', 'free', scope, key], env)).toMatchObject({ code: 0 });
+  expect(await erase(ERASED)).toMatchObject({ complete: true });
 
   expect(await tracesOf(ERASED)).toEqual([]);
   expect([await amounts(), await tracesOf(KEPT)]).toEqual([before, kept]);

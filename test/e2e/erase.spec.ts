@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { deriveKey } from '../../src/client/index.js';
 import { IdempotencyService, ResultCache } from '../../src/index.js';
 import { Explainer } from '../../src/service/admin/explain/explainer.js';
-import { eraseIdentifier, storedForms } from '../../src/service/verification/erase.js';
+import { eraseIdentifier } from '../../src/service/verification/erase.js';
+import { formsOf } from '../../src/service/verification/identifier-forms.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { eventually } from '../support/library-app.js';
 import { onceover } from '../support/process.js';
@@ -68,10 +68,19 @@ test('waits for a running call, and says so if it does not end', async () => {
   const answer = account.verify(order('+14155552673'), 'k');
   await eventually(() => world.callsFor('+14155552673').length === 1);
   expect(await erase('+14155552673', 0)).toMatchObject({ running: 1, keys: 0 });
+  expect(await erase('+14155552600', 0)).toMatchObject({ complete: true });
 
   const erasing = erase('+14155552673', 30_000);
   setTimeout(resume, 300);
-  expect(await erasing).toEqual({ running: 0, keys: 1, cachedResults: 1, ledgerEntries: 1, unreadable: 0 });
+  expect(await erasing).toEqual({
+    complete: true,
+    running: 0,
+    keys: 1,
+    cached_results: 1,
+    ledger_entries: 1,
+    unreadable: 0,
+    unnamed: 0,
+  });
   expect((await answer).json.charged).toBe('0.01');
   expect((await account.verify(order('+14155552673'), 'k')).status).toBe(410);
 });
@@ -88,8 +97,8 @@ test('removes the keys that spell the identifier from the ledger, after their re
   for (const key of keys) await account.verify(order('+14155552675'), key);
   await world.database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE account_id=?", [account.id]);
   await world.database.query('DELETE FROM onceover_keys WHERE scope=?', [String(account.id)]);
-  expect(await erase('+14155552675', 0)).toMatchObject({ keys: 0, ledgerEntries: 2 });
-  expect(await erase('order', 0)).toMatchObject({ ledgerEntries: 0 });
+  expect(await erase('+14155552675', 0)).toMatchObject({ keys: 0, ledger_entries: 2 });
+  expect(await erase('order', 0)).toMatchObject({ ledger_entries: 0 });
   expect(await ledgerKeys(account)).toEqual([null, null, ...keys.slice(2)]);
 });
 
@@ -102,10 +111,11 @@ test('finishes an erasure that stopped short of the ledger, refunds included', a
   expect(await ledgerKeys(account)).toEqual([null, null]);
 });
 
-test('the ledger keeps no key of bulk, whose call is still refunded, audited and explained', async () => {
+test('a call whose key has left the ledger is still refunded, audited and explained', async () => {
   const account = await world.account();
-  const key = `bulk-${deriveKey('row')}`;
+  const key = 'keyless';
   for (const each of [key, 'bulk-order-7']) await account.verify(order('+14155552677'), each);
+  await world.database.query('UPDATE ledger SET idempotency_key=NULL WHERE idempotency_key=?', [key]);
   expect(await world.json('account', 'refund', String(account.id), key)).toMatchObject({ refunded: '0.01' });
   expect(await ledgerKeys(account)).toEqual([null, 'bulk-order-7', null]);
 
@@ -126,18 +136,25 @@ test('the ledger keeps no key of bulk, whose call is still refunded, audited and
   expect(await explain(id)).toMatchObject([{ ...found[0], key: null, state: 'expired' }]);
 });
 
-test('a row of version 0.1 that still has its key is resumed after another row was erased', async () => {
-  const account = await world.account();
-  const send = (number) => account.verify(order(number), `bulk-${deriveKey('', 0, order(number))}`);
-  await send('+14155552678');
-  expect((await world.whileLedgerRefuses(() => send('+14155552679'))).status).toBe(500);
+test('finds a call that was cut off before it saved anything, and leaves every other such key bound', async () => {
+  const [first, second] = [await world.account(), await world.account()];
+  const [erased, kept] = [{ ...order('(415) 555-2678'), country: 'us' }, order('+14155552679')];
+  for (const account of [first, second]) for (const body of [erased, kept]) await account.verify(body);
+  await world.whileLedgerRefuses(async () => {
+    for (const account of [first, second])
+      for (const [key, body] of Object.entries({ erased, kept }))
+        expect((await account.verify(body, key)).status).toBe(500);
+  });
 
-  await erase('+14155552678', 0);
+  expect(await erase('+14155552678', 0)).toMatchObject({ complete: true, keys: 4 });
 
-  expect((await send('+14155552678')).status).toBe(410);
-  expect((await send('+14155552679')).json).toMatchObject({ charged: '0.01' });
-  expect([world.callsFor('+14155552679').length, (await account.charges()).length]).toEqual([1, 2]);
-  expect((await account.balance()).held).toBe('0');
+  const { keys } = await world.one.app.get(IdempotencyService).list();
+  expect(JSON.stringify(keys)).not.toContain('2678');
+  for (const account of [first, second]) {
+    expect((await account.verify(erased, 'erased')).status).toBe(410);
+    expect((await account.verify(order('+14155552600'), 'kept')).json.code).toBe('idempotency_conflict');
+    expect((await account.verify(kept, 'kept')).json).toMatchObject({ charged: '0.01', replayed: false });
+  }
 });
 
 test("leaves the keys of an app on version 0.1 alone, though its scopes look like accounts' ids", async () => {
@@ -163,7 +180,7 @@ test("leaves the keys of an app on version 0.1 alone, though its scopes look lik
     { state: 'unknown' },
   ]);
 
-  await erase('+14155552680', 0);
+  expect(await erase('+14155552680', 0)).toMatchObject({ complete: true });
 
   const after = (await idempotency.list({ scope })).keys;
   await world.database.query('DELETE FROM onceover_keys WHERE scope=?', [scope]);
@@ -179,18 +196,33 @@ test('fails where it cannot read what it has to search', async () => {
   expect(stdout).toMatch(/could not be read.*ENCRYPTION_KEYS/);
 });
 
+function formsOrRefusal(typed, kind) {
+  try {
+    return formsOf(typed, { kind });
+  } catch (error) {
+    return [String(error.getStatus())];
+  }
+}
+
 test.each([
+  ['Jane.Doe@Example.com', 'jane.doe@example.com'],
   ['+1 (415) 555-2671', '+14155552671'],
   ['0044 20 7946 0958', '+442079460958'],
   ['Ann <Ann@Example.COM>', 'ann@example.com'],
   ['de89 3704 0044 0532 0130 00', 'DE89370400440532013000'],
   ['DE 136.695.976', 'DE136695976'],
   [' Customer 7 ', 'Customer 7'],
-])('reads %p as people type it', (typed, stored) => {
-  expect(storedForms(typed)).toContain(stored);
+])('reads %p as people type it, and a wrong kind does not hide it', (typed, stored) => {
+  expect(formsOf(typed)).toContain(stored);
+  for (const kind of ['phone', 'email', 'iban', 'vat', 'text'])
+    expect(formsOrRefusal(typed, kind)).toContainEqual(
+      expect.stringMatching(new RegExp(`^(400|${stored.replace('+', '\\+')})$`)),
+    );
 });
 
 test('asks for the country of a bare number, in place of finding nothing', () => {
-  expect(() => storedForms('(415) 555-2671')).toThrow('--country');
-  expect(storedForms('4711', undefined, 'text')).toEqual(['4711']);
+  for (const hint of [{}, { kind: 'email' }, { country: ' ' }])
+    expect(() => formsOf('(415) 555-2671', hint)).toThrow('--country');
+  expect(formsOf('4711', { kind: 'text' })).toEqual(['4711']);
+  expect(formsOf('Customer 7', { kind: 'text' })).toEqual(['Customer 7']);
 });

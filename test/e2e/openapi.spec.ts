@@ -19,9 +19,9 @@ test('the document is valid OpenAPI', async () => {
   expect(await new Validator().validate(JSON.stringify(document, null, 1))).toEqual({ valid: true });
 });
 
-test('it has every route under /v1 and /health, except the one that only bulk uses', () => {
+test('it has every route under /v1 and /health', () => {
   const tree: string = world.one.app.getHttpAdapter().getInstance().printRoutes({ commonPrefix: false });
-  expect([...callerPaths(), '/v1/bulk'].sort()).toEqual(
+  expect(callerPaths().sort()).toEqual(
     tree
       .match(/(v1|health)\/\w+/g)!
       .map((path) => `/${path}`)

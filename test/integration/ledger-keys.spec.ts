@@ -1,7 +1,6 @@
 import { DataSource } from 'typeorm';
 import { RemoveBulkKeys } from '../../src/service/billing/bulk-keys.migration.js';
 import { removeLedgerKeys } from '../../src/service/billing/ledger-keys.js';
-import { isBulkKey } from '../../src/shared/bulk-key.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { createDatabase } from '../support/mysql.js';
 import { startService } from '../support/service.js';
@@ -14,7 +13,7 @@ test.each([
     'the migration',
     (app) => app.get(DataSource).transaction(({ queryRunner }) => new RemoveBulkKeys().up(queryRunner)),
   ],
-  ['erasing', (app) => removeLedgerKeys(app.get(Database), (_, key) => isBulkKey(String(key)))],
+  ['erasing', (app) => removeLedgerKeys(app.get(Database), (_, key) => /^bulk-.{43}$/.test(key))],
 ])('%s finds every key of bulk in a long ledger, and no other', async (_, remove) => {
   const database = await createDatabase();
   const service = await startService(database);

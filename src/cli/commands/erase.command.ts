@@ -20,16 +20,18 @@ export function registerErase(program: Command): void {
       '\nIts keys stay spent, and leave the ledger, whose amounts do not change. Exits 1 if something may be left.',
     )
     .action(async (typed: string, options: Options) => {
-      const { formsOf } = await import('../../service/admin/actions/eraser.js');
+      const { formsOf } = await import('../../service/verification/identifier-forms.js');
       const forms = formsOf(typed, options);
       const erasure = await operate(({ actor, eraser }) => eraser.erase(actor, forms, options.wait * 1000));
-      const { complete, cached_results, keys, ledger_entries, running, unreadable } = erasure;
+      const { complete, cached_results, keys, ledger_entries, running, unreadable, unnamed } = erasure;
       print(options, { ...erasure, searched_for: forms }, () => [
         `Searched for ${forms.map((form) => JSON.stringify(form)).join(', ')}.`,
         `Erased ${counted(cached_results, 'cached result')}, and the responses or steps of ${counted(keys, 'key')}.`,
         ledger_entries > 0 && `Removed the idempotency key from ${ledger_entries} of the ledger's entries.`,
         running > 0 && `${counted(running, 'call')} had not ended, and may yet store it. Run this again.`,
         describeUnreadable(unreadable),
+        unnamed > 0 &&
+          `${counted(unnamed, 'unfinished call')} may be about it, with no identifier to tell by. Free those that "onceover executions list --state resumable,abandoned" shows without a label, and run this again.`,
       ]);
       if (!complete) process.exitCode = 1;
     });

@@ -51,7 +51,7 @@ async function explainCall(name: string | undefined, call: string, options: Opti
 }
 
 async function findCalls(name: string | undefined, identifier: string, options: Options): Promise<void> {
-  const forms = (await import('../../service/admin/actions/eraser.js')).formsOf(identifier, options);
+  const forms = (await import('../../service/verification/identifier-forms.js')).formsOf(identifier, options);
   const { matches, unreadable } = await operate(async ({ accounts, explainer }) =>
     explainer.searchIdentifier(forms, { only: name === undefined ? undefined : await accounts.find(name) }),
   );

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { Account } from '../accounts/account.entity.js';
@@ -26,14 +27,22 @@ import type { SentCall } from '../vendors/index.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
+const RELEASE_RETRY_MS = 250;
 const LOG_INTERVAL_MS = 60_000;
 
-/** For this long after a denial, an account is read before it is written, which saves a try that would fail. */
+/** For this long after an account's call was denied, its row is read first, since a blind write would likely fail. */
 const DENIED_MS = 1000;
 
 export type Bill = Pick<Settlement, 'accountId' | 'charges' | 'hold' | 'unheldCost' | 'onCharged'> & {
   calls: readonly SentCall[];
 };
+
+/** Places or drops one hold. */
+interface HoldChange extends HoldKey {
+  apply: (books: Books) => Denial | void;
+  /** The execution cannot have a hold yet, so there is none to read. */
+  isNew?: boolean;
+}
 
 export interface Balance {
   available: Micros;
@@ -50,18 +59,16 @@ export class BillingService implements OnModuleDestroy {
   private readonly logger = new Logger('Billing');
   private readonly holdSweep = new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger);
   private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
-  /** Made once, because it comes in floods and is always the same. */
+  /** Every 429 is the same, and they come in floods, so one object serves them all. */
   private rateLimited?: Refusal;
   /** Accounts whose lock has been logged lately. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
-
-  private readonly holds = this.batched('hold', hold, (request) => request.first);
-  private readonly releases = this.batched('release_hold', (books, { executionId, report }: Release) =>
-    books.dropHold(executionId, report),
-  );
-  private readonly expiries = this.batched('expire_hold', (books, { executionId }) => {
-    if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
+  private readonly holds = new TenantBatcher<HoldChange, Denial | void>({
+    name: 'hold',
+    tenantOf: (change) => change.accountId,
+    run: (changes, batch) => this.changeHolds(changes, batch),
   });
+  private closing = false;
 
   constructor(
     private readonly database: Database,
@@ -71,17 +78,37 @@ export class BillingService implements OnModuleDestroy {
 
   /** An execution has one hold, which a later attempt takes over. */
   async hold(request: HoldRequest): Promise<Denial | undefined> {
-    const denial = await this.holds.submit(request);
-    if (denial) this.denied.set(request.accountId, true);
-    return denial;
+    const { accountId, executionId, first: isNew } = request;
+    const denial = await this.holds.submit({
+      accountId,
+      executionId,
+      isNew,
+      apply: (books) => hold(books, request),
+    });
+    if (denial) this.denied.set(accountId, true);
+    return denial ?? undefined;
   }
 
   wasJustDenied(accountId: number): boolean {
     return this.denied.has(accountId);
   }
 
-  release(release: Release): Promise<void> {
-    return this.releases.submit(release);
+  /**
+   * Drops the hold of a refused call, whose retry is a new execution and could otherwise get a 402. It keeps trying
+   * through an outage, for up to `ttlMs`. A hold that MySQL never confirmed may still arrive, so a drop counts only
+   * once `lateMs` have passed.
+   */
+  async release({ accountId, executionId, report }: Release, ttlMs: number, lateMs = 0): Promise<void> {
+    const start = performance.now();
+    const change = { accountId, executionId, apply: (books: Books) => books.dropHold(executionId, report) };
+    for (let elapsed = 0; elapsed < lateMs + ttlMs && !this.closing; elapsed = performance.now() - start) {
+      const dropped = await this.holds.submit(change).then(
+        () => true,
+        () => false,
+      );
+      if (dropped && elapsed >= lateMs) return;
+      await sleep(RELEASE_RETRY_MS, null, { ref: false });
+    }
   }
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
@@ -108,6 +135,7 @@ export class BillingService implements OnModuleDestroy {
   }
 
   onModuleDestroy(): Promise<void> {
+    this.closing = true;
     return this.holdSweep.stop();
   }
 
@@ -148,36 +176,29 @@ export class BillingService implements OnModuleDestroy {
     return new Refusal(error.getStatus(), error.getResponse() as object, error.headers);
   }
 
-  /** Accounts share batches, but for one whose row is kept locked. `isNew` says that an item has no hold yet. */
-  private batched<Item extends HoldKey, Result>(
-    name: string,
-    apply: (books: Books, item: Item) => Result,
-    isNew: (item: Item) => boolean = () => false,
-  ): TenantBatcher<Item, Result> {
-    const transact = (items: Item[], assumes: boolean, mixed: boolean) =>
+  /** A batch of new holds is written without a read. If an account lacks room, it runs again under the accounts' locks. */
+  private async changeHolds(
+    changes: HoldChange[],
+    { mixed, repeated }: { mixed: boolean; repeated: boolean },
+  ) {
+    const transact = (assumes: boolean) =>
       this.database.transaction(
         async (session, tries) => {
-          const books = assumes && tries === 0 ? Books.assume() : await this.lock(session, items, items);
-          const results = items.map((item) => apply(books, item));
+          const books = assumes && tries === 0 ? Books.assume() : await this.lock(session, changes, changes);
+          const results = changes.map(({ apply }) => apply(books));
           await books.save(session);
           return results;
         },
         { failOnLockTimeout: mixed },
       );
-    return new TenantBatcher({
-      name,
-      tenantOf: (item) => item.accountId,
-      run: async (items: Item[], { mixed, repeated }) => {
-        if (!repeated && items.every((item) => isNew(item) && !this.denied.has(item.accountId))) {
-          try {
-            return await transact(items, true, mixed);
-          } catch (error) {
-            if (classify(error) !== 'rejected') throw error;
-          }
-        }
-        return transact(items, false, mixed);
-      },
-    });
+    if (!repeated && changes.every(({ isNew, accountId }) => isNew && !this.denied.has(accountId))) {
+      try {
+        return await transact(true);
+      } catch (error) {
+        if (classify(error) !== 'rejected') throw error;
+      }
+    }
+    return transact(false);
   }
 
   private async lock(session: Session, items: HoldKey[], holds: HoldKey[]): Promise<Books> {
@@ -200,9 +221,13 @@ export class BillingService implements OnModuleDestroy {
     const rows = await this.database.rows<{ accountId: number; executionId: Buffer }>(sql`
       SELECT account_id accountId, execution_id executionId FROM holds WHERE expires_at<=${NOW} LIMIT ${HOLD_SWEEP_ROWS}`);
     await Promise.all(
-      rows.map(({ accountId, executionId }) =>
-        this.expiries.submit({ accountId, executionId: executionId.toString() }),
-      ),
+      rows.map(({ accountId, executionId: bytes }) => {
+        const executionId = bytes.toString();
+        const apply = (books: Books) => {
+          if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
+        };
+        return this.holds.submit({ accountId, executionId, apply });
+      }),
     );
     return rows.length === HOLD_SWEEP_ROWS;
   }

@@ -20,14 +20,16 @@ interface Row {
  */
 export async function removeLedgerKeys(
   database: Database,
-  picks: (accountId: number, key: Buffer, verificationId: Buffer) => boolean,
+  picks: (accountId: number, key: string, verificationId: string) => boolean,
 ): Promise<number> {
   let removed = 0;
   for (let after = sql`TRUE`; ;) {
     const rows = await database.rows<Row>(sql`
       SELECT account_id accountId, number, reference, idempotency_key \`key\`
       FROM ledger FORCE INDEX (PRIMARY) WHERE ${after} ORDER BY account_id, number LIMIT ${SCAN_ROWS}`);
-    const picked = rows.filter(({ accountId, key, reference }) => key && picks(accountId, key, reference));
+    const picked = rows.filter(
+      ({ accountId, key, reference }) => key && picks(accountId, key.toString(), reference.toString()),
+    );
     while (picked.length > 0) removed += await removeKeysOfCalls(database, picked.splice(0, UPDATE_CALLS));
     if (rows.length < SCAN_ROWS) return removed;
     const { accountId, number } = rows.at(-1)!;
@@ -35,7 +37,7 @@ export async function removeLedgerKeys(
   }
 }
 
-/** Under the accounts' locks, because a refund copies its charge's key. */
+/** It locks the accounts, so that no refund copies a charge's key in the meantime. */
 function removeKeysOfCalls(database: Database, rows: Row[]): Promise<number> {
   const calls = matchPairs([sql`account_id`, sql`reference`], rows, (row) => [row.accountId, row.reference]);
   return database.transaction(async (session) => {

@@ -1,4 +1,3 @@
-import { isBulkKey } from '../../shared/bulk-key.js';
 import { epochMs, fromEpochMs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { EntryKind } from './billing.entities.js';
@@ -89,18 +88,13 @@ function rowsOf(posted: readonly Entry[]): unknown[][] {
       reference.toWellFormed(),
       product,
       Number(cached),
-      keyToKeep(entry)?.toString('hex') ?? '',
+      entry.idempotencyKey?.toString('hex') ?? '',
       retentionMs && timeOfUuid(reference),
       Math.round(retentionMs),
       reason.toWellFormed(),
     ];
   });
   return rows.reverse();
-}
-
-/** The ledger lasts for good, and the keys of `bulk` are made from identifiers. */
-function keyToKeep({ idempotencyKey }: Entry): Buffer | null {
-  return idempotencyKey && !isBulkKey(idempotencyKey.toString('latin1')) ? idempotencyKey : null;
 }
 
 function sumUsage(posted: readonly Entry[]): Usage[] {

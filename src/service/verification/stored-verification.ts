@@ -1,8 +1,24 @@
 import type { IdempotencyService, KeyDetails } from '../../index.js';
+import { isRecord } from '../catalog/index.js';
+import { readingsOf } from './identifier-forms.js';
 import type { Verification } from './verification.js';
 
 /** Small enough that a page of large responses fits in memory and arrives within the deadline. */
 export const PAGE_KEYS = 500;
+
+/** The library cuts a longer label short. */
+const MAX_LABEL_BYTES = 191;
+
+/**
+ * A key's label is `COUNTRY:IDENTIFIER`, as they were typed. It is stored with the claim, so an erasure can find a
+ * call that was cut off before it saved anything else. Normalising here would slow every replay.
+ */
+export function labelOf({ body }: { body: unknown }): string | undefined {
+  const { country = '', identifier } = isRecord(body) ? body : {};
+  if (typeof country !== 'string' || typeof identifier !== 'string') return undefined;
+  const label = `${country}:${identifier}`;
+  return Buffer.byteLength(label) <= MAX_LABEL_BYTES ? label : undefined;
+}
 
 /** The verification that a key replays, if it has one and it is well formed. */
 export function storedVerification({ response }: KeyDetails): Verification | undefined {
@@ -15,14 +31,16 @@ export function storedVerification({ response }: KeyDetails): Verification | und
   }
 }
 
-/** The identifiers in a key's response and saved steps. */
-export function identifiersOf(key: KeyDetails): string[] {
+/** Whether a key's call is about the identifier that has these forms. Undefined if the record names none. */
+export function mentions(key: KeyDetails, forms: readonly string[]): boolean | undefined {
   const holders = [storedVerification(key), ...key.steps.values()] as ({ identifier?: string } | undefined)[];
-  return holders.flatMap((holder) => holder?.identifier ?? []);
-}
-
-export function mentions(key: KeyDetails, forms: readonly string[]): boolean {
-  return identifiersOf(key).some((identifier) => forms.includes(identifier));
+  let named = holders.flatMap((holder) => holder?.identifier ?? []);
+  if (named.length === 0) {
+    const [, country, typed] = /^(.*?):(.*)$/s.exec(key.label ?? '') ?? [];
+    if (typed === undefined) return undefined;
+    named = readingsOf(typed, country);
+  }
+  return named.some((identifier) => forms.includes(identifier));
 }
 
 /** Every key that has not expired, a page at a time. */

@@ -17,6 +17,7 @@ import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
 import { MaxCharge } from './max-charge.decorator.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
+import { labelOf } from './stored-verification.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
 import { VerificationService } from './verification.service.js';
@@ -57,7 +58,7 @@ export class VerificationController {
 
   @Post('verifications')
   @HttpCode(200)
-  @Idempotent({ resumable: true, maxResponseBytes: MAX_RESPONSE_BYTES })
+  @Idempotent({ resumable: true, describe: labelOf, maxResponseBytes: MAX_RESPONSE_BYTES })
   @ApiOperation({
     summary: 'Check an identifier',
     description:

@@ -2,7 +2,6 @@ import { Module, type OnApplicationShutdown } from '@nestjs/common';
 import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
-import { BulkKeysController } from './bulk-keys.controller.js';
 import { CheckService } from './check.service.js';
 import { FindingCache } from './finding-cache.js';
 import { ResultTally } from './result-tally.js';
@@ -10,7 +9,7 @@ import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';
 
 @Module({
-  controllers: [VerificationController, BulkKeysController],
+  controllers: [VerificationController],
   providers: [
     {
       provide: Catalog,

@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { Injectable } from '@nestjs/common';
 import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { errorOfDenial, type Charge, type Denial } from '../billing/admission.js';
@@ -12,14 +11,12 @@ import type { Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
 import { LATE_ARRIVAL_MS } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS } from '../../shared/mysql/database.js';
+import { atMost } from '../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter, type SentCall } from '../vendors/index.js';
 import { CheckService, failedCheck, type Check } from './check.service.js';
 import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
-
-const RELEASE_RETRY_MS = 250;
-const WITHDRAW_REPEAT_MS = 1000;
 
 function refuse(execution: Execution, error: ApiError): never {
   execution.release();
@@ -49,10 +46,9 @@ function noRoute(product: Product): ApiError {
  * know that, so a later one is not refused: it answers 200, with `failed` for what it cannot check.
  */
 @Injectable()
-export class VerificationService implements OnModuleDestroy {
+export class VerificationService {
   /** Calls refused for want of a route since the process started, by the product that the refusal named. */
   readonly unrouted = new Map<string, number>();
-  private closing = false;
 
   constructor(
     private readonly checkService: CheckService,
@@ -80,8 +76,8 @@ export class VerificationService implements OnModuleDestroy {
       first && missed.find((product) => !this.checkService.hasRoute(accountId, product, request));
     if (unroutable) this.refuseUnrouted(execution, unroutable);
 
-    // A later attempt always holds, since an earlier one may have left a hold or paid for an answer.
-    // So does a miss of an account that is being refused, whose built-in checks would fill the cache for free.
+    // Funds are held before any remote call, and on every resumed attempt, which may own an earlier attempt's hold.
+    // An account that was just denied holds for built-in checks too, or its refused calls would fill the cache for free.
     const holds =
       !first ||
       missed.some((product) => this.router.deadlineMs(product) > 0 || this.billing.wasJustDenied(accountId));
@@ -101,16 +97,12 @@ export class VerificationService implements OnModuleDestroy {
 
     const unsent = first && products.find((_, index) => checks[index]!.unsent);
     if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
-      const releasing = this.releaseHold(execution, accountId, this.holdTtlMs(missed), sent);
-      await Promise.race([releasing, sleep(DEADLINE_MS, null, { ref: false })]);
+      const release = { accountId, executionId: execution.id, report: { attempt: 1, calls: sent } };
+      await atMost(DEADLINE_MS, this.billing.release(release, this.holdTtlMs(missed)));
       this.refuseUnrouted(execution, unsent);
     }
     const unheldCost = hold ? undefined : costOf(products);
     return this.chargeAndRespond(execution, request, checks, { accountId, calls: sent, hold, unheldCost });
-  }
-
-  onModuleDestroy(): void {
-    this.closing = true;
   }
 
   private refuseUnrouted(execution: Execution, product: Product): never {
@@ -138,7 +130,7 @@ export class VerificationService implements OnModuleDestroy {
     } catch (error) {
       if (!(error instanceof DatabaseUnavailableError)) throw error;
       if (first) {
-        void this.withdrawHold(execution, accountId, ttlMs);
+        void this.billing.release({ ...hold, report: { attempt: 1, calls: [] } }, ttlMs, LATE_ARRIVAL_MS);
         throw error;
       }
       throw new ApiError(
@@ -154,39 +146,6 @@ export class VerificationService implements OnModuleDestroy {
 
   private holdTtlMs(missed: Product[]): number {
     return Math.max(0, ...missed.map((product) => this.router.deadlineMs(product))) + this.settings.leaseMs;
-  }
-
-  /**
-   * A retry of a refused call is a new execution, which could get a 402 while this one's hold remains.
-   * So this keeps trying through an outage, until the hold would have expired.
-   */
-  private async releaseHold(
-    execution: Execution,
-    accountId: number,
-    ttlMs: number,
-    sent: SentCall[] = [],
-  ): Promise<void> {
-    const until = performance.now() + ttlMs;
-    do {
-      try {
-        return await this.billing.release({
-          accountId,
-          executionId: execution.id,
-          report: { attempt: execution.attempt, calls: sent },
-        });
-      } catch {
-        await sleep(RELEASE_RETRY_MS, null, { ref: false });
-      }
-    } while (!this.closing && performance.now() < until);
-  }
-
-  /** A hold that got no answer may have been committed, or may still be on its way to MySQL. */
-  private async withdrawHold(execution: Execution, accountId: number, ttlMs: number): Promise<void> {
-    const until = performance.now() + LATE_ARRIVAL_MS;
-    do {
-      await this.releaseHold(execution, accountId, ttlMs);
-      await sleep(WITHDRAW_REPEAT_MS, null, { ref: false });
-    } while (!this.closing && performance.now() < until);
   }
 
   private reachedVendor(product: Product, check: Check): boolean {

@@ -3,7 +3,7 @@ import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
-import { formsOf } from '../actions/eraser.js';
+import { formsOf } from '../../verification/identifier-forms.js';
 import { SearchDto, SearchRequestDto } from '../dto/search.dto.js';
 import { Explainer } from '../explain/explainer.js';
 import { TimeLimit } from '../time-limit.js';

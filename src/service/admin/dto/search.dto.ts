@@ -15,7 +15,11 @@ class ReadingDto {
   @IsString('US')
   country?: string;
 
-  @ApiPropertyOptional({ type: String, enum: IDENTIFIER_KINDS, description: 'Reads it as this kind only.' })
+  @ApiPropertyOptional({
+    type: String,
+    enum: IDENTIFIER_KINDS,
+    description: 'Give `text` for an identifier of your own checker, such as a bare number.',
+  })
   @Optional()
   @OneOf(IDENTIFIER_KINDS)
   kind?: IdentifierKind;
@@ -30,7 +34,7 @@ export class ErasureRequestDto extends ReadingDto {
 
 @ApiSchema({ name: 'Erasure' })
 export class ErasureDto {
-  @ApiProperty({ description: 'False if something may be left: see `running` and `unreadable`.' })
+  @ApiProperty({ description: 'False if something may be left: see `running`, `unreadable` and `unnamed`.' })
   complete!: boolean;
 
   @ApiCount('Cached results that were removed.')
@@ -47,6 +51,11 @@ export class ErasureDto {
 
   @ApiCount('Records that could not be searched, because their key is not in `ENCRYPTION_KEYS`.')
   unreadable!: number;
+
+  @ApiCount(
+    'Unfinished calls that name no identifier. Free them with `onceover executions`, and erase again.',
+  )
+  unnamed!: number;
 
   @ApiProperty()
   replayed!: boolean;

@@ -3,6 +3,9 @@ import { HttpException } from '@nestjs/common';
 
 const MAX_MESSAGE_LENGTH = 500;
 
+/** The library sends it with its refusals. The service sends it with every error, and logs its value. */
+export const ERROR_CODE_HEADER = 'idempotency-error';
+
 const FINAL = { 'x-should-retry': 'false' };
 const RETRY_SOON = { 'retry-after': '1' };
 
@@ -23,10 +26,7 @@ export const API_ERRORS = {
   realtime_rate_limited: { status: 429, headers: RETRY_SOON },
   internal_error: { status: 500, headers: {} },
   realtime_route_unavailable: { status: 503, headers: RETRY_SOON },
-  idempotency_store_unavailable: {
-    status: 503,
-    headers: { ...RETRY_SOON, 'idempotency-error': 'idempotency_store_unavailable' },
-  },
+  idempotency_store_unavailable: { status: 503, headers: RETRY_SOON },
 } as const;
 
 /** An error of the service, as its callers see it. */
@@ -36,7 +36,7 @@ export class ApiError extends HttpException {
   constructor(code: keyof typeof API_ERRORS, message: string) {
     const { status, headers } = API_ERRORS[code];
     super({ statusCode: status, error: STATUS_CODES[status], code, message }, status);
-    this.headers = headers;
+    this.headers = { ...headers, [ERROR_CODE_HEADER]: code };
   }
 }
 

@@ -3,12 +3,10 @@ import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter 
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { IdempotencyError } from '../../../index.js';
 import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
-import { ApiError } from './api-error.js';
+import { ApiError, ERROR_CODE_HEADER } from './api-error.js';
 import { REQUEST_ID_HEADER } from './request-id.js';
 
 export const MAX_BODY_BYTES = 64 * 1024;
-
-export type FailedRequest = FastifyRequest & { errorCode?: string };
 
 const logger = new Logger('Api');
 
@@ -20,22 +18,20 @@ export class ErrorFilter implements ExceptionFilter {
 }
 
 /** Gives every error a code, and keeps what it might quote out of the logs. */
-export function sendError(error: unknown, request: FailedRequest, reply: FastifyReply): void {
+export function sendError(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
   const exception = toException(error) ?? unexpected(error, request);
-  const body = exception.getResponse() as { code: string };
-  request.errorCode = body.code;
   if (exception instanceof ApiError) reply.headers(exception.headers);
   if (error instanceof IdempotencyError) reply.headers(headersOf(error));
   void reply
     .status(exception.getStatus())
     .header(REQUEST_ID_HEADER, request.id)
     .type('application/json; charset=utf-8')
-    .send(body);
+    .send(exception.getResponse());
 }
 
 function headersOf({ code, final, retryAfterS }: IdempotencyError): Record<string, string> {
   return {
-    'idempotency-error': code,
+    [ERROR_CODE_HEADER]: code,
     ...(final && { 'x-should-retry': 'false' }),
     ...(retryAfterS !== undefined && { 'retry-after': String(retryAfterS) }),
   };
