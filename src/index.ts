@@ -25,7 +25,6 @@ export { IdempotencyInterceptor } from './idempotency/idempotency.interceptor.js
 export { IdempotencyService } from './idempotency/idempotency.service.js';
 export { Idempotent } from './idempotency/idempotent.decorator.js';
 export type {
-  EraseOptions,
   KeyAddress,
   KeyDetails,
   KeyFilter,

@@ -1,13 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { FLUSH_MS } from './durations.js';
 import { Engine } from './engine.js';
 import { surroundHooks, type OuterHooks } from './hook-order.patch.js';
 import { findRecoverables } from './recoverable.decorator.js';
 import { handleSignals, stopHandlingSignals, type Stoppable } from './signals.js';
-
-/** Time for the last responses to reach their sockets. They are already stored. */
-const FLUSH_MS = 50;
 
 /** Starts the background work once the app is ready, and lets running handlers finish before anything that they use is closed. */
 @Injectable()

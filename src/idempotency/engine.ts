@@ -16,11 +16,12 @@ import { Lapses } from './core/lapses.js';
 import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
-import { Recoverer, type RecoverableMethod } from './core/recoverer.js';
+import { Recoverer, type RecoverableMethod } from './recovery/recoverer.js';
 import type { UnrecordedExecution } from './core/unrecorded-execution.js';
-import { Watcher } from './core/watcher.js';
+import { Watcher } from './recovery/watcher.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './codec/serialized-form.js';
+import { POLL_MS } from './durations.js';
 import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
@@ -33,10 +34,10 @@ import { SharedCommits } from './store/shared-commits.js';
 import { Transactions } from './transaction/transactions.js';
 import { WatchStore } from './store/watch-store.js';
 
-const WATCH_INTERVAL_MS = 1000;
-
 /** Creates, wires and closes every part of the library that uses MySQL. */
 export class Engine {
+  /** True of the stand-in that an app's tests can provide, which has no database and records nothing. */
+  readonly isPassThrough: boolean = false;
   readonly context: LifecycleContext;
   readonly lifecycle: Lifecycle;
   readonly cache: ResultCache;
@@ -171,7 +172,7 @@ export class Engine {
     if (!this.settings.watch) return;
     for (const [name, method] of methods) recoverer.methods.set(name, method);
     for (const task of [() => watcher.scan(), () => watcher.report(), () => recoverer.poll()])
-      this.tasks.push(new Periodic(WATCH_INTERVAL_MS, task, log));
+      this.tasks.push(new Periodic(POLL_MS, task, log));
   }
 
   /** For a call that has no key. */

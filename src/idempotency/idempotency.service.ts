@@ -3,7 +3,6 @@ import type { IdempotencyEvents, IdempotencyListener } from './core/events.js';
 import { Engine } from './engine.js';
 import type { Execution } from './execution.js';
 import type {
-  EraseOptions,
   KeyAddress,
   KeyDetails,
   KeyPage,
@@ -88,7 +87,7 @@ export class IdempotencyService {
   }
 
   /** Removes a key's response, steps, label and fingerprint. It stays spent. False if it is running or absent. */
-  erase(address: KeyAddress, options: EraseOptions = {}): Promise<boolean> {
-    return this.operator.erase(address, options);
+  erase(address: KeyAddress): Promise<boolean> {
+    return this.operator.erase(address);
   }
 }

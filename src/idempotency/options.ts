@@ -91,8 +91,6 @@ export interface IdempotencyOptions extends KeyOptions {
   encryptionKeys?: readonly EncryptionKey[];
   /** Refuses records and cached results that were stored without encryption. Default: false. */
   requireEncryption?: boolean;
-  /** Whether `encryptionKeys` also key the stored hashes. False only while version 0.1 runs too. Default: true. */
-  keyedHashes?: boolean;
   /** The app's own classes that steps and results may hold, such as a `Decimal`. */
   classes?: readonly SavedClass[];
   /** Whether SIGTERM and SIGINT wait for running handlers in an app that does not handle them. Default: true. */
@@ -193,7 +191,6 @@ const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
   ),
   encryptionKeys: must('a list of keys', Array.isArray),
   requireEncryption: FLAG,
-  keyedHashes: FLAG,
   classes: listOf('a list of { type, name, save, restore }', (item) => {
     const { type, name, save, restore } = Object(item) as Record<string, unknown>;
     return typeof name === 'string' && [type, save, restore].every((part) => typeof part === 'function');
@@ -256,7 +253,6 @@ export function resolveSettings(options: IdempotencyOptions): Settings {
       tablePrefix: DEFAULT_TABLE_PREFIX,
       encryptionKeys: [],
       requireEncryption: false,
-      keyedHashes: true,
       releaseOn: [],
       classes: [],
     },

@@ -5,7 +5,6 @@ import type { Handler } from './transports/handler-arguments.js';
 import { gateHandler } from './handler-gate.patch.js';
 import { documentRoute } from './transports/http/swagger-metadata.patch.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
-import { PassThroughEngine } from './testing/pass-through-engine.js';
 import { enableGraphql } from './transports/graphql/graphql-transport.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
@@ -17,7 +16,7 @@ import {
   whyUnprotectable,
   ROUTE,
   routeOf,
-  skips,
+  SAFE_METHODS,
   type Route,
 } from './transports/route.js';
 import { enableRpc } from './transports/rpc/rpc-transport.js';
@@ -63,8 +62,9 @@ export class ProtectedRoutes {
   /** Nothing, if the call is not to be recorded: it only reads, or the app's tests have turned protection off. */
   settingsFor(context: ExecutionContext): RouteSettings | undefined {
     const route = this.routeFor(context);
-    if (context.getType() === 'http' && skips(route, context.getArgByIndex<PlatformRequest>(0).method))
-      return undefined;
+    // An `@All()` route that only its controller's decorator protects lets GET, HEAD and OPTIONS pass.
+    const method = context.getType() === 'http' && context.getArgByIndex<PlatformRequest>(0).method;
+    if (!route.own && SAFE_METHODS.has(method)) return undefined;
     return this.settings.get(route);
   }
 
@@ -80,7 +80,7 @@ export class ProtectedRoutes {
   private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): void {
     const obstacle = whyUnprotectable(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
-    if (!((engine as unknown) instanceof PassThroughEngine)) {
+    if (!engine.isPassThrough) {
       const options = mergeOptions(route.shared, route.own);
       const settings = routeSettings(engine.settings, options, route.name);
       this.settings.set(route, settings);

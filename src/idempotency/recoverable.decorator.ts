@@ -1,6 +1,6 @@
 import type { ModulesContainer } from '@nestjs/core';
 import { MAX_KEY_BYTES } from './codec/record-key.js';
-import type { RecoverableMethod } from './core/recoverer.js';
+import type { RecoverableMethod } from './recovery/recoverer.js';
 import { Run } from './core/run.js';
 import type { Handler } from './transports/handler-arguments.js';
 import { copyIdentity } from './handler-gate.patch.js';

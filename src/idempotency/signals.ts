@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { signalExitListeners } from './internals/signal-exit.js';
+import { signalExitListeners } from './signal-exit.patch.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 

@@ -23,7 +23,6 @@ test.each([
   ['reading a new key', { encryptionKeys: [OLD] }, { encryptionKeys: [OLD, NEW] }],
   ['writing with it', { encryptionKeys: [OLD, NEW] }, { encryptionKeys: [NEW, OLD] }],
   ['dropping the old key', { encryptionKeys: [NEW, OLD] }, { encryptionKeys: [NEW] }],
-  ['keying hashes', { encryptionKeys: [OLD], keyedHashes: false }, { encryptionKeys: [OLD] }],
   ['requiring encryption', { encryptionKeys: [OLD] }, { encryptionKeys: [OLD], requireEncryption: true }],
 ])('instances before and after %s serve each other', async (_, before, after) => {
   const site = await openSite();

@@ -1,3 +1,4 @@
+import { runInThisContext } from 'node:vm';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
 
 class Base {
@@ -25,6 +26,14 @@ it.each([new Base(1), new Inherits(1), { nested: [new Inherits(1)] }, new Downle
   'refuses %p, which may hide state',
   (payload) => {
     expect(() => fingerprint(payload)).toThrow('no toJSON');
+  },
+);
+
+it.each(['class{#a}', 'class{b;#a}', 'class{b(){}#a}', 'class{/**/#a}', 'class{b\n#\\u0061}', 'class{#é}'])(
+  'refuses an instance of %j',
+  (source) => {
+    const instance = Object.assign(new (runInThisContext(`(${source})`))(), { currency: 'EUR' });
+    expect(() => fingerprint(instance)).toThrow('no toJSON');
   },
 );
 

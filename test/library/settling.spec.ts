@@ -64,15 +64,12 @@ describe('an operator', () => {
     expect((await shop.send('/plain', { key: keys[0] })).json).toEqual({ replayed: false });
   });
 
-  it('moves an erased record to another key, where a prefix finds it', async () => {
-    const key = newKey();
+  it('lists keys by a prefix, which is text and no pattern', async () => {
     shop.script = () => ({});
-    await shop.send('/plain', { key });
-    const { executionId } = (await shop.keys.inspect(address(key)))!;
-    expect(await shop.keys.erase(address(key), { renameTo: 'gone_%1' })).toBe(true);
-    expect(await shop.keys.inspect(address(key))).toBeUndefined();
+    await shop.send('/plain', { key: 'gone_%1' });
+    expect(await shop.keys.erase(address('gone_%1'))).toBe(true);
     expect((await shop.keys.list({ keyPrefix: 'gone_%' })).keys).toMatchObject([
-      { key: 'gone_%1', executionId, response: { omitted: 'erased' } },
+      { key: 'gone_%1', response: { omitted: 'erased' } },
     ]);
     expect((await shop.keys.list({ keyPrefix: 'gone%' })).keys).toEqual([]);
   });

@@ -81,7 +81,7 @@ function canonicalInstance(value: Record<string, unknown>, depth: number): strin
   if (tag !== 'Object') refuse(`it holds a ${tag}`);
   // Two instances that differ only in what is hidden would look alike.
   return mayHideState(value)
-    ? refuse('it holds an instance with private fields or getters, and no toJSON')
+    ? refuse('it holds an instance that may have private fields or getters, and no toJSON')
     : undefined;
 }
 

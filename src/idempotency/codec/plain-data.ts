@@ -1,5 +1,7 @@
 import { isDate, isMap, isSet } from 'node:util/types';
-import { hasPrivateFields } from '../internals/private-fields.js';
+
+/** Matches every declaration of a `#field`, which must follow a space, a brace, a semicolon or a comment. */
+const PRIVATE_FIELD = /[\s{};/]#[\p{ID_Start}$_\\]/u;
 
 /** The prototypes of an object, up to but without `Object.prototype` of whichever realm. */
 function classPrototypes(value: object): object[] {
@@ -14,6 +16,17 @@ function classPrototypes(value: object): object[] {
 }
 
 /**
+ * No reflection shows `#private` fields, but a class whose source declares none has none. The test errs only on the
+ * safe side: text such as " #tag" in a class's comment or string makes its instances count as having one.
+ */
+export function mayHavePrivateFields(value: object): boolean {
+  return classPrototypes(value).some(
+    ({ constructor }) =>
+      typeof constructor === 'function' && PRIVATE_FIELD.test(Function.prototype.toString.call(constructor)),
+  );
+}
+
+/**
  * Whether all that an object holds is in its own members. A method or a getter could reach state that
  * nothing else can see, as TypeScript's older form of private fields does.
  */
@@ -23,7 +36,7 @@ function isPlainData(value: object): boolean {
   if (chain.length === 0) return true;
   return (
     chain.every((each) => Reflect.ownKeys(each).every((name) => name === 'constructor')) &&
-    !hasPrivateFields(value)
+    !mayHavePrivateFields(value)
   );
 }
 
@@ -38,7 +51,7 @@ export function gettersOf(value: object): string[] {
 /** Whether two instances with equal members may still differ. Methods alone are common on entities, and pass. */
 export function mayHideState(value: object): boolean {
   if (isPlainData(value)) return false;
-  return hasPrivateFields(value) || gettersOf(value).length > 0 || Object.keys(value).length === 0;
+  return mayHavePrivateFields(value) || gettersOf(value).length > 0 || Object.keys(value).length === 0;
 }
 
 /** A deep copy of data and of entities. Any other instance, such as a `Decimal`, is shared. */
@@ -58,7 +71,7 @@ export function copyOf<T>(
   else if (isDate(value)) return new Date(value) as T;
   else if (isMap(value)) return new Map(Array.from(value, ([key, member]) => [key, inner(member)])) as T;
   else if (isSet(value)) return new Set(Array.from(value, inner)) as T;
-  else if (isPlainData(value) || (isEntity(value) && !hasPrivateFields(value)))
+  else if (isPlainData(value) || (isEntity(value) && !mayHavePrivateFields(value)))
     copy = Object.setPrototypeOf({ ...value }, prototype) as object;
   else return value;
   seen.set(value, copy);

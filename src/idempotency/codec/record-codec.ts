@@ -36,6 +36,9 @@ export interface SavedSteps {
   bytes: number;
 }
 
+/** Erasing a key replaces its fingerprint with this, because a short payload could be guessed from the real one. */
+export const ERASED_FINGERPRINT = Buffer.alloc(32);
+
 const NEWLINE = 0x0a;
 const LENGTH_BYTES = 4;
 

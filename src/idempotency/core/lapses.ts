@@ -3,17 +3,15 @@ import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { DAY_MS } from '../../shared/time.js';
+import { LAPSE_GRACE_MS, RETRY_MS } from '../durations.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
-import { RENEW_INTERVAL_MS, type Leases } from './leases.js';
+import type { Leases } from './leases.js';
 
-/** In this time, an owner that is alive and can write tries three times to renew. */
-const GRACE_MS = 3 * RENEW_INTERVAL_MS + 75;
 const MAX_REMEMBERED = 10_000;
 
 /** A row may be locked only because another process is making sure too, so a miss is followed by another look. */
 const MAX_LOOKS = 10;
-const MAX_PAUSE_MS = 250;
 
 /**
  * A lease also lapses while its owner lives, if MySQL does not take the renewal: the table or the row is
@@ -46,7 +44,7 @@ export class Lapses {
     const owned = { scope, key, owner };
     try {
       for (let looks = 0; looks < MAX_LOOKS; looks++) {
-        if (looks > 0) await sleep(Math.random() * MAX_PAUSE_MS);
+        if (looks > 0) await sleep(Math.random() * RETRY_MS);
         const lease = await this.reads.submit(owned);
         if (!lease?.owner.equals(owner)) return false;
         if (lease.state !== 'running') return lease.state === 'suspended';
@@ -86,7 +84,7 @@ export class Lapses {
 
   private async staysLapsed(owned: Owned): Promise<boolean> {
     if (!(await this.shiftBack.submit(owned))) return false;
-    await sleep(GRACE_MS);
+    await sleep(LAPSE_GRACE_MS);
     return this.shiftForward.submit(owned);
   }
 }

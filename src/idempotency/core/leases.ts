@@ -1,15 +1,13 @@
 import { LOCK_WAIT_S } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
+import { renewAfterMs, renewIntervalMs } from '../durations.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
 import type { InFlight } from './in-flight.js';
 import { Roster } from './roster.js';
 
 const RENEW_ROWS = 500;
-
-/** The longest that an owner lets pass between tries to renew a lease that is due. */
-export const RENEW_INTERVAL_MS = 375;
 
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
@@ -30,8 +28,7 @@ export class Leases {
     private readonly leaseMs: number,
     log: Log,
   ) {
-    // A lease is renewed when a quarter to a half of it has passed, which leaves time for a second try.
-    this.renewal = new Periodic(Math.min(leaseMs / 4, RENEW_INTERVAL_MS), () => this.renewDue(), log);
+    this.renewal = new Periodic(renewIntervalMs(leaseMs), () => this.renewDue(), log);
   }
 
   /** An outage lapses the leases of live owners too. They get one whole lease in which to renew. */
@@ -81,7 +78,7 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = this.held.list(({ renewedAt, leaseMs }) => now - renewedAt >= leaseMs / 4);
+    const due = this.held.list(({ renewedAt, leaseMs }) => now - renewedAt >= renewAfterMs(leaseMs));
     for (let start = 0; start < due.length; start += RENEW_ROWS) {
       const batch = due.slice(start, start + RENEW_ROWS);
       if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);

@@ -8,8 +8,9 @@ import {
   isMissingTable,
 } from '../../shared/mysql/errors.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
-import type { SavedSteps, StoredResponse } from '../codec/record-codec.js';
+import { ERASED_FINGERPRINT, type SavedSteps, type StoredResponse } from '../codec/record-codec.js';
 import { clip } from '../codec/record-key.js';
+import { RETRY_MS } from '../durations.js';
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
@@ -31,11 +32,7 @@ export interface Call extends RecordKey {
   lastChance?: LastChance;
 }
 
-/** An erased record has this in place of its fingerprint, from which a short payload could be guessed. */
-export const ERASED_FINGERPRINT = Buffer.alloc(32);
-
 const NO_STEPS: SavedSteps = { entries: new Map(), bytes: 0 };
-const MAX_POLL_MS = 200;
 
 /** Each `again` follows a change to the record, so a few are plenty. */
 const MAX_ROUNDS = 4;
@@ -92,7 +89,7 @@ export class Lifecycle {
         }
         await sleep(Math.min(leftMs, pollMs));
         if (call.callerLeft?.()) throw new IdempotencyError('request_in_progress');
-        pollMs = Math.min(2 * pollMs, MAX_POLL_MS);
+        pollMs = Math.min(2 * pollMs, RETRY_MS);
         rounds = 0;
       }
     } catch (error) {
@@ -113,7 +110,7 @@ export class Lifecycle {
   private async asRecorded(call: Call, { key, fingerprint }: NonNullable<Call['former']>): Promise<Call> {
     const { claims, inFlight } = this.context;
     const record = await inFlight.during(call.scope, () => claims.find({ scope: call.scope, key }));
-    const comparable = record && !record.expired && !record.fingerprint.equals(ERASED_FINGERPRINT);
+    const comparable = record && !record.fingerprint.equals(ERASED_FINGERPRINT);
     return comparable && this.context.codec.hasFingerprint(record, fingerprint)
       ? { ...call, key, fingerprint }
       : call;
@@ -147,9 +144,8 @@ export class Lifecycle {
       claim.label = this.context.codec.encodeLabel({ ...claim, executionId: claim.owner }, call.label);
     const renewedAt = performance.now();
     let record: KeyRecord | undefined;
-    this.context.inFlight.add(call.scope, 1);
     try {
-      record = await this.context.claims.claim(claim);
+      record = await this.context.inFlight.during(call.scope, () => this.context.claims.claim(claim));
     } catch (error) {
       // A lock or a full disk stops the insert, but a key that exists can still be read.
       if (error instanceof DatabaseBusyError)
@@ -158,8 +154,6 @@ export class Lifecycle {
         this.withdraw(claim);
         throw error;
       }
-    } finally {
-      this.context.inFlight.add(call.scope, -1);
     }
     if (record) {
       this.withdraw(claim);
@@ -181,11 +175,7 @@ export class Lifecycle {
   }
 
   private async decideOn(call: Call, record: KeyRecord): Promise<Decision> {
-    const { claims, codec, events, lapses, leases } = this.context;
-    if (record.expired) {
-      await claims.deleteExpired(record);
-      return 'again';
-    }
+    const { codec, events, lapses, leases } = this.context;
     if (record.fingerprint.equals(ERASED_FINGERPRINT))
       throw new IdempotencyError('idempotency_response_erased');
     if (!codec.hasFingerprint(record, call.fingerprint)) {
@@ -265,7 +255,7 @@ export class Lifecycle {
         const last = performance.now() > until || pending.isStopping;
         await pending.persist(() => attempts.free(claim));
         if (last) return;
-        await sleep(500);
+        await sleep(2 * RETRY_MS);
       }
     };
     pending

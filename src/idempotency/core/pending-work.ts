@@ -2,12 +2,10 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import { FIRST_NOTICE_MS, NOTICE_MS, RETRY_MS } from '../durations.js';
 import type { Mode, Policy } from '../options.js';
 import { Roster } from './roster.js';
 
-const RETRY_MS = 200;
-const FIRST_NOTICE_MS = 1000;
-const NOTICE_MS = 10_000;
 const MAX_NAMED = 10;
 
 /** Something that a shutdown waits for. An attempt and each run of its handler say whose they are. */

@@ -81,11 +81,6 @@ export interface SettleOptions {
   force?: boolean;
 }
 
-export interface EraseOptions {
-  /** For a key that is personal data itself. The record moves to this unused key, and the old one counts as new. */
-  renameTo?: string;
-}
-
 export interface ResolvedResponse {
   status: number;
   headers?: Record<string, string | string[]>;

@@ -1,12 +1,10 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { orderedUuid } from '../../shared/mysql/uuid.js';
-import type { StoredHeaders, StoredResponse } from '../codec/record-codec.js';
-import { keyBytes } from '../codec/record-key.js';
-import { ERASED_FINGERPRINT } from '../core/lifecycle.js';
+import { ERASED_FINGERPRINT, type StoredHeaders, type StoredResponse } from '../codec/record-codec.js';
 import type { Engine } from '../engine.js';
 import { LAPSED, matching } from '../store/key-table.js';
-import type { EraseOptions, KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
+import type { KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
 import type { KeyReader, Row } from './key-reader.js';
 
 /** Settles keys from outside any attempt. Each write applies only to the record as it was read. */
@@ -52,18 +50,15 @@ export class Operator {
     );
   }
 
-  async erase(address: KeyAddress, { renameTo }: EraseOptions): Promise<boolean> {
+  async erase(address: KeyAddress): Promise<boolean> {
     const row = await this.reader.row(address);
     const response: StoredResponse = { status: 410, headers: {}, body: Buffer.alloc(0), omitted: 'erased' };
     if (!row) return false;
-    const key = renameTo === undefined ? row.key : keyBytes(renameTo);
-    const erased = await this.update(
+    return this.update(
       row,
       false,
-      sql`${this.completing({ ...row, key }, response)}, idempotency_key=${key}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
+      sql`${this.completing(row, response)}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
     );
-    if (erased && renameTo !== undefined) await this.unwatch(row);
-    return erased;
   }
 
   /** The watchlist would keep a key for up to an hour after its record has gone. */

@@ -47,12 +47,6 @@ export class ClaimStore {
     run: (claims: Takeover[]) => this.database.transaction((session) => this.takeOverAll(session, claims)),
   });
 
-  private readonly expiries = new Batcher({
-    name: 'expire',
-    run: (keys: RecordKey[]) =>
-      this.database.run((session) => this.table.deleteExpired(session, keys)).then(() => []),
-  });
-
   private readonly largeReads = new TenantBatcher({
     name: 'large_read',
     tenantOf: scopeOf,
@@ -80,8 +74,10 @@ export class ClaimStore {
     return this.claims.submit(claim);
   }
 
-  find(key: RecordKey): Promise<KeyRecord | undefined> {
-    return this.lookups.submit(key);
+  /** Reads a key without claiming it. An expired record counts as absent. */
+  async find(key: RecordKey): Promise<KeyRecord | undefined> {
+    const record = await this.lookups.submit(key);
+    return record?.expired ? undefined : record;
   }
 
   /** Resolves to nothing if another retry, or the old owner, was quicker. */
@@ -93,10 +89,6 @@ export class ClaimStore {
     return steps ? { ...taken, steps } : undefined;
   }
 
-  async deleteExpired(key: RecordKey): Promise<void> {
-    await this.expiries.submit(key);
-  }
-
   /** Resolves to null if the record has been replaced since it was read. */
   largeResponse(record: KeyRecord): Promise<Buffer | null> {
     return this.largeReads.submit({ ...record, bytes: record.responseBytes });
@@ -106,10 +98,14 @@ export class ClaimStore {
     const taken = new Map<Claim, KeyRecord>();
     const stillAbsent = async (candidates: Claim[]) => {
       const records = await this.table.read(session, candidates);
+      // An expired key is a new key, whether or not the sweep has reached it.
+      const expired = [...records.values()].filter((record) => record.expired);
+      if (expired.length > 0) await this.table.deleteExpired(session, expired);
       return candidates.filter((claim) => {
         const record = records.get(nameOf(claim));
-        if (record && !record.owner.equals(claim.owner)) taken.set(claim, record);
-        return !record;
+        if (!record || record.expired) return true;
+        if (!record.owner.equals(claim.owner)) taken.set(claim, record);
+        return false;
       });
     };
 
@@ -137,19 +133,13 @@ export class ClaimStore {
     }
   }
 
+  /** A row also has the claim's token if an earlier try was committed and its answer was lost. */
   private async takeOverAll(session: Session, claims: Takeover[]) {
-    const rows = await this.table.lockForTakeover(session, claims);
-    const winners: Claim[] = [];
-    const results = claims.map((claim) => {
+    await this.table.takeOver(session, claims);
+    const rows = await this.table.readResumptions(session, claims);
+    return claims.map((claim) => {
       const row = rows.get(nameOf(claim));
-      // An earlier try was committed, though its answer was lost.
-      if (row?.owner.equals(claim.owner)) return row;
-      if (!row || Number(row.open) !== 1 || !row.fingerprint.equals(claim.replaces)) return undefined;
-      row.open = 0;
-      winners.push(claim);
-      return { ...row, attempt: row.attempt + 1 };
+      return row?.owner.equals(claim.owner) ? row : undefined;
     });
-    if (winners.length > 0) await this.table.takeOver(session, winners);
-    return results;
   }
 }

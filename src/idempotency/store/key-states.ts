@@ -1,11 +1,6 @@
 import { fromNow, identifier, sql, type Sql } from '../../shared/mysql/sql.js';
+import { UNCLAIMED_MS } from '../durations.js';
 import { LAPSED } from './key-table.js';
-
-/** A recovery that no instance has taken for this long after it was due has a name that none of them knows. */
-const UNCLAIMED_MS = 60_000;
-
-/** How often a row of a side table that waits for a person is looked at, to drop it once its key is settled. */
-export const RECHECK_MS = 3_600_000;
 
 /** Format 1 has no status column. It is read from the response, unless that is encrypted. */
 export const STATUS = sql`COALESCE(t.status, IF(ASCII(t.response)=0, CAST(SUBSTRING(t.response,3,3) AS UNSIGNED), NULL))`;

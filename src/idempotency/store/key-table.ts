@@ -21,6 +21,7 @@ import {
   type RecordState,
   type Resumption,
   type SavedStep,
+  type Takeover,
 } from './records.js';
 
 /** A larger response, or list of steps, is written and read apart from its batch, which it would hold up. */
@@ -129,25 +130,34 @@ export class KeyTable {
     return byName(rows);
   }
 
-  /** A row that is locked has a live owner in mid-write, and is left out. */
-  async lockForTakeover(session: Session, keys: readonly RecordKey[]) {
-    return byName(
-      await session.rows<Owned & Resumption & { fingerprint: Buffer; open: unknown; stepBytes: unknown }>(sql`
-        SELECT scope, idempotency_key \`key\`, fingerprint, owner, execution_id executionId, attempt,
-          LENGTH(steps) stepBytes, IF(LENGTH(steps)<=${BATCHED_BYTES}, steps, NULL) steps,
-          (resumable AND state<>'completed' AND ${LAPSED} AND NOT ${EXPIRED}) open
-        FROM ${this.keyed} WHERE ${matching(keys)} FOR UPDATE SKIP LOCKED`),
-    );
-  }
-
-  takeOver(session: Session, claims: readonly Claim[]): Promise<number> {
-    const each = (value: (claim: Claim) => Sql | Buffer) =>
+  /**
+   * The UPDATE's own condition decides who wins, so this is safe on a server where SKIP LOCKED does nothing. That
+   * clause only avoids a wait for a row whose owner is in mid-write. Of two claims for one key, the first counts.
+   */
+  takeOver(session: Session, claims: readonly Takeover[]): Promise<number> {
+    const each = (value: (claim: Takeover) => Sql | Buffer) =>
       caseOf(sql`TRUE`, claims, (claim) => matching([claim]), value);
+    // LIMIT keeps the subquery from being merged into the UPDATE, which would wait.
     return session.write(sql`
-      UPDATE ${this.keyed} SET owner=${each((claim) => claim.owner)}, state='running', attempt=attempt+1, instance=${INSTANCE},
+      UPDATE (
+        SELECT scope s, idempotency_key k FROM ${this.keyed} WHERE ${matching(claims)}
+        LIMIT ${claims.length} FOR UPDATE SKIP LOCKED
+      ) unlocked STRAIGHT_JOIN ${this.keyed} ON scope=s AND idempotency_key=k
+      SET owner=${each((claim) => claim.owner)}, state='running', status=NULL, attempt=attempt+1, instance=${INSTANCE},
         fingerprint=${each((claim) => claim.fingerprint)},
         lease_until=${each((claim) => fromNow(claim.leaseMs))}, expires_at=${each((claim) => fromNow(claim.retentionMs))}
-      WHERE ${matching(claims)}`);
+      WHERE resumable AND state<>'completed' AND ${LAPSED} AND NOT ${EXPIRED}
+        AND fingerprint=${each((claim) => claim.replaces)} AND owner<>${each((claim) => claim.owner)}`);
+  }
+
+  /** Call it after `takeOver`, when the old owner can no longer add a step. */
+  async readResumptions(session: Session, keys: readonly RecordKey[]) {
+    return byName(
+      await session.rows<Owned & Resumption & { stepBytes: unknown }>(sql`
+        SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt,
+          LENGTH(steps) stepBytes, IF(LENGTH(steps)<=${BATCHED_BYTES}, steps, NULL) steps
+        FROM ${this.keyed} WHERE ${matching(keys)}`),
+    );
   }
 
   renew(session: Session, owners: readonly Owned[], leaseMs: number): Promise<number> {

@@ -1,12 +1,10 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { RECHECK_MS, sameKey, type KeyStates } from './key-states.js';
+import { caseOf, fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { MAX_PAUSE_MS, RECOVERY_DELAY_MS } from '../durations.js';
+import { sameKey, type KeyStates } from './key-states.js';
 import { nameOf, type RecordKey } from './records.js';
-
-/** How long a caller has to come back before its work is done without it. */
-const GRACE_MS = 2000;
 
 /** One call of a `@Recoverable` method. Its input is among the steps of its key. */
 export interface Recovery extends RecordKey {
@@ -41,7 +39,7 @@ export class RecoveryStore {
     run: async (recoveries: Recovery[]) => {
       const rows = recoveries.map(
         ({ scope, key, name, executionId }) =>
-          sql`(${scope},${key},${name},${executionId},'pending',0,${fromNow(GRACE_MS)})`,
+          sql`(${scope},${key},${name},${executionId},'pending',0,${fromNow(RECOVERY_DELAY_MS)})`,
       );
       await this.database.write(sql`
         INSERT INTO ${this.tables.recoveries} (scope, idempotency_key, name, execution_id, state, tries, due_at) VALUES ${rows}
@@ -58,7 +56,21 @@ export class RecoveryStore {
       this.database.transaction((session) => this.claimTries(session, recoveries)),
   });
 
-  private readonly endings = { done: this.ending('done'), given_up: this.ending('given_up') };
+  private readonly endings = new Batcher({
+    name: 'recovery_end',
+    admitted: true,
+    run: async (ended: (Recovery & { state: Ended })[]) => {
+      const states = caseOf(
+        sql`TRUE`,
+        ended,
+        (one) => matchingCalls([one]),
+        (one) => one.state,
+      );
+      await this.database.write(sql`
+        UPDATE ${this.keyed} SET state=${states}, due_at=${fromNow(MAX_PAUSE_MS)} WHERE ${matchingCalls(ended)}`);
+      return [];
+    },
+  });
 
   constructor(
     private readonly database: Database,
@@ -78,7 +90,7 @@ export class RecoveryStore {
         IF(${settled}, 'settled', r.state) state, TIMESTAMPDIFF(MICROSECOND, ${NOW}, t.expires_at) DIV 1000 retentionMs
       FROM ${recoveries} r FORCE INDEX (by_due) LEFT JOIN ${keys} t ON ${sameKey(sql`r`)} AND t.execution_id=r.execution_id
       WHERE r.due_at<=${NOW}
-        AND (${settled} OR r.state<>'pending' OR r.name IN (${names}) AND t.lease_until<=${fromNow(-GRACE_MS)})
+        AND (${settled} OR r.state<>'pending' OR r.name IN (${names}) AND t.lease_until<=${fromNow(-RECOVERY_DELAY_MS)})
       LIMIT ${limit}`);
   }
 
@@ -87,7 +99,7 @@ export class RecoveryStore {
     return this.tries.submit(recovery);
   }
 
-  async postpone(recoveries: Recovery[], ms = RECHECK_MS): Promise<void> {
+  async postpone(recoveries: Recovery[], ms = MAX_PAUSE_MS): Promise<void> {
     if (recoveries.length > 0)
       await this.database.write(
         sql`UPDATE ${this.keyed} SET due_at=${fromNow(ms)} WHERE ${matchingCalls(recoveries)}`,
@@ -95,7 +107,7 @@ export class RecoveryStore {
   }
 
   async end(recovery: Recovery, state: Ended): Promise<void> {
-    await this.endings[state].submit(recovery);
+    await this.endings.submit({ ...recovery, state });
   }
 
   async remove(recoveries: Recovery[]): Promise<void> {
@@ -118,20 +130,8 @@ export class RecoveryStore {
       WHERE (${joined(untried, ' OR ')}) AND state='pending' FOR UPDATE`);
     if (rows.length > 0)
       await session.write(sql`
-        UPDATE ${this.keyed} SET tries=tries+1, due_at=${fromNow(GRACE_MS)} WHERE ${matchingCalls(rows)}`);
+        UPDATE ${this.keyed} SET tries=tries+1, due_at=${fromNow(RECOVERY_DELAY_MS)} WHERE ${matchingCalls(rows)}`);
     const claimed = new Set(rows.map(nameOf));
     return recoveries.map((recovery) => claimed.has(nameOf(recovery)));
-  }
-
-  private ending(state: Ended) {
-    return new Batcher({
-      name: 'recovery_end',
-      admitted: true,
-      run: async (recoveries: Recovery[]) => {
-        await this.database.write(sql`
-          UPDATE ${this.keyed} SET state=${state}, due_at=${fromNow(RECHECK_MS)} WHERE ${matchingCalls(recoveries)}`);
-        return [];
-      },
-    });
   }
 }

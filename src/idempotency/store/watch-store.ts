@@ -1,7 +1,8 @@
 import { Batcher } from '../../shared/mysql/batcher.js';
 import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { datetime, epochMs, fromNow, joined, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { FAILED, RECHECK_MS, sameKey, type KeyStates } from './key-states.js';
+import { MAX_PAUSE_MS } from '../durations.js';
+import { FAILED, sameKey, type KeyStates } from './key-states.js';
 import { EXPIRED, matching } from './key-table.js';
 import type { Owned, RecordKey } from './records.js';
 
@@ -106,7 +107,7 @@ export class WatchStore {
   async postpone(keys: RecordKey[]): Promise<void> {
     if (keys.length > 0)
       await this.database.write(
-        sql`UPDATE ${this.tables.watchlist} SET due_at=${fromNow(RECHECK_MS)} WHERE ${matching(keys)}`,
+        sql`UPDATE ${this.tables.watchlist} SET due_at=${fromNow(MAX_PAUSE_MS)} WHERE ${matching(keys)}`,
       );
   }
 

@@ -17,6 +17,7 @@ const NO_MANAGER = new Proxy({} as EntityManager, {
  * every call runs, with or without a key, and `ResultCache` always misses.
  */
 export class PassThroughEngine {
+  readonly isPassThrough = true;
   readonly cache: Pick<ResultCache, 'get' | 'set' | 'delete'> = {
     get: () => Promise.resolve(undefined),
     set: () => Promise.resolve(),

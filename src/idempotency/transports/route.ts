@@ -27,15 +27,10 @@ const RESOLVER_TYPE = 'graphql:resolver_type';
 const FIELD_RESOLVER = 'graphql:resolve_property';
 const GATEWAY_MESSAGE = 'websockets:message_mapping';
 
-const SAFE_METHODS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS']);
+export const SAFE_METHODS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS']);
 
 export function routeOf(handler: object): Route | undefined {
   return Reflect.getMetadata(ROUTE, handler) as Route | undefined;
-}
-
-/** An `@All()` route that only its controller's decorator protects lets GET, HEAD and OPTIONS pass. */
-export function skips(route: Route, method: string | undefined): boolean {
-  return !route.own && SAFE_METHODS.has(method);
 }
 
 export const isHttp = (handler: object) => Reflect.hasMetadata(METHOD_METADATA, handler);

@@ -4,8 +4,6 @@ import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:
 export type EncryptionKey = string | Uint8Array;
 
 export interface SealerOptions {
-  /** Whether hashes are stored keyed. Both forms are read either way. */
-  keyedHashes?: boolean;
   /** Whether plain values and unkeyed hashes are refused. */
   requireEncryption?: boolean;
 }
@@ -69,22 +67,15 @@ function startsWith(bytes: Buffer, prefix: Buffer): boolean {
  */
 export class Sealer {
   private readonly keys: Key[];
-  /** The key for new hashes. Without one, they are stored as they are. */
-  private readonly hashKey: Key | undefined;
   private readonly required: boolean;
 
-  constructor(
-    keys: readonly EncryptionKey[] = [],
-    { keyedHashes = true, requireEncryption = false }: SealerOptions = {},
-  ) {
+  constructor(keys: readonly EncryptionKey[] = [], { requireEncryption = false }: SealerOptions = {}) {
     this.keys = keys.map(parseEncryptionKey).map((secret) => {
       const id = derive(secret, ['key id']).subarray(0, KEY_ID_END - 1);
       return { id, secret, hashPrefix: Buffer.concat([KEYED_HASH_MARK, id]) };
     });
-    this.hashKey = keyedHashes ? this.keys[0] : undefined;
     this.required = requireEncryption;
-    if (requireEncryption && !this.hashKey)
-      throw new Error('requireEncryption needs encryptionKeys, and keyedHashes left on');
+    if (requireEncryption && keys.length === 0) throw new Error('requireEncryption needs encryptionKeys');
   }
 
   /** How the hashes under each key begin. */
@@ -94,7 +85,8 @@ export class Sealer {
 
   /** The form in which to store a SHA-256, from which a short input could otherwise be found by trial. */
   sealHash(hash: Buffer, context: Context): Buffer {
-    return this.hashKey ? keyedHash(this.hashKey, hash, context) : hash;
+    const [key] = this.keys;
+    return key ? keyedHash(key, hash, context) : hash;
   }
 
   /** Every form in which a hash may have been stored: under each key, and then as it is. */

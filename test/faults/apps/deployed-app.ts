@@ -6,6 +6,7 @@ import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource } from 'typeorm';
 import { connectionOptions } from '../../../src/shared/mysql/url.js';
+import { RELEASES } from '../../support/released.js';
 import { report } from './report.js';
 
 const {
@@ -19,7 +20,7 @@ const {
   REDIS_PORT,
 } = process.env;
 const { CurrentExecution, IdempotencyModule, Idempotent } = await import(LIBRARY!);
-const isReleased = LIBRARY!.includes('release-');
+const isFirstRelease = LIBRARY!.includes(RELEASES['0.1']);
 
 if (SIGNAL_EXIT) (await import('signal-exit')).onExit(() => console.log('signal-exit ran'));
 const redis = REDIS_PORT ? new (await import('ioredis')).Redis(Number(REDIS_PORT), '127.0.0.1') : undefined;
@@ -70,7 +71,7 @@ class Routes {
   }
 
   @Post('purchases')
-  @Idempotent(isReleased ? {} : { transactional: true })
+  @Idempotent(isFirstRelease ? {} : { transactional: true })
   async purchase(@CurrentExecution() execution) {
     await save(this.dataSource, execution);
     const receipt = await report(execution, 'written');
@@ -89,7 +90,7 @@ async function save(source, { key }): Promise<void> {
     IdempotencyModule.forRoot({
       scope: ({ headers }) => headers['x-tenant'] ?? 'acme',
       encryptionKeys: ENCRYPTION_KEYS ? [ENCRYPTION_KEYS] : [],
-      ...(!isReleased && { describe: ({ body }) => body?.label }),
+      ...(!isFirstRelease && { describe: ({ body }) => body?.label }),
       ...JSON.parse(OPTIONS),
     }),
     TerminusModule.forRoot({ gracefulShutdownTimeoutMs: Number(GRACE_MS ?? 0) }),

@@ -12,7 +12,6 @@ import {
   type Key,
   type Scope,
 } from '../../options.js';
-import { PassThroughEngine } from '../../testing/pass-through-engine.js';
 import { CallExchange } from './call-exchange.js';
 import { decodeResult, unwrap, type CallResult } from './call-result.js';
 
@@ -45,7 +44,7 @@ export async function run<T>(
 ): Promise<T> {
   refuseUnknown(options, RUN_OPTIONS, NAME);
   checkRouteOptions(options, NAME);
-  if ((engine as unknown) instanceof PassThroughEngine) {
+  if (engine.isPassThrough) {
     const execution = engine.unrecordedExecution();
     const result = await fn(execution);
     await execution.commit();

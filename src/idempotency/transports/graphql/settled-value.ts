@@ -1,8 +1,7 @@
 import { isPromise } from 'node:util/types';
-import { gettersOf } from '../../codec/plain-data.js';
+import { gettersOf, mayHavePrivateFields } from '../../codec/plain-data.js';
 import type { SavedClass, StepValues } from '../../codec/step-value.js';
 import { fromStoredError, isError, toStoredError, type StoredError } from '../../codec/stored-error.js';
-import { hasPrivateFields } from '../../internals/private-fields.js';
 
 /** A getter may make a new instance of its own class, which has no end. */
 const MAX_GETTER_DEPTH = 4;
@@ -40,7 +39,7 @@ export async function settledValue(root: unknown, values: StepValues): Promise<u
     const members = Object.entries(value).map(
       ([name, member]) => [name, settle(member, getterDepth)] as const,
     );
-    const keepsGetters = Array.isArray(value) || (values.isEntity(value) && !hasPrivateFields(value));
+    const keepsGetters = Array.isArray(value) || (values.isEntity(value) && !mayHavePrivateFields(value));
     for (const name of keepsGetters || getterDepth === MAX_GETTER_DEPTH ? [] : gettersOf(value))
       members.push([
         name,

@@ -1,5 +1,4 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { fingerprint } from '../../codec/fingerprint.js';
 import { optionalKey } from '../../codec/record-key.js';
 import { exchangeOf } from '../exchange.js';
 import { REPLAY } from '../replay.js';
@@ -7,7 +6,6 @@ import type { Transport } from '../transport.js';
 import { toHttpError } from './http-error.js';
 import { HttpExchange, replayOn } from './http-exchange.js';
 import { readKeyHeader } from './key-header.js';
-import { holdsLargeNumber, withExactNumbers } from './large-numbers.js';
 import {
   isClosed,
   isMultipart,
@@ -15,33 +13,18 @@ import {
   type PlatformRequest,
   type PlatformResponse,
 } from './platform.js';
-import { payloadOf } from './request-payload.js';
-import { refuseUnreadBody } from './unread-body.js';
-import { filesOf, uploadOf } from './uploads.js';
+import { fingerprintRequest } from './request-payload.js';
+import { filesOf } from './uploads.js';
 
 const requestOf = (context: ExecutionContext) => context.getArgByIndex<PlatformRequest>(0);
 const responseOf = (context: ExecutionContext) => context.getArgByIndex<PlatformResponse>(1);
-
-function fingerprintOf(request: PlatformRequest, chosen: unknown): Buffer | Promise<Buffer> {
-  if (chosen !== undefined) return fingerprint(payloadOf(request, chosen));
-  if (isMultipart(request))
-    return uploadOf(request).then((upload) => fingerprint(payloadOf(request, upload)));
-  const parsed = fingerprint(payloadOf(request, request.body));
-  return holdsLargeNumber(request.body) ? fingerprint([parsed, withExactNumbers(request)]) : parsed;
-}
 
 export const httpTransport: Transport = {
   request: requestOf,
 
   key: (context, chosen) => (chosen ? optionalKey(chosen.key) : readKeyHeader(requestOf(context))),
 
-  fingerprint(context, chosen) {
-    const request = requestOf(context);
-    // A selector that gives just the body may be looking at one that nobody has parsed.
-    const usesBody = chosen === undefined || chosen === request.body;
-    const checking = usesBody ? refuseUnreadBody(request) : undefined;
-    return checking ? checking.then(() => fingerprintOf(request, chosen)) : fingerprintOf(request, chosen);
-  },
+  fingerprint: (context, chosen) => fingerprintRequest(requestOf(context), chosen),
 
   isAnswered: (context) => rawResponseOf(responseOf(context)).headersSent,
 

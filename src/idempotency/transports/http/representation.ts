@@ -1,8 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
+import * as zlib from 'node:zlib';
 import type { StoredResponse } from '../../codec/record-codec.js';
-import { accepts, codingNamed } from './content-coding.js';
 import type { Outgoing } from './held-response.patch.js';
-import { withReplayedField } from './replayed-field.js';
 import { headersToStore, isBodyCovered } from './stored-headers.js';
 
 /** In this spelling, the header says that the body is stored as it was sent. */
@@ -20,7 +19,7 @@ export function toStored(
     headers[KEPT_CODING] = headers['content-encoding'];
     delete headers['content-encoding'];
   }
-  const coding = codingNamed(headers['content-encoding']);
+  const coding = CODINGS.get(headers['content-encoding']);
   try {
     const body =
       coding && sent.body.length > 0 ? coding.decode(sent.body, { maxOutputLength: limitBytes }) : sent.body;
@@ -49,7 +48,7 @@ export function toOutgoing(
   let body = replayed === undefined ? response.body : withReplayedField(response, replayed);
 
   const codingName = headers['content-encoding'];
-  const coding = codingNamed(codingName);
+  const coding = CODINGS.get(codingName);
   if (coding && body.length > 0 && accepts(acceptEncoding, String(codingName))) body = coding.encode(body);
   else if (coding) delete headers['content-encoding'];
 
@@ -57,4 +56,81 @@ export function toOutgoing(
   if (status === 204 || status === 304 || method === 'HEAD') delete headers['content-length'];
   else headers['content-length'] = String(body.length);
   return { status, headers, body };
+}
+
+interface Coding {
+  encode(body: Buffer): Buffer;
+  decode(body: Buffer, options: { maxOutputLength: number }): Buffer;
+}
+
+/**
+ * Fastify compresses before the raw response sees the body. It is stored uncompressed, because the
+ * `replayed` field goes inside it and a retry may accept other codings than the first call did.
+ */
+const CODINGS = new Map<unknown, Coding>([
+  ['gzip', { encode: zlib.gzipSync, decode: zlib.gunzipSync }],
+  ['deflate', { encode: zlib.deflateSync, decode: zlib.inflateSync }],
+  [
+    'br',
+    {
+      encode: (body) =>
+        zlib.brotliCompressSync(body, { params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 4 } }),
+      decode: zlib.brotliDecompressSync,
+    },
+  ],
+]);
+
+const { zstdCompressSync, zstdDecompressSync } = zlib as unknown as Partial<Record<string, Coding['encode']>>;
+if (zstdCompressSync && zstdDecompressSync)
+  CODINGS.set('zstd', { encode: zstdCompressSync, decode: zstdDecompressSync });
+
+function accepts(acceptEncoding: unknown, name: string): boolean {
+  return String(acceptEncoding)
+    .toLowerCase()
+    .split(',')
+    .some((entry) => entry.split(';', 1)[0]!.trim() === name && !/;\s*q=0(\.0*)?\s*$/.test(entry));
+}
+
+const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
+const NAME = Buffer.from('"replayed"');
+const WHITESPACE = new Set([0x20, 0x09, 0x0a, 0x0d]);
+const OPEN = 0x7b;
+const CLOSE = 0x7d;
+
+function skipSpace(body: Buffer, from: number, direction: 1 | -1): number {
+  let index = from;
+  while (WHITESPACE.has(body[index]!)) index += direction;
+  return index;
+}
+
+/** A download is a file, even if it holds JSON, and is left alone. */
+function isJsonObject({ headers, body }: StoredResponse): boolean {
+  return (
+    JSON_TYPE.test(String(headers['content-type'])) &&
+    headers['content-disposition'] === undefined &&
+    body[skipSpace(body, 0, 1)] === OPEN &&
+    body[skipSpace(body, body.length - 1, -1)] === CLOSE
+  );
+}
+
+/** The body with a top-level `replayed`. One that has its own, or that a header vouches for, stays as it is. */
+function withReplayedField(response: StoredResponse, replayed: boolean): Buffer {
+  const { body } = response;
+  if (!isJsonObject(response) || isBodyCovered(response.headers)) return body;
+  if (body.includes(NAME) && !lacksField(body)) return body;
+  const start = skipSpace(body, 0, 1) + 1;
+  const comma = body[skipSpace(body, start, 1)] === CLOSE ? '' : ',';
+  return Buffer.concat([
+    body.subarray(0, start),
+    Buffer.from(`"replayed":${replayed}${comma}`),
+    body.subarray(start),
+  ]);
+}
+
+function lacksField(body: Buffer): boolean {
+  try {
+    return !Object.hasOwn(JSON.parse(body.toString()) as object, 'replayed');
+  } catch {
+    return false;
+  }
 }

@@ -3,6 +3,7 @@ import { concat, from, isObservable, mergeMap, throwError, type Observable } fro
 import { fingerprint } from '../../codec/fingerprint.js';
 import { MAX_KEY_BYTES, optionalKey } from '../../codec/record-key.js';
 import { StepValues } from '../../codec/step-value.js';
+import { eventWaitMs } from '../../durations.js';
 import { IdempotencyError } from '../../errors.js';
 import { wrapContextCreator, type Invoke } from '../call/context-creator.patch.js';
 import { declareArguments, declaredArguments } from '../../handler-gate.patch.js';
@@ -73,9 +74,8 @@ const rpcTransport: Transport = {
     };
   },
 
-  // No caller resends an event that is refused. Its duplicate outwaits the lease of a first delivery that died.
   waitMs: (context, { waitMs, leaseMs }) =>
-    callOf(context).message.isEvent ? Math.max(waitMs, 2 * leaseMs) : waitMs,
+    callOf(context).message.isEvent ? Math.max(waitMs, eventWaitMs(leaseMs)) : waitMs,
 
   lastChance: (context) => callOf(context).lastChance,
 

@@ -1,7 +1,7 @@
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
 import { DUE_ROWS, type WatchedKey, type WatchStore } from '../store/watch-store.js';
 import type { RecordKey } from '../store/records.js';
-import type { LifecycleContext } from './context.js';
+import type { LifecycleContext } from '../core/context.js';
 
 const REPORTS = {
   unknown: 'was cut off and may have acted. Retries are refused until it is settled',

@@ -2,22 +2,19 @@ import { atMost } from '../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 import { kindOfEntry } from '../codec/step-entry.js';
 import { statusOf } from '../codec/stored-error.js';
+import { MAX_PAUSE_MS, POLL_MS } from '../durations.js';
 import { IdempotencyError } from '../errors.js';
 import type { Execution } from '../execution.js';
 import type { Policy, Settings } from '../options.js';
 import { isFailure } from '../store/key-states.js';
 import { nameOf } from '../store/records.js';
 import type { DueRecovery } from '../store/recovery-store.js';
-import type { Attempt } from './attempt.js';
-import type { LifecycleContext } from './context.js';
-import type { Lifecycle } from './lifecycle.js';
-import { inputStep } from './step-journal.js';
+import type { Attempt } from '../core/attempt.js';
+import type { LifecycleContext } from '../core/context.js';
+import type { Lifecycle } from '../core/lifecycle.js';
+import { inputStep } from '../core/step-journal.js';
 
 const MAX_AT_ONCE = 200;
-/** How long slow calls may keep the rest of a backlog from the places that are free. */
-const MAX_WAIT_MS = 1000;
-const FIRST_PAUSE_MS = 1000;
-const MAX_PAUSE_MS = 3_600_000;
 
 export interface RecoverableMethod {
   maxTries: number;
@@ -51,7 +48,8 @@ export class Recoverer {
     if (due.length < room) return false;
     if (started.length < due.length) return true;
     // Calls that could not be tried are still due, so asking again at once would spin.
-    const dealtWith = await atMost(MAX_WAIT_MS, Promise.all(started));
+    // The wait is bounded, so that slow calls do not keep the rest of a backlog from starting.
+    const dealtWith = await atMost(POLL_MS, Promise.all(started));
     return dealtWith?.includes(true) ?? true;
   }
 
@@ -97,7 +95,7 @@ export class Recoverer {
     if (result === 'not needed') await recoveries.remove([recovery]);
     else if (result === 'done') await recoveries.end(recovery, 'done');
     else if (recovery.tries + 1 >= method.maxTries) await recoveries.end(recovery, 'given_up');
-    else await recoveries.postpone([recovery], Math.min(FIRST_PAUSE_MS * 2 ** recovery.tries, MAX_PAUSE_MS));
+    else await recoveries.postpone([recovery], Math.min(POLL_MS * 2 ** recovery.tries, MAX_PAUSE_MS));
     return true;
   }
 
