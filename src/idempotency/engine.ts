@@ -18,7 +18,7 @@ import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { Recoverer, type RecoverableMethod } from './recovery/recoverer.js';
 import type { UnrecordedExecution } from './core/unrecorded-execution.js';
-import { Watcher } from './recovery/watcher.js';
+import { Reporter } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './codec/serialized-form.js';
 import { POLL_MS } from './durations.js';
@@ -32,7 +32,7 @@ import { KeyTable } from './store/key-table.js';
 import { RecoveryStore } from './store/recovery-store.js';
 import { SharedCommits } from './store/shared-commits.js';
 import { Transactions } from './transaction/transactions.js';
-import { WatchStore } from './store/watch-store.js';
+import { UnfinishedKeys } from './store/unfinished-keys.js';
 
 /** Creates, wires and closes every part of the library that uses MySQL. */
 export class Engine {
@@ -48,7 +48,7 @@ export class Engine {
   readonly tables: KeyStates;
   readonly leases: Leases;
   readonly lapses: Lapses;
-  readonly watcher: Watcher;
+  readonly unfinished: UnfinishedKeys;
   readonly transactions: Transactions;
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
@@ -94,9 +94,8 @@ export class Engine {
     });
     this.lifecycle = new Lifecycle(context);
     this.recoverer = new Recoverer(context, this.lifecycle, settings);
-    this.watcher = new Watcher(context, new WatchStore(database, this.tables));
+    this.unfinished = new UnfinishedKeys(database, this.tables);
     if (!settings.watch) return;
-    this.watcher.follow(settings.retentionMs);
     this.tasks.push(
       new Periodic(SWEEP_INTERVAL_MS, () => sweep(database, table.sweep), log),
       new Periodic(SWEEP_INTERVAL_MS, () => this.cache.sweep(), log),
@@ -136,20 +135,15 @@ export class Engine {
         log.warn(
           `MySQL may lose commits in a crash, and their keys would then run again: ${server.undurable.join(' and ')}, not 1`,
         );
-      engine = new Engine(
-        settings,
-        database,
-        await Database.openApart(dataSource, log, 1),
-        server,
-        sealer,
-        log,
-      );
+      engine = new Engine(settings, database, await Database.open(dataSource, log, 1), server, sealer, log);
     } catch (error) {
       await database.close();
       throw error;
     }
     try {
-      await database.rows(sql`SELECT label FROM ${engine.table.name}, ${engine.tables.recoveries} LIMIT 0`);
+      await database.rows(
+        sql`SELECT label FROM ${engine.table.name} FORCE INDEX (by_state), ${engine.tables.recoveries} LIMIT 0`,
+      );
     } catch (cause) {
       await engine.close();
       throw new Error(
@@ -161,18 +155,17 @@ export class Engine {
   }
 
   addRoute(policy: Policy): void {
-    this.watcher.follow(policy.retentionMs);
     this.recoverer.policies.set(policy.handler, policy);
     this.transactions.expect(policy);
   }
 
   /** Starts to report and to recover unfinished keys. Call it once the app's providers are ready. */
   startWatching(methods: Map<string, RecoverableMethod>): void {
-    const { watcher, recoverer, log } = this;
+    const { recoverer, log } = this;
     if (!this.settings.watch) return;
     for (const [name, method] of methods) recoverer.methods.set(name, method);
-    for (const task of [() => watcher.scan(), () => watcher.report(), () => recoverer.poll()])
-      this.tasks.push(new Periodic(POLL_MS, task, log));
+    for (const task of [new Reporter(this.context, this.unfinished), recoverer])
+      this.tasks.push(new Periodic(POLL_MS, () => task.poll(), log));
   }
 
   /** For a call that has no key. */

@@ -60,7 +60,7 @@ export class IdempotencyService {
     return this.reader.list({ ...query, state: 'unknown' });
   }
 
-  /** Covers all instances. It counts up to 100,000 keys, and may miss some in the minutes after an upgrade. */
+  /** Covers all instances. It counts up to 100,000 unfinished keys, and as many failed ones. */
   stats(): Promise<KeyStats> {
     return this.reader.stats();
   }

@@ -11,11 +11,14 @@ test('a command that runs for a while neither looks for keys to report nor sweep
     async () => {
       await held.database.query(`
         INSERT INTO onceover_keys (scope, idempotency_key, fingerprint, execution_id, owner, state, resumable, created_at, lease_until, expires_at)
-        VALUES ('acme', 'expired', '', '', '', 'completed', 0, '2020-01-01', '2020-01-01', '2020-01-02')`);
+        VALUES ('acme', 'expired', '', '', '', 'completed', 0, '2020-01-01', '2020-01-01', '2020-01-02'),
+          ('acme', 'abandoned', '', '', '', 'suspended', 1, '2020-01-01', '2020-01-01', '2999-01-01')`);
       await sleep(SWEEP_INTERVAL_MS + 500);
     },
     { createSchema: true },
   );
-  expect(await held.database.query('SELECT 1 FROM onceover_watch_marks')).toEqual([]);
-  expect(await held.database.query('SELECT 1 FROM onceover_keys')).toHaveLength(1);
+  expect(await held.database.query('SELECT status FROM onceover_keys')).toEqual([
+    { status: null },
+    { status: null },
+  ]);
 });

@@ -46,40 +46,75 @@ test.concurrent('among instances, each unknown or abandoned key is logged and an
   expect(await counts()).toEqual([1, 0, 2, 0]);
 });
 
-test.concurrent('keys from before the watch are found, however many finished ones lie between', async () => {
-  const site = await openSite();
-  const instance = await site.direct({ ...options, encryptionKeys: [randomBytes(32)] });
-  const numbers = `(${range(110)
-    .map((number) => `SELECT ${number} n`)
-    .join(' UNION ALL ')})`;
-  await site.query(`
+test.concurrent(
+  'keys that were left long ago are found, however many finished ones lie between',
+  async () => {
+    const site = await openSite();
+    const instance = await site.direct({ ...options, encryptionKeys: [randomBytes(32)] });
+    const numbers = `(${range(110)
+      .map((number) => `SELECT ${number} n`)
+      .join(' UNION ALL ')})`;
+    await site.query(`
     INSERT INTO onceover_keys (scope, idempotency_key, fingerprint, execution_id, owner, state, status, resumable, created_at, lease_until, expires_at)
-    SELECT 'm', a.n*110+b.n, '', '', '', IF(b.n=0 AND a.n%50=0, 'running', 'completed'), 200, 0, '2020-01-01', '2020-01-01',
-      UTC_TIMESTAMP(3)+INTERVAL 1 MINUTE+INTERVAL a.n SECOND FROM ${numbers} a, ${numbers} b`);
-  await finish(await instance.own('sealed error'), '', 500);
-  await finish(await instance.own('sealed success'));
-  await site.query(`UPDATE onceover_keys SET status=NULL WHERE scope='a'`);
+    SELECT 'm', a.n*110+b.n, '', '', '', IF(b.n=0 AND a.n%50=0, 'running', 'completed'),
+      IF(b.n=0 AND a.n%50=0, NULL, 200), 0, '2020-01-01', '2020-01-01', UTC_TIMESTAMP(3)+INTERVAL 1 MINUTE+INTERVAL a.n SECOND FROM ${numbers} a, ${numbers} b`);
+    await finish(await instance.own('sealed error'), '', 500);
+    await finish(await instance.own('sealed success'));
+    await site.query(`UPDATE onceover_keys SET status=NULL WHERE scope='a'`);
 
-  const heard: string[] = [];
-  instance.operator.on('unknown', ({ key }) => heard.push(key));
+    const heard: string[] = [];
+    instance.operator.on('unknown', ({ key }) => heard.push(key));
+    instance.engine.startWatching(new Map());
+    await until('the reports', () => heard.length === 3);
+    expect(heard.sort()).toEqual(['0', '11000', '5500']);
+    expect((await instance.operator.list({ state: 'failed' })).keys).toMatchObject([{ key: 'sealed error' }]);
+  },
+);
+
+test.concurrent('a key that is taken over and left again is reported again', async () => {
+  const instance = await (await openSite()).direct({ leaseMs: 200 });
+  const attempts: number[] = [];
+  instance.operator.on('abandoned', ({ attempt }) => attempts.push(attempt));
   instance.engine.startWatching(new Map());
-  await until('the reports', () => heard.length === 3);
-  expect(heard.sort()).toEqual(['0', '11000', '5500']);
-  expect((await instance.operator.list({ state: 'failed' })).keys).toMatchObject([{ key: 'sealed error' }]);
+  for (const count of [1, 2]) {
+    await finish(await instance.own('k', { resumable: true }), '', 500);
+    await until('the report', () => attempts.length === count);
+  }
+  expect(attempts).toEqual([1, 2]);
 });
 
-test.concurrent('the migration lets statements on the keys pass while it waits for a backup', async () => {
+test.concurrent('a key that version 0.2 has reported is not reported again', async () => {
   const site = await openSite();
-  const dataSource = await new DataSource(site.options).initialize();
-  const [Create, Describe] = idempotencyMigrations();
-  const [backup, migrator] = [dataSource.createQueryRunner(), dataSource.createQueryRunner()];
-  await new Create!().up(migrator);
-  await backup.startTransaction();
-  await backup.query('SELECT * FROM onceover_keys');
-  const migrating = new Describe!().up(migrator);
-  await site.waitForStatements('ALTER TABLE');
-  await site.query('UPDATE onceover_keys SET attempt=1');
-  await backup.commitTransaction();
-  await migrating.finally(() => dataSource.destroy());
-  expect(await site.query('SELECT label FROM onceover_keys')).toEqual([]);
+  const before = await site.direct(options);
+  for (const key of ['reported', 'waiting']) await site.lapse(await before.own(key));
+  await site.query(`
+    CREATE TABLE onceover_watchlist
+    SELECT scope, idempotency_key, IF(idempotency_key='reported', owner, NULL) reported_owner FROM onceover_keys`);
+  await site.query(`DELETE FROM onceover_migrations WHERE name LIKE 'index%'`);
+
+  const { operator, engine } = await site.direct(options);
+  const heard: string[] = [];
+  operator.on('unknown', ({ key }) => heard.push(key));
+  engine.startWatching(new Map());
+  await until('the report', () => heard.includes('waiting'));
+  expect([heard, (await operator.stats()).unknown.count]).toEqual([['waiting'], 2]);
 });
+
+test.concurrent.each([1, 2])(
+  'migration %i lets statements on the keys pass while it waits for a backup',
+  async (index) => {
+    const site = await openSite();
+    const dataSource = await new DataSource(site.options).initialize();
+    const migrations = idempotencyMigrations().map((Migration) => new Migration());
+    const [backup, migrator] = [dataSource.createQueryRunner(), dataSource.createQueryRunner()];
+    for (const earlier of migrations.slice(0, index)) await earlier.up(migrator);
+    await backup.startTransaction();
+    await backup.query('SELECT * FROM onceover_keys');
+    const migrating = migrations[index].up(migrator);
+    await site.waitForStatements('ALTER TABLE');
+    await site.query('UPDATE onceover_keys SET attempt=1');
+    await backup.commitTransaction();
+    await migrating.finally(() => dataSource.destroy());
+    expect(await site.query('SELECT label FROM onceover_keys')).toEqual([]);
+  },
+);

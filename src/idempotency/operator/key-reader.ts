@@ -23,7 +23,7 @@ import {
 
 const MAX_PAGE = 1000;
 
-/** No index finds keys by state, which spares every request its upkeep. They are read in ranges of this many. */
+/** A list comes in key order, so a filter reads the primary key. Each statement covers at most this many rows. */
 const SCAN_ROWS = 20_000;
 
 export interface Row extends RecordIdentity, Owned {
@@ -91,9 +91,7 @@ export class KeyReader {
   }
 
   async stats(): Promise<KeyStats> {
-    const { watcher } = this.engine;
-    await watcher.ensureMarks();
-    const rows = await watcher.store.count();
+    const rows = await this.engine.unfinished.count();
     const of = (name: keyof KeyStats) => {
       const row = rows.find(({ state }) => state === name);
       return { count: Number(row?.count ?? 0), oldestAgeMs: Number(row?.oldestAgeMs ?? 0) };

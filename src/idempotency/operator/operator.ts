@@ -19,13 +19,7 @@ export class Operator {
     if (!row || (row.state === 'completed' && !this.holdsError(row))) return false;
     // Its work is known to be done, and a retry would do it again.
     if (row.state === 'recovered' && !force) return false;
-    const freed = await this.change(
-      row,
-      force,
-      (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`,
-    );
-    if (freed) await this.unwatch(row);
-    return freed;
+    return this.change(row, force, (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`);
   }
 
   async cutOff(address: KeyAddress): Promise<boolean> {
@@ -58,14 +52,6 @@ export class Operator {
       row,
       false,
       sql`${this.completing(row, response)}, fingerprint=${ERASED_FINGERPRINT}, label=NULL`,
-    );
-  }
-
-  /** The watchlist would keep a key for up to an hour after its record has gone. */
-  private async unwatch(row: Row): Promise<void> {
-    if (await this.reader.row({ scope: row.scope.toString(), key: row.key })) return;
-    await this.engine.database.write(
-      sql`DELETE FROM ${this.engine.tables.watchlist} WHERE ${matching([row])}`,
     );
   }
 

@@ -2,6 +2,12 @@ import { fromNow, identifier, sql, type Sql } from '../../shared/mysql/sql.js';
 import { UNCLAIMED_MS } from '../durations.js';
 import { LAPSED } from './key-table.js';
 
+/**
+ * An unfinished key has no response, so its `status` column is NULL, until it is set to this to say that the key
+ * has been reported. A takeover clears it again.
+ */
+export const REPORTED = 0;
+
 /** Format 1 has no status column. It is read from the response, unless that is encrypted. */
 export const STATUS = sql`COALESCE(t.status, IF(ASCII(t.response)=0, CAST(SUBSTRING(t.response,3,3) AS UNSIGNED), NULL))`;
 
@@ -18,8 +24,6 @@ export function sameKey(alias: Sql): Sql {
 /** The library's tables, and what can be said in SQL of the key `t`. */
 export class KeyStates {
   readonly keys: Sql;
-  readonly watchlist: Sql;
-  readonly marks: Sql;
   readonly recoveries: Sql;
   /** A `KeyState`. */
   readonly state: Sql;
@@ -27,18 +31,15 @@ export class KeyStates {
   /** A resumable key is abandoned when nobody has come back for it in `leaseMs`. */
   constructor(tablePrefix: string, leaseMs: number) {
     this.keys = identifier(`${tablePrefix}keys`);
-    this.watchlist = identifier(`${tablePrefix}watchlist`);
-    this.marks = identifier(`${tablePrefix}watch_marks`);
     this.recoveries = identifier(`${tablePrefix}recoveries`);
     // Of several recoverable calls, the one that needs a person most decides. They sort in that order.
     const byRecovery = sql`
       SELECT MAX(CASE WHEN r.state='done' THEN 1
         WHEN r.state='pending' AND GREATEST(r.due_at, t.lease_until)>${fromNow(-UNCLAIMED_MS)} THEN 2 ELSE 3 END)
       FROM ${this.recoveries} r WHERE ${sameKey(sql`r`)} AND r.execution_id=t.execution_id`;
-    const reported = sql`EXISTS (SELECT 1 FROM ${this.watchlist} x WHERE ${sameKey(sql`x`)} AND x.reported_owner=t.owner)`;
     this.state = sql`
       CASE WHEN t.state='completed' THEN 'completed' WHEN NOT ${LAPSED} THEN 'running' WHEN NOT t.resumable THEN 'unknown'
-      ELSE ELT(COALESCE((${byRecovery}), IF(t.lease_until<=${fromNow(-leaseMs)} OR ${reported}, 3, 2)),
+      ELSE ELT(COALESCE((${byRecovery}), IF(t.lease_until<=${fromNow(-leaseMs)} OR t.status=${REPORTED}, 3, 2)),
         'recovered', 'resumable', 'abandoned') END`;
   }
 }

@@ -1,6 +1,7 @@
 import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import type { MigrationClass } from '../../shared/mysql/migrate.js';
+import { REPORTED } from './key-states.js';
 
 export function keyEntity(tablePrefix: string): EntitySchema {
   return new EntitySchema({
@@ -26,7 +27,10 @@ export function keyEntity(tablePrefix: string): EntitySchema {
       instance: { name: 'instance', type: 'varbinary', length: 191, nullable: true },
       label: { name: 'label', type: 'varbinary', length: 255, nullable: true },
     },
-    indices: [{ name: 'by_expiry', columns: ['expiresAt'] }],
+    indices: [
+      { name: 'by_expiry', columns: ['expiresAt'] },
+      { name: 'by_state', columns: ['state', 'status', 'expiresAt'] },
+    ],
   });
 }
 
@@ -86,5 +90,34 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     }
   }
 
-  return [CreateKeys, DescribeKeys];
+  // InnoDB indexes completed keys too. With expires_at last, their entries are appended and not scattered.
+  class IndexKeys implements MigrationInterface {
+    readonly name = `index_${table}_1798934400000`;
+
+    async up(runner: QueryRunner): Promise<void> {
+      if (
+        ((await runner.query(`SHOW INDEX FROM \`${table}\` WHERE Key_name='by_state'`)) as unknown[])
+          .length === 0
+      )
+        await alterBesideTraffic(
+          runner,
+          `ALTER TABLE \`${table}\` ADD INDEX by_state (state, status, expires_at), LOCK=NONE`,
+        );
+      // Version 0.2 noted its reports in this table, which must stay while that version may be running.
+      const watchlist = `${tablePrefix}watchlist`;
+      if (await runner.hasTable(watchlist))
+        await alterBesideTraffic(
+          runner,
+          `UPDATE \`${watchlist}\` w STRAIGHT_JOIN \`${table}\` t FORCE INDEX (PRIMARY)
+            ON t.scope=w.scope AND t.idempotency_key=w.idempotency_key
+          SET t.status=${REPORTED} WHERE w.reported_owner IS NOT NULL AND t.owner=w.reported_owner AND t.state<>'completed'`,
+        );
+    }
+
+    async down(runner: QueryRunner): Promise<void> {
+      await runner.query(`ALTER TABLE \`${table}\` DROP INDEX by_state`);
+    }
+  }
+
+  return [CreateKeys, DescribeKeys, IndexKeys];
 }

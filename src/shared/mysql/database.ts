@@ -58,8 +58,6 @@ export function deadlineFor(bytes: number): { deadlineMs: number } {
   return { deadlineMs: DEADLINE_MS + Math.round(bytes / BYTES_PER_MS) };
 }
 
-const shared = new WeakMap<DataSource, Promise<Database>>();
-
 /**
  * A small pool beside the app's own, so that busy handlers cannot starve it. All work has a deadline,
  * and is repeated whole after a deadlock or a broken connection: it must be safe to repeat.
@@ -67,7 +65,6 @@ const shared = new WeakMap<DataSource, Promise<Database>>();
 export class Database {
   private available = true;
   private recoveredAt = -Infinity;
-  private users = 0;
   /** The server's ids of connections that we gave up in mid-statement, and that it may still be holding. */
   private readonly abandoned = new Set<number>();
   private stuck = 0;
@@ -83,21 +80,7 @@ export class Database {
     this.keepAlive = new Periodic(KEEP_ALIVE_MS, () => this.ping().then(() => this.countStuck()), log);
   }
 
-  /** All who open one DataSource share a pool, until the last of them closes it. */
-  static async open(appDataSource: DataSource, log: Log): Promise<Database> {
-    const opening = shared.get(appDataSource) ?? Database.openApart(appDataSource, log, MAX_CONNECTIONS);
-    shared.set(appDataSource, opening);
-    try {
-      const database = await opening;
-      database.users++;
-      return database;
-    } catch (error) {
-      shared.delete(appDataSource);
-      throw error;
-    }
-  }
-
-  static async openApart(appDataSource: DataSource, log: Log, size: number): Promise<Database> {
+  static async open(appDataSource: DataSource, log: Log, size = MAX_CONNECTIONS): Promise<Database> {
     return new Database(await Pool.open(appDataSource, size, DEADLINE_MS), appDataSource, log);
   }
 
@@ -145,8 +128,6 @@ export class Database {
   }
 
   async close(): Promise<void> {
-    if (--this.users > 0) return;
-    if (this.users === 0) shared.delete(this.appDataSource);
     await this.keepAlive.stop();
     await this.pool.close(DEADLINE_MS);
   }

@@ -34,6 +34,7 @@ async function fill(database: TestDatabase, accounts: number): Promise<void> {
   await copyKey(database, accounts * KEYS_PER_ACCOUNT, {
     scope,
     state: `IF(i % 100, state, 'suspended')`,
+    status: 'IF(i % 100, status, NULL)',
     response: 'IF(i % 100, response, NULL)',
   });
 }
@@ -47,11 +48,10 @@ async function timeEverything(rig: Rig, accounts: number): Promise<Map<string, n
   ).verify({ identifier: '+14155552671', products: ['phone.format'] }, 'known');
   await setUp.close();
   await fill(database, accounts);
-  await database.query('DELETE FROM onceover_watch_marks');
   const service = await startService(database, env);
   await until(
-    'the watch',
-    async () => (await countOf(database, 'onceover_watchlist WHERE reported_owner IS NOT NULL')) >= accounts,
+    'the reports',
+    async () => (await countOf(database, 'onceover_keys WHERE status=0')) >= accounts,
   );
 
   const times = new Map<string, number>();

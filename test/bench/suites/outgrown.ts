@@ -29,8 +29,6 @@ export async function outgrown(rig: Rig): Promise<void> {
   // In random order, so that pages are as full, and split as often, as in a table that traffic has filled.
   await copyKey(database, KEYS);
   const bytes = KEYS * (await bytesPerRow(database, 'onceover_keys'));
-  // A table that old has been watched up to the present.
-  await database.query('UPDATE onceover_watch_marks SET seen_until=(SELECT expires_at FROM model_key)');
   await database.query(`SET GLOBAL innodb_buffer_pool_size=${POOL_BYTES}`);
   await until('the smaller pool', async () => {
     const [row] = await database.query(`SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_resize_status'`);

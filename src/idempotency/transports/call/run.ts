@@ -55,10 +55,9 @@ export async function run<T>(
   if (settings.mode === 'transactional' && engine.transactions.current())
     throw new Error(`${NAME} cannot be transactional inside a transaction, whose rollback would undo it`);
   const { values } = engine.codec;
-  const record = { scope: scopeBytes(scope), key: keyBytes(key) };
-  engine.watcher.include(record, settings.retentionMs);
   const begun = await engine.lifecycle.begin({
-    ...record,
+    scope: scopeBytes(scope),
+    key: keyBytes(key),
     label,
     mayBeNested: true,
     fingerprint: fingerprint(['run', payload]),
