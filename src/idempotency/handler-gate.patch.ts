@@ -24,9 +24,10 @@ export function declareArguments(prototype: object, name: string | symbol, decla
 }
 
 /**
- * Wraps a handler so that we learn when it starts. Pipes run inside interceptors, so nothing else can
- * tell a pipe's refusal, which frees the key, from the same exception thrown by the handler. Call it at
- * boot: it must be outside the app's own decorators, which need not pass its argument on.
+ * Wraps a handler so that we learn when it starts. Pipes run inside interceptors, so nothing else can tell a
+ * pipe's refusal, which frees the key, from the same exception thrown by the handler. The wrapper gets its
+ * callback as an extra last argument. Call this at boot, so that the wrapper is outside the app's own decorators,
+ * which might drop that argument.
  */
 export function gateHandler(
   prototype: object,
@@ -64,8 +65,8 @@ function addGateArgument(prototype: object, name: string | symbol, handler: Hand
     GateParameter(GATE)(prototype, name, index);
     return index;
   }
-  // A route's pipes are given every custom argument, and one that checks a schema would refuse ours.
-  // They are not given a host parameter.
+  // Nest passes every custom argument to the route's pipes, and one that checks a schema would refuse ours. It
+  // does not pass host parameters to pipes, so ours are declared as those.
   declareArguments(prototype, name, Object.fromEntries(declared.filter(([, arg]) => arg.data !== EXECUTION)));
   for (const [, arg] of declared)
     if (arg.data === EXECUTION) HostParam(EXECUTION as never)(prototype, name, arg.index);

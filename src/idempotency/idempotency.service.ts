@@ -66,8 +66,8 @@ export class IdempotencyService {
   }
 
   /**
-   * Says that an unfinished key, or one with a stored error, did nothing, so a retry runs. False for any other,
-   * and without `force` for a key whose owner is alive or whose work was recovered.
+   * Deletes an unfinished key, or one with a stored error, so that a retry runs. Resolves to false for any other
+   * key, and, without `force`, for a key whose owner is alive or whose work was recovered.
    */
   free(address: KeyAddress, options: SettleOptions = {}): Promise<boolean> {
     return this.operator.free(address, options);
@@ -86,7 +86,10 @@ export class IdempotencyService {
     return this.operator.resolve(address, response, options);
   }
 
-  /** Removes a key's response, steps, label and fingerprint. It stays spent. False if it is running or absent. */
+  /**
+   * Removes a key's response, steps, label and fingerprint. A retry then gets a 410. False if the key is running
+   * or absent.
+   */
   erase(address: KeyAddress): Promise<boolean> {
     return this.operator.erase(address);
   }

@@ -43,7 +43,7 @@ function protectClass(prototype: object, options: IdempotentOptions): void {
   }
 }
 
-/** Returns the method to put in place of `handler`, which stays as it is for the class that it came from. */
+/** Returns a wrapper to use in place of `handler`. The original is not changed, because a base class may share it. */
 function protect(
   prototype: object,
   methodName: string | symbol,
@@ -66,8 +66,8 @@ function protect(
 }
 
 /**
- * Ours go last, whatever order the decorators are written in: the app's guards go first, uploads are
- * parsed before the fingerprint is taken, and no catch-all filter sees a replay.
+ * Puts our guard, interceptor and filter last, whatever the order of the decorators. So the app's guards run
+ * first, uploads are parsed before the fingerprint is taken, and no catch-all filter sees a replay.
  */
 function applyEnhancers(method: object): void {
   for (const [key, ours] of [

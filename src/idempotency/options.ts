@@ -55,7 +55,7 @@ export interface KeyOptions {
   onDeadLetter?: (letter: DeadLetter) => unknown;
   /** The statuses by which the handler says that it did nothing, so that the key is free. Default: none. */
   releaseOn?: readonly number[];
-  /** A label by which a person knows the request, such as an order number. Its first 191 bytes are kept. */
+  /** A label that helps an operator recognise the request, such as an order number. Its first 191 bytes are kept. */
   describe?: Selector<string | number>;
   /** Cuts off an attempt that runs for longer, as if its process had died. Default: no limit. */
   maxRunMs?: number;
@@ -115,7 +115,7 @@ export interface RouteSettings extends Resolved<KeyOptions> {
   setsWait: boolean;
 }
 
-/** What a route's options say of its keys. */
+/** The settings that the core needs to run a key. */
 export type Policy = Pick<
   RouteSettings,
   | 'handler'
@@ -132,7 +132,7 @@ const MIB = 1024 * 1024;
 
 export const DEFAULT_TABLE_PREFIX = 'onceover_';
 
-/** Gives what the value must be, if it is not that. */
+/** Returns nothing for a valid value, and otherwise a description of what is expected. */
 type Rule = (value: unknown) => string | undefined;
 
 const must =

@@ -59,7 +59,10 @@ export class ProtectedRoutes {
     return this.keyPaths.some((words) => words.every((word) => segments.includes(word)));
   }
 
-  /** Nothing, if the call is not to be recorded: it only reads, or the app's tests have turned protection off. */
+  /**
+   * Undefined if the call is not to be recorded, because it only reads or the app's tests have turned protection
+   * off.
+   */
   settingsFor(context: ExecutionContext): RouteSettings | undefined {
     const route = this.routeFor(context);
     // An `@All()` route that only its controller's decorator protects lets GET, HEAD and OPTIONS pass.

@@ -20,9 +20,9 @@ let signalledAt = Infinity;
 let closedAt = -Infinity;
 
 /**
- * An app that handles the signal, as `enableShutdownHooks()` does, decides when to close. One that does
- * not would die in mid-handler, so the signal is put off until the handlers have finished. Either way, a
- * second signal ends the wait.
+ * An app that handles the signal, as with `enableShutdownHooks()`, decides itself when to close. Any other app
+ * would die in mid-handler, so we wait for its handlers and then raise the signal again. A second signal exits at
+ * once.
  */
 function onSignal(signal: NodeJS.Signals): void {
   const now = performance.now();

@@ -13,7 +13,7 @@ export function errorHeaders({ code, retryAfterS, final }: IdempotencyError): Re
   return headers;
 }
 
-/** For errors that arise after the app's exception filters have had their turn. */
+/** For errors that arise after the app's exception filters have run. */
 export function errorResponse(error: IdempotencyError): StoredResponse {
   const headers: StoredHeaders = {
     'content-type': 'application/json; charset=utf-8',

@@ -26,7 +26,7 @@ export function withinLimit(
   return { status, headers: {}, body: Buffer.alloc(0), omitted: 'too_large' };
 }
 
-/** What a stored value is bound to. */
+/** The record that a stored value belongs to. An encrypted value opens only with the same identity. */
 export interface RecordIdentity extends RecordKey {
   executionId: Buffer;
 }

@@ -10,8 +10,8 @@ export async function loadTransformer(): Promise<void> {
 }
 
 /**
- * An instance whose class is about to be lost, with its `@Exclude()` and `@Transform()` applied: no
- * serializer can apply them afterwards. Any other object stays as it is.
+ * Applies `@Exclude()` and `@Transform()` to an instance that is about to be stored as plain data, because no
+ * serializer can apply them once its class is lost. Any other object is returned as it is.
  */
 export function serializedForm(value: object): object {
   if (!transformer) return value;

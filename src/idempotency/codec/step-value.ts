@@ -52,7 +52,7 @@ export class StepValues {
   readonly isEntity = (value: object): boolean =>
     this.dataSource.entityMetadatas.some(({ target }) => target === value.constructor);
 
-  /** The same format, with more classes kept. */
+  /** Returns a codec of the same format that also restores instances of these classes. */
   keeping(classes: readonly KeptClass[], registered: readonly SavedClass[] = []): StepValues {
     return new StepValues(
       { entityMetadatas: [...this.dataSource.entityMetadatas, ...classes] },

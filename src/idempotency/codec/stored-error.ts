@@ -34,10 +34,13 @@ export function fromStoredError({ name, message, stack, members, http }: StoredE
   return Object.assign(error, members, { message, stack });
 }
 
-/** The status that a handler's error stands for. One that states none may have come after the work. */
+/**
+ * The HTTP status that a handler's error stands for. An error that states none is a 500, since the handler may
+ * have acted.
+ */
 export function statusOf(error: unknown): number {
   if (error instanceof nest.HttpException) return error.getStatus();
-  // Only an RpcException or a GraphQL error. The status on an HTTP client's error is somebody else's.
+  // Only an RpcException or a GraphQL error counts. The status on an HTTP client's error is another server's.
   const { getError, extensions } = Object(error) as { getError?: () => unknown; extensions?: unknown };
   const stated = Object(getError ? getError.call(error) : extensions) as { statusCode?: unknown };
   return typeof stated.statusCode === 'number' && Number.isInteger(stated.statusCode)

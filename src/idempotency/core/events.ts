@@ -28,11 +28,14 @@ export interface IdempotencyEvents {
   resumed: ExecutionEvent;
   /** An attempt found that its key had passed to another. */
   leaseLost: ExecutionEvent;
-  /** A plain handler was cut off. One instance hears this, once. */
+  /** A plain handler was cut off. The event is raised once, on one instance. */
   unknown: ReportEvent;
-  /** Nobody came back for a resumable key, or its recovery gave up. One instance hears this, once. */
+  /** No retry came for a resumable key, or its recovery gave up. The event is raised once, on one instance. */
   abandoned: ReportEvent;
-  /** The app's parser wrote these files for a request whose handler will not run. A path may be the first call's too. */
+  /**
+   * The app's parser wrote these files for a request whose handler will not run. The first request may use the
+   * same paths.
+   */
   unusedUpload: { files: { path?: string; fieldname: string; originalname: string }[] };
 }
 

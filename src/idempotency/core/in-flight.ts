@@ -1,7 +1,10 @@
-/** A scope may have this many calls in flight for each place that is still free: nine tenths, if it is alone. */
+/** A scope may have this many calls in flight for each free slot, so one scope alone can fill nine tenths of them. */
 const CALLS_PER_FREE_PLACE = 9;
 
-/** Counts the calls that a process has admitted, and keeps room for scopes that have few of them. */
+/**
+ * The admission limit, `maxInFlight`. It counts claims and running attempts, and keeps room for scopes that have
+ * few.
+ */
 export class InFlight {
   private total = 0;
   private readonly byScope = new Map<string, number>();
@@ -16,7 +19,7 @@ export class InFlight {
     const free = this.max - this.total;
     if (this.total < CALLS_PER_FREE_PLACE * free) return true;
     const own = this.byScope.get(scope.toString('latin1')) ?? 0;
-    // A limit under ten has no tenth to keep, so one scope can fill it. Another then gets one place more.
+    // Under a limit below ten, one scope can fill every slot. A second scope then gets one slot above the limit.
     return own < CALLS_PER_FREE_PLACE * free || (own === 0 && this.byScope.size === 1);
   }
 

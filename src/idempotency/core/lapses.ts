@@ -10,16 +10,17 @@ import type { Leases } from './leases.js';
 
 const MAX_REMEMBERED = 10_000;
 
-/** A row may be locked only because another process is making sure too, so a miss is followed by another look. */
+/** Another process that is running the same check locks the row for a moment, so a failed check is repeated. */
 const MAX_LOOKS = 10;
 
 /**
- * A lease also lapses while its owner lives, if MySQL does not take the renewal: the table or the row is
- * locked, or the disk is full. So before an owner counts as gone, we write to its row as a renewal would, give
- * it time to do the same, and write again. That needs no memory of the past, so a new process can do it too.
+ * Tells a dead owner from one that could not renew its lease, because its table or row was locked or the disk was
+ * full. The check writes to the row as a renewal would, waits long enough for a live owner to renew, and writes
+ * again. The owner is gone if both writes succeed on a lease that is still lapsed. The check keeps no state in
+ * MySQL, so a process that has just started can run it too.
  */
 export class Lapses {
-  /** By owner and end of lease. */
+  /** The checks that are running or have found an owner gone, by owner token and end of lease. */
   private readonly verdicts = new Map<string, Promise<boolean>>();
 
   private readonly reads = new Batcher({
@@ -60,7 +61,10 @@ export class Lapses {
     }
   }
 
-  /** Each result says whether the lease was still lapsed, and its row took the write. */
+  /**
+   * Moves lapsed leases by `byMs`. Each result says whether the lease was still lapsed and its row could be
+   * written.
+   */
   private shifting(byMs: number) {
     return new Batcher({
       name: 'touch_lease',

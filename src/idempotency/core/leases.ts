@@ -31,7 +31,7 @@ export class Leases {
     this.renewal = new Periodic(renewIntervalMs(leaseMs), () => this.renewDue(), log);
   }
 
-  /** An outage lapses the leases of live owners too. They get one whole lease in which to renew. */
+  /** True during an outage and for one lease after it, because live owners could not renew their leases either. */
   get mayLapseWrongly(): boolean {
     return this.database.wasUnavailableWithin(this.leaseMs);
   }
@@ -52,7 +52,7 @@ export class Leases {
     return this.held.some((lease) => lease.owner.equals(owner));
   }
 
-  /** Whether nobody can have taken over yet. It is false after a pause or an outage. */
+  /** Whether the lease is certain to be still ours. It is false after a long pause of the process, or an outage. */
   isFresh(lease: Lease): boolean {
     return performance.now() - lease.renewedAt < lease.leaseMs;
   }
@@ -61,7 +61,7 @@ export class Leases {
   async renew(leases: Lease[], statement: 'renew' | 'renewUnlocked' = 'renew'): Promise<boolean> {
     const now = performance.now();
     const { leaseMs } = this;
-    // A wait for a locked table must end by itself first, or it would pass for an outage.
+    // The deadline outlasts MySQL's own lock timeout, so that a locked table is not mistaken for an outage.
     const deadlineMs = Math.max(1250 * LOCK_WAIT_S, Math.min(DEADLINE_MS, leaseMs / 3));
     const renewed = await this.database.run((session) => this.table[statement](session, leases, leaseMs), {
       deadlineMs,
@@ -85,7 +85,10 @@ export class Leases {
     }
   }
 
-  /** A row that was not renewed may only have been locked or completed. */
+  /**
+   * A row that was not renewed may only be locked or completed, so its owner is read before the lease counts as
+   * lost.
+   */
   private async findLost(leases: Lease[]): Promise<void> {
     const owners = await this.database.run((session) => this.table.readOwners(session, leases));
     for (const lease of leases)

@@ -26,6 +26,7 @@ export interface Call extends RecordKey {
   policy: Policy;
   waitMs: number;
   label?: string;
+  /** The call may come from a running handler, as one of `IdempotencyService.run` can. */
   mayBeNested?: boolean;
   /** Whether nobody is left to wait for the answer. */
   callerLeft?: () => boolean;
@@ -34,7 +35,7 @@ export interface Call extends RecordKey {
 
 const NO_STEPS: SavedSteps = { entries: new Map(), bytes: 0 };
 
-/** Each `again` follows a change to the record, so a few are plenty. */
+/** A decision is `again` only when the record has just changed, so a few rounds are plenty. */
 const MAX_ROUNDS = 4;
 
 const TABLES_MISSING =
@@ -42,13 +43,16 @@ const TABLES_MISSING =
 
 type Decision = Attempt | StoredResponse | 'busy' | 'again';
 
-/** The life of a key, free of any framework. */
+/**
+ * Decides what happens to a call: it claims the key, replays its response, takes it over, or refuses. It knows no
+ * transport.
+ */
 export class Lifecycle {
   private readonly lastChances: LastChanceQueue;
 
   /**
-   * Lets one batch of refusals out for each turn of the event loop. Thousands at once, with the retries
-   * that they bring, would make turns so long that admitted calls missed their deadlines with MySQL.
+   * Paces 503s to one batch for each iteration of the event loop. Sending thousands at once, and reading the
+   * retries that they cause, would block the loop until admitted calls missed their deadlines with MySQL.
    */
   private readonly refusals = new Batcher<void, void>({
     name: 'refuse',
@@ -116,7 +120,7 @@ export class Lifecycle {
       : call;
   }
 
-  /** Why no handler can start for this call now. */
+  /** The reason why this process cannot start a handler for the call now, if there is one. */
   private obstacleTo({ scope, policy, lastChance, mayBeNested }: Call): string | undefined {
     if (lastChance) return undefined;
     if (!this.context.pending.admits(policy.mode, mayBeNested)) return 'shutting down';
@@ -213,7 +217,8 @@ export class Lifecycle {
     try {
       resumption = await inFlight.during(call.scope, () => claims.takeOver(claim));
     } catch (error) {
-      // It may have been committed. Unless it is undone, the next retry waits for a lease that nobody holds.
+      // The takeover may have been committed. Unless it is undone, the next retry waits for a lease that nobody
+      // holds.
       pending.during(() => pending.persist(() => attempts.suspend(claim))).catch(() => undefined);
       throw error;
     }
@@ -230,7 +235,7 @@ export class Lifecycle {
     let savedSteps: SavedSteps;
     try {
       savedSteps = codec.readSteps(record, steps);
-      // The route was resumable when these were saved. A transactional handler would do their work again.
+      // Saved steps mean that the route used to be resumable. A transactional handler would repeat their work.
       if (steps && call.policy.mode === 'transactional')
         throw new IdempotencyError('idempotency_outcome_unknown');
     } catch (error) {
@@ -243,8 +248,8 @@ export class Lifecycle {
   }
 
   /**
-   * Takes back a claim that no handler will use, in case an insert that got no answer was committed.
-   * That insert may still be on its way, so this looks again until it can no longer arrive.
+   * Deletes a claim that no handler will use, in case an INSERT that got no answer was committed. That INSERT may
+   * still be on its way to MySQL, so the delete is repeated until it can no longer arrive.
    */
   private withdraw(claim: Claim): void {
     if (claim.unansweredWrites === 0) return;

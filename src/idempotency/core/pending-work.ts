@@ -8,7 +8,7 @@ import { Roster } from './roster.js';
 
 const MAX_NAMED = 10;
 
-/** Something that a shutdown waits for. An attempt and each run of its handler say whose they are. */
+/** Something that a shutdown waits for. `ownership` is set for an attempt and for each run of its handler. */
 export interface Work {
   ownership?: { id: string; policy: Policy };
 }
@@ -20,9 +20,12 @@ export class PendingWork {
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
-  /** The work that the shutdown found has ended. */
+  /** True once all the work that was running when the shutdown began has ended. */
   private hasCaughtUp = false;
-  /** The handlers around the running code that began in the shutdown. Only a shutdown pays for this. */
+  /**
+   * The handlers that started during the shutdown and that enclose the running code. It is not used before a
+   * shutdown.
+   */
   private readonly lateHandlers = new AsyncLocalStorage<Work[]>();
 
   /** `graceMs` is how long a shutdown waits for MySQL to come back. */
@@ -40,7 +43,10 @@ export class PendingWork {
     return this.waits.size > 0;
   }
 
-  /** Once the app's modules may be closing, a plain handler does not start: its error would be stored. */
+  /**
+   * Whether a new handler may start. During a shutdown a plain one may not: the providers that it uses may be
+   * closing, and the error that this causes would be stored.
+   */
   admits(mode: Mode, mayBeNested = false): boolean {
     if (!this.isStopping || (!this.refusesAll && mode !== 'plain')) return true;
     if (!mayBeNested) return false;
@@ -51,13 +57,16 @@ export class PendingWork {
     );
   }
 
-  /** Calls the handler of `work`, so that `admits` knows the calls that it makes. */
+  /** Calls the handler of `work` in an async context by which `admits` can recognise its nested calls of `run`. */
   callHandler<T>(work: Work, handler: () => T): T {
     if (!this.isStopping) return handler();
     return this.lateHandlers.run([...(this.lateHandlers.getStore() ?? []), work], handler);
   }
 
-  /** A shutdown starts by calling `stopIntake`, which must not reject. */
+  /**
+   * Registers a function that stops a source of calls, such as a consumer, when a shutdown begins. It must not
+   * reject.
+   */
   atStop(stopIntake: () => Promise<unknown>): void {
     if (this.isStopping) void stopIntake();
     else this.intakes.add(stopIntake);
@@ -97,29 +106,35 @@ export class PendingWork {
     }
   }
 
-  /** The start of a shutdown. It waits for the work that is under way, while calls that may run again go on coming. */
+  /**
+   * The first phase of a shutdown: waits for running work. New resumable and transactional calls are still
+   * admitted.
+   */
   async finishRunning(): Promise<void> {
     this.stoppingSince ??= performance.now();
-    // What they had sent already gets a turn of the event loop to arrive here.
+    // The sleep lets messages that the stopped sources had already received reach us.
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
     await this.waitFor(this.works.list());
     this.hasCaughtUp = true;
-    // The calls of `run` that were let in meanwhile.
+    // Then waits for the nested calls of `run` that were admitted during that wait.
     await this.finishClaims();
     await this.waitFor(
       this.works.list(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
     );
   }
 
-  /** The end of a shutdown. Nothing new starts, though replays are still answered. */
+  /** The last phase of a shutdown: no new handler starts, though replays are still answered. */
   async drain(): Promise<void> {
     this.refusesAll = true;
     await this.finishRunning();
   }
 
-  /** A claim that was on its way becomes an attempt, and then a run, before the event loop turns. */
+  /**
+   * Waits for claims in flight. A successful one starts its handler within the same tick, which the sleep lets
+   * pass.
+   */
   private async finishClaims(): Promise<void> {
     await this.waitFor(this.works.list(({ ownership }) => !ownership));
     await sleep(0);

@@ -34,7 +34,7 @@ export interface KeyDetails extends KeyAddress {
   state: KeyState;
   executionId: string;
   attempts: number;
-  /** `Controller.method`. This and the next two are absent from records of format 1. */
+  /** `Controller.method`. This, `instance` and `label` are absent from keys that version 0.1 wrote. */
   handler?: string;
   /** The host name and process id of the latest attempt. */
   instance?: string;

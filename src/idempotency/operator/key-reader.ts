@@ -45,7 +45,7 @@ function recordKeyOf({ scope, key }: KeyAddress): RecordKey {
   return { scope: scopeBytes(scope), key: keyBytes(key) };
 }
 
-/** Reads keys from outside any attempt. */
+/** Reads keys for `IdempotencyService` and the commands. */
 export class KeyReader {
   constructor(private readonly engine: Engine) {}
 
@@ -142,7 +142,7 @@ export class KeyReader {
     const age = olderThanMs === undefined ? undefined : sql`created_at<=${fromNow(-olderThanMs)}`;
     if (!states) return age;
     const matches = [sql`${this.engine.tables.state} IN (${states})`];
-    // An encrypted response of format 1 tells its status only once it has been opened.
+    // The status of an encrypted response from version 0.1 is known only after it has been decrypted.
     if (states.includes('failed')) matches.push(FAILED, sql`t.state='completed' AND ${STATUS} IS NULL`);
     return sql`(${joined(matches, ' OR ')}) AND ${age ?? true}`;
   }
@@ -173,7 +173,10 @@ export class KeyReader {
     return rows;
   }
 
-  /** Making sure takes a write. A user who may only read, and so cannot settle the key, goes by the lease. */
+  /**
+   * Checking that an owner is gone needs a write. For a read-only user, who cannot settle keys anyway, a lapsed
+   * lease is enough.
+   */
   private async isGone(owned: Owned): Promise<boolean> {
     try {
       return await this.engine.lapses.isGone(owned);

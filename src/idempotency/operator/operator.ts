@@ -7,7 +7,7 @@ import { LAPSED, matching } from '../store/key-table.js';
 import type { KeyAddress, ResolvedResponse, SettleOptions } from './key-details.js';
 import type { KeyReader, Row } from './key-reader.js';
 
-/** Settles keys from outside any attempt. Each write applies only to the record as it was read. */
+/** An operator's changes to keys. Each write applies only if the row has not changed since it was read. */
 export class Operator {
   constructor(
     private readonly engine: Engine,
@@ -17,7 +17,7 @@ export class Operator {
   async free(address: KeyAddress, { force = false }: SettleOptions): Promise<boolean> {
     const row = await this.reader.row(address);
     if (!row || (row.state === 'completed' && !this.holdsError(row))) return false;
-    // Its work is known to be done, and a retry would do it again.
+    // A recovered key's work is done, and freeing it would let a retry do that work again.
     if (row.state === 'recovered' && !force) return false;
     return this.change(row, force, (where) => sql`DELETE FROM ${this.engine.table.name} WHERE ${where}`);
   }
@@ -64,7 +64,7 @@ export class Operator {
     return sql`state='completed', steps=NULL, status=${response.status}, response=${this.engine.codec.encodeResponse(row, response)}`;
   }
 
-  /** The new token is no attempt's, so an owner that wakes up is fenced off. */
+  /** Also replaces the owner token, so that a paused owner which wakes up can write nothing more. */
   private update(row: Row, force: boolean, changes: Sql): Promise<boolean> {
     return this.change(
       row,

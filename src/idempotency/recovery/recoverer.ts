@@ -27,7 +27,7 @@ export class Recoverer {
   readonly methods = new Map<string, RecoverableMethod>();
   /** By handler, so that a recovery has the limits of its route. */
   readonly policies = new Map<string, Policy>();
-  /** The keys that are being recovered. The calls of one key take turns. */
+  /** The keys that are being recovered. Several calls of one key are recovered one after another. */
   private readonly running = new Set<string>();
 
   constructor(
@@ -99,15 +99,16 @@ export class Recoverer {
     return true;
   }
 
-  /** The key stays unfinished whatever happens: only its handler can make its response. */
+  /** Runs the call. The key stays unfinished whatever happens, because only its handler can make the response. */
   private async runIn(attempt: Attempt, recovery: DueRecovery, method: RecoverableMethod) {
     const { codec, log, recoveries } = this.context;
-    // First, since another instance may have finished the call after we read that it was due.
+    // This comes first, because another instance may have finished the call since we read that it was due.
     if (!(await recoveries.claimTry(recovery))) return 'interrupted';
     const name = recovery.name.toString();
     const { entries } = attempt.ownership.savedSteps;
     const input = entries.get(inputStep(name));
-    // It never began, or its handler had gone past it. What is left is not recoverable, and will be reported.
+    // The call never began, or it has finished. The rest of the handler cannot be recovered, so its key will be
+    // reported.
     if (input === undefined || (entries.has(name) && kindOfEntry(entries.get(name)) !== 'forgotten'))
       return 'not needed';
     const run = attempt.newRun();

@@ -1,4 +1,4 @@
-import { KEYED_HASH_MARK, type Sealer } from '../../shared/encryption/sealer.js';
+import { KEYED_HASH_PREFIX, type Sealer } from '../../shared/encryption/sealer.js';
 import { sha256 } from '../../shared/encryption/sha256.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
 import type { Database, Log } from '../../shared/mysql/database.js';
@@ -25,7 +25,7 @@ interface Stored extends Slot {
 
 interface Entry extends Stored {
   ttlMs: number;
-  /** Where the same result may stand under another encryption key, or under none. */
+  /** The rows that may hold an older copy, stored under another encryption key or under none. */
   replaces: Slot[];
 }
 
@@ -80,7 +80,7 @@ export class ResultCache {
     }
   }
 
-  /** A result that cannot be written is only not cached. A bad argument throws. */
+  /** A failed write is logged and ignored. A bad argument throws. */
   async set(product: string, id: string, value: unknown, ttlMs: number): Promise<void> {
     const plainHash = hashOf(id);
     const hash = this.sealer.sealHash(plainHash, HASH_CONTEXT);
@@ -124,7 +124,7 @@ export class ResultCache {
     const reachable = joined([sql`FALSE`, ...this.sealer.hashPrefixes.map(startingWith)], ' OR ');
     const rows = await this.database.rows(sql`
       SELECT 1 FROM ${this.table} FORCE INDEX (PRIMARY)
-      WHERE ${startingWith(KEYED_HASH_MARK)} AND NOT (${reachable}) AND expires_at>${NOW} LIMIT ${MAX_COUNTED}`);
+      WHERE ${startingWith(KEYED_HASH_PREFIX)} AND NOT (${reachable}) AND expires_at>${NOW} LIMIT ${MAX_COUNTED}`);
     return rows.length;
   }
 

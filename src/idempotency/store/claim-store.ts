@@ -15,18 +15,21 @@ import {
   type Takeover,
 } from './records.js';
 
-/** A key can vanish between the insert that met it and the read. Each round needs a fresh such race. */
+/**
+ * A key can be deleted between the INSERT that found it taken and the read of its row. The claim is then tried
+ * again.
+ */
 const MAX_CLAIM_ROUNDS = 20;
 
 /** Decides who owns a key. */
 export class ClaimStore {
-  /** Reading first saves a statement for a batch of retries, and costs one for a batch of new keys. */
+  /** Whether the last batch was mostly retries. Reading first saves those a statement, and costs new keys one. */
   private readFirst = false;
 
   private readonly claims = new Batcher({
     name: 'claim',
     tenantOf: scopeOf,
-    // Reads share no commit, so a second lane costs little and keeps Node busy while MySQL answers.
+    // Reads gain nothing from waiting for a shared commit, so two batches may be in flight at once.
     lanes: () => (this.readFirst ? 2 : 1),
     run: (claims: Claim[]) =>
       this.database.run((session, tries) => this.claimAll(session, claims, this.readFirst || tries > 0)),
@@ -127,7 +130,7 @@ export class ClaimStore {
     try {
       return await this.table.insert(session, claims);
     } catch (error) {
-      // It was rolled back, so there will be nothing to withdraw.
+      // The INSERT was rolled back, so these claims need not be withdrawn later.
       if (classify(error) === 'contention') for (const claim of claims) claim.unansweredWrites--;
       throw error;
     }

@@ -8,10 +8,12 @@ import { LAPSED } from './key-table.js';
  */
 export const REPORTED = 0;
 
-/** Format 1 has no status column. It is read from the response, unless that is encrypted. */
+/**
+ * Version 0.1 did not fill the status column. The status is then read from the response, unless that is encrypted.
+ */
 export const STATUS = sql`COALESCE(t.status, IF(ASCII(t.response)=0, CAST(SUBSTRING(t.response,3,3) AS UNSIGNED), NULL))`;
 
-/** The statuses that say nothing of the request, and yet are replayed. */
+/** A stored 5xx, 408 or 429: the request itself may have been fine, but every retry gets that error. */
 export const FAILED = sql`(t.state='completed' AND (${STATUS}>=500 OR ${STATUS} IN (408,429)))`;
 
 export const isFailure = (status: number) => status >= 500 || status === 408 || status === 429;
@@ -21,7 +23,7 @@ export function sameKey(alias: Sql): Sql {
   return sql`t.scope=${alias}.scope AND t.idempotency_key=${alias}.idempotency_key`;
 }
 
-/** The library's tables, and what can be said in SQL of the key `t`. */
+/** The names of the library's tables, and the SQL expression for the state of the key whose alias is `t`. */
 export class KeyStates {
   readonly keys: Sql;
   readonly recoveries: Sql;
@@ -32,7 +34,8 @@ export class KeyStates {
   constructor(tablePrefix: string, leaseMs: number) {
     this.keys = identifier(`${tablePrefix}keys`);
     this.recoveries = identifier(`${tablePrefix}recoveries`);
-    // Of several recoverable calls, the one that needs a person most decides. They sort in that order.
+    // If a key has several recoverable calls, the worst decides: 1 is recovered, 2 is resumable and 3 is
+    // abandoned.
     const byRecovery = sql`
       SELECT MAX(CASE WHEN r.state='done' THEN 1
         WHEN r.state='pending' AND GREATEST(r.due_at, t.lease_until)>${fromNow(-UNCLAIMED_MS)} THEN 2 ELSE 3 END)

@@ -75,7 +75,8 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     async up(runner: QueryRunner): Promise<void> {
       if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) as unknown[]).length > 0)
         return;
-      // MySQL spends a tenth more on each write to a table that has not been rebuilt since.
+      // After columns are added in place, writes cost MySQL a tenth more until the table is rebuilt. An empty one
+      // is rebuilt now.
       const isEmpty = ((await runner.query(`SELECT 1 FROM \`${table}\` LIMIT 1`)) as unknown[]).length === 0;
       await alterBesideTraffic(
         runner,

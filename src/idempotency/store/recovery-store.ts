@@ -31,7 +31,10 @@ function matchingCalls(recoveries: readonly Recovery[]): Sql {
   return sql`(${joined(each, ' OR ')})`;
 }
 
-/** The recoverable calls that have begun. A row outlives its key's end by a moment, so that ending costs nothing. */
+/**
+ * The `@Recoverable` calls that have begun. A later poll deletes a row, so that completing its key needs no extra
+ * write.
+ */
 export class RecoveryStore {
   private readonly additions = new Batcher({
     name: 'recovery',
@@ -81,7 +84,7 @@ export class RecoveryStore {
     await this.additions.submit(recovery);
   }
 
-  /** The rows to drop or to postpone, and the calls under `names` that nobody is running. */
+  /** The rows that are due: those to delete or postpone, and the calls named in `names` that nobody is running. */
   due(names: string[], limit: number): Promise<DueRecovery[]> {
     const { recoveries, keys } = this.tables;
     const settled = sql`(t.owner IS NULL OR t.state='completed' OR t.expires_at<=${NOW})`;
@@ -94,7 +97,10 @@ export class RecoveryStore {
       LIMIT ${limit}`);
   }
 
-  /** Counts a try before it starts, so that one which kills its process counts too. False if another has been made since. */
+  /**
+   * Counts a try before it starts, so that a try which kills its process counts too. False if another instance
+   * tried first.
+   */
   claimTry(recovery: DueRecovery): Promise<boolean> {
     return this.tries.submit(recovery);
   }
@@ -120,7 +126,7 @@ export class RecoveryStore {
     return sql`${this.tables.recoveries} r FORCE INDEX (PRIMARY)`;
   }
 
-  /** The calls belong to different keys, since those of one key take turns. */
+  /** The calls belong to different keys, because the recoverer runs only one call of a key at a time. */
   private async claimTries(session: Session, recoveries: DueRecovery[]): Promise<boolean[]> {
     const untried = recoveries.map(
       (recovery) => sql`${matchingCalls([recovery])} AND tries=${recovery.tries}`,

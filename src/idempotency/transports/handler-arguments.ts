@@ -20,8 +20,8 @@ interface Carrier {
 }
 
 /**
- * What we keep for one call, by name. `hosts` is where Nest looks for a request's host parameters,
- * which is how our arguments reach an HTTP handler.
+ * Our state for one call, keyed by symbol. It is kept in `hosts` because Nest reads a request's host parameters
+ * from there, which is how our arguments reach an HTTP handler.
  */
 export function slotsOf(context: ExecutionContext): Record<symbol, unknown> {
   const index = context.getType() === 'http' ? 0 : CALL_ARGUMENT;

@@ -10,7 +10,7 @@ export interface Route {
   own?: IdempotentOptions;
   /** From the decorators on its class and on the classes that it extends. */
   shared: IdempotentOptions;
-  /** It has no parameter decorators, so its transport chooses its arguments. */
+  /** The handler has no parameter decorators, so Nest passes it the transport's default arguments. */
   bare: boolean;
   prototype: object;
   /** Puts our guard, interceptor and filter after the method's own. */

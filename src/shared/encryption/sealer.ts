@@ -19,8 +19,8 @@ const NONCE_END = KEY_ID_END + 12;
 const TAG_END = NONCE_END + 16;
 const PLAIN_PREFIX = Buffer.of(PLAIN);
 
-// A keyed hash is as long as a SHA-256: this mark, the key's id and 20 bytes of an HMAC.
-export const KEYED_HASH_MARK = Buffer.from('\0keyed\0\x01', 'latin1');
+// A keyed hash is as long as a SHA-256: this prefix, the key's id and 20 bytes of an HMAC.
+export const KEYED_HASH_PREFIX = Buffer.from('\0keyed\0\x01', 'latin1');
 const HASH_BYTES = 32;
 
 const MISSING_KEY = 'it was encrypted with a key that is not configured';
@@ -72,7 +72,7 @@ export class Sealer {
   constructor(keys: readonly EncryptionKey[] = [], { requireEncryption = false }: SealerOptions = {}) {
     this.keys = keys.map(parseEncryptionKey).map((secret) => {
       const id = derive(secret, ['key id']).subarray(0, KEY_ID_END - 1);
-      return { id, secret, hashPrefix: Buffer.concat([KEYED_HASH_MARK, id]) };
+      return { id, secret, hashPrefix: Buffer.concat([KEYED_HASH_PREFIX, id]) };
     });
     this.required = requireEncryption;
     if (requireEncryption && keys.length === 0) throw new Error('requireEncryption needs encryptionKeys');
@@ -97,7 +97,7 @@ export class Sealer {
   /** Whether `stored` is a form of `hash`. Throws if that cannot be told, or if its form is refused. */
   matchesHash(stored: Buffer, hash: Buffer, context: Context): boolean {
     if (!this.required && stored.equals(hash)) return true;
-    if (!startsWith(stored, KEYED_HASH_MARK)) {
+    if (!startsWith(stored, KEYED_HASH_PREFIX)) {
       if (this.required) throw new Error(NOT_ENCRYPTED);
       return false;
     }

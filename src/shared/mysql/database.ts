@@ -25,7 +25,10 @@ export type Work<T> = (connection: Connection, tries: number) => Promise<T>;
 
 export interface RunOptions {
   deadlineMs?: number;
-  /** The work is for several tenants, so it gives up after one wait for a lock, which may be only one's. */
+  /**
+   * Gives up after one lock timeout. Set for a batch of several tenants, where the lock may concern only one of
+   * them.
+   */
   failOnLockTimeout?: boolean;
   /** Gives the error for a missed deadline, if the work knows that the cause is not MySQL. */
   whyLate?: () => Error | undefined;
@@ -65,7 +68,7 @@ export function deadlineFor(bytes: number): { deadlineMs: number } {
 export class Database {
   private available = true;
   private recoveredAt = -Infinity;
-  /** The server's ids of connections that we gave up in mid-statement, and that it may still be holding. */
+  /** The thread ids of connections that we closed in mid-statement. MySQL may still be running those statements. */
   private readonly abandoned = new Set<number>();
   private stuck = 0;
   private readonly loggedAt = new Map<string, number>();
@@ -85,7 +88,8 @@ export class Database {
   }
 
   run<T>(work: Work<T>, options?: RunOptions): Promise<T> {
-    // MySQL does not end a commit that hangs, as on a full disk, so each new try would cost it a connection.
+    // MySQL never times out a commit that hangs, as on a full disk. Each new try would use up one more of its
+    // connections.
     if (this.stuck >= MAX_CONNECTIONS) return Promise.reject(this.busy('earlier statements are stuck'));
     return this.runAnyway(work, options);
   }
@@ -102,7 +106,10 @@ export class Database {
     return this.run((connection) => connection.write(statement));
   }
 
-  /** Also drops a connection to a demoted primary or an Aurora reader, which would go on answering with old data. */
+  /**
+   * Fails on a read-only server, such as a demoted primary or an Aurora reader, which would go on serving old
+   * data.
+   */
   ping(): Promise<void> {
     return this.runAnyway(async (connection) => {
       const [row] = await connection.rows<object>(sql`SELECT @@read_only, @@innodb_read_only`);
@@ -116,7 +123,7 @@ export class Database {
     return !this.available || performance.now() - this.recoveredAt < ms;
   }
 
-  /** The error for work that MySQL is holding up. Each reason is logged once a minute. */
+  /** Makes the error for work that a lock or a full disk has blocked. Each reason is logged once a minute. */
   busy(reason: string): DatabaseBusyError {
     const error = new DatabaseBusyError(reason);
     const now = performance.now();
@@ -169,7 +176,7 @@ export class Database {
       } catch (error) {
         if (loan.connection) throw error;
         if (!isTooManyConnections(error)) throw this.unavailable(describeError(error));
-        // One of ours may be back in the pool in a moment.
+        // MySQL has no connection to spare, but one of our own may return to the pool in a moment.
         loan.busyWith = describeError(error);
       }
       if (rounds > 0) await sleep(Math.random() * Math.min(2 ** rounds, 200));

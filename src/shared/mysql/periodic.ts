@@ -1,7 +1,7 @@
 import type { Log } from './database.js';
 import { DatabaseUnavailableError, describeError } from './errors.js';
 
-/** Runs a background task again and again, one run at a time. A task that returns true has more to do now. */
+/** Runs a background task at an interval, one run at a time. A task that returns true is run again at once. */
 export class Periodic {
   private timer?: NodeJS.Timeout;
   private running?: Promise<void>;

@@ -10,16 +10,16 @@ import { siblingOf } from './sibling.js';
 const BUSY_LOANS = 60;
 const BUSY_WAIT_MS = 60;
 const BUSY_MS = 3000;
-const MAX_TURN_WAIT_MS = 30;
+const MAX_QUEUE_WAIT_MS = 30;
 
 /**
- * Our connections. Every instance has a pool, and the server has one limit for them all, so a quiet pool
- * lends one connection in turn where it could open several, and closes those that it has no use for.
+ * The library's own connections. All instances share the server's `max_connections`, so while the pool is quiet,
+ * callers briefly queue for one connection instead of opening more. Idle connections are closed.
  */
 export class Pool {
   private second = { end: 0, loans: 0, waitedMs: 0 };
   private busyUntil = 0;
-  private turn: Promise<unknown> = Promise.resolve();
+  private lastLoan: Promise<unknown> = Promise.resolve();
 
   private constructor(private readonly dataSource: DataSource) {}
 
@@ -41,15 +41,15 @@ export class Pool {
   async lend<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     if (!this.isQuiet()) return work(await this.borrow());
     const start = performance.now();
-    const loan = atMost(MAX_TURN_WAIT_MS, this.turn).then(async () => {
+    const loan = atMost(MAX_QUEUE_WAIT_MS, this.lastLoan).then(async () => {
       this.second.waitedMs += performance.now() - start;
       return work(await this.borrow());
     });
-    this.turn = loan.catch(() => undefined);
+    this.lastLoan = loan.catch(() => undefined);
     return loan;
   }
 
-  /** Closing waits for MySQL to say goodbye, which a stalled connection never does. */
+  /** Waits at most `waitMs`, because a stalled connection never finishes closing. */
   async close(waitMs: number): Promise<void> {
     await Promise.race([
       this.dataSource.destroy().catch(() => undefined),
@@ -57,7 +57,7 @@ export class Pool {
     ]);
   }
 
-  /** Counts a loan too. */
+  /** Counts one loan, and says whether the pool is quiet. */
   private isQuiet(): boolean {
     const now = performance.now();
     if (now > this.second.end) this.second = { end: now + 1000, loans: 0, waitedMs: 0 };

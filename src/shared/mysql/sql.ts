@@ -70,8 +70,9 @@ export function matchPairs<T>(
 }
 
 /**
- * Fails unless the statement before it matched this many rows, so that the rest of its round trip does not
- * run. Outside a stored program, an overflow is the way to raise an error on a condition.
+ * A statement that fails unless the one before it matched this many rows, which stops the rest of a
+ * multi-statement query. It fails by an integer overflow, because SIGNAL cannot be conditional outside a stored
+ * program.
  */
 export function assertMatched(rows: number): Sql {
   return sql`SET @matched=~0+(ROW_COUNT()<>${rows})`;

@@ -24,6 +24,6 @@ export async function sweep(database: Database, { table, primaryKey, expired }: 
   const deleted = await database.write(sql`
     DELETE t FROM ${table} t FORCE INDEX (PRIMARY)
     WHERE ${matchPairs(primaryKey, rows, ({ head, tail }) => [head, tail])} AND ${expired}`);
-  // An instance that finds its rows already gone leaves the backlog to the one that is ahead.
+  // If another instance deleted these rows first, this one stops and leaves the backlog to it.
   return rows.length === SWEEP_ROWS && deleted > 0;
 }

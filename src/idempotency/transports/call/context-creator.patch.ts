@@ -31,7 +31,7 @@ export function wrapContextCreator<Route>(
   };
 }
 
-/** A handler's pipes are given every argument, and one that checks a schema would refuse ours. */
+/** Nest passes every argument to a handler's pipes, and one that checks a schema would refuse the two that we add. */
 function withoutPipesOnOurArguments(creator: ContextCreator): ContextCreator {
   const derived = Object.create(creator) as ContextCreator;
   derived.getParamValue = (value, metadata, pipes) =>

@@ -19,7 +19,10 @@ export class HeldCall {
     return Object.assign([...args], { [CALL_ARGUMENT]: this });
   }
 
-  /** What to give the caller, now that interceptors and filters have made `result`. */
+  /**
+   * Records `result`, which the app's interceptors and filters have produced, and resolves to what the caller
+   * gets.
+   */
   async settle(result: CallResult): Promise<CallResult> {
     this.answered = true;
     await this.exchange?.finish(result);

@@ -33,7 +33,7 @@ export interface RunOptions extends Pick<IdempotentOptions, (typeof RUN_OPTIONS)
   key: Key;
   /** What a retry must repeat. The same key with another payload is a conflict. */
   payload?: unknown;
-  /** By which a person knows the work. */
+  /** Helps an operator recognise the work. */
   label?: string;
 }
 

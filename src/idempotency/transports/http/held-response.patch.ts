@@ -19,7 +19,7 @@ type Patched = ServerResponse & { [HOLD]: HeldResponse };
 
 const HOLD = Symbol('held response');
 
-/** Frameworks ask these before they send an error, so they must tell of what is being held. */
+/** Frameworks read these flags before they send an error, so the flags must count what is held as already sent. */
 const HELD_FLAGS = {
   headersSent: flag('headersSent', (hold) => hold.head !== undefined),
   writableEnded: flag('writableEnded', (hold) => hold.ended),
@@ -76,7 +76,8 @@ export class HeldResponse {
     private readonly onReady: (response: Outgoing, whole: boolean) => void,
   ) {
     const { writeHead, flushHeaders, write, end } = raw as unknown as Methods;
-    // An interceptor that retries meets a replay or a refusal again, and the newer hold takes over.
+    // An outer interceptor that retries can cause a second hold on one response. The newer hold replaces the
+    // older.
     const earlier = (raw as Partial<Patched>)[HOLD];
     this.original = earlier?.original ?? { writeHead, flushHeaders, write, end };
     (raw as Patched)[HOLD] = this;
@@ -105,7 +106,10 @@ export class HeldResponse {
     else if (original.write.call(raw, body)) raw.emit('drain');
   }
 
-  /** Takes `response` as what was sent, where the app will not finish its own. Anything that is written later is dropped. */
+  /**
+   * Treats `response` as the app's, for an app that will not finish its own. Anything that is written later is
+   * dropped.
+   */
   supply({ status, headers, body }: Outgoing, whole: boolean): void {
     if (this.ready) return;
     this.head = { status, headers };

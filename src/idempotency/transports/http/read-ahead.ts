@@ -21,8 +21,8 @@ export function isStream(value: unknown): value is object {
 }
 
 /**
- * Platforms destroy a stream when its client hangs up, and send what they have when it fails. Reading
- * it first makes it part of the handler's work: it is all there to be stored, or the handler failed.
+ * Platforms destroy a stream when its client hangs up, and send a partial body when it fails. So a returned stream
+ * is read first, as part of the handler's work: either its content can be stored, or the handler counts as failed.
  */
 export async function readAhead(value: object, limitBytes: number): Promise<ReadAhead> {
   const file = value instanceof StreamableFile ? value : undefined;
@@ -51,7 +51,8 @@ export async function readAhead(value: object, limitBytes: number): Promise<Read
       bytes += part.length;
     }
   } catch (cause) {
-    // Not the error itself: its status, such as a 503 from upstream, would say that nothing was done.
+    // The error is wrapped, because its own status, such as an upstream 503, could be taken to mean that nothing
+    // was done.
     throw new Error('The stream that the handler returned failed', { cause });
   }
 

@@ -4,10 +4,13 @@ import type { StoredResponse } from '../../codec/record-codec.js';
 import type { Outgoing } from './held-response.patch.js';
 import { headersToStore, isBodyCovered } from './stored-headers.js';
 
-/** In this spelling, the header says that the body is stored as it was sent. */
+/** Stored header names are in lower case. This capitalised one means that the body is stored still compressed. */
 const KEPT_CODING = 'Content-Encoding';
 
-/** What the platform was about to send, in the form that is kept. Nothing, if it does not decompress. */
+/**
+ * Turns the response that the platform was about to send into its stored form. Undefined if it does not
+ * decompress.
+ */
 export function toStored(
   sent: Outgoing,
   before: OutgoingHttpHeaders,
@@ -36,7 +39,10 @@ export interface Presentation {
   method?: string;
 }
 
-/** A kept response as it goes on the wire. `headers` are those of this exchange, and are added to. */
+/**
+ * Turns a stored response into what is sent. `headers` are this request's own, and the stored ones are added to
+ * them.
+ */
 export function toOutgoing(
   response: StoredResponse,
   headers: OutgoingHttpHeaders,
@@ -113,7 +119,7 @@ function isJsonObject({ headers, body }: StoredResponse): boolean {
   );
 }
 
-/** The body with a top-level `replayed`. One that has its own, or that a header vouches for, stays as it is. */
+/** Adds a top-level `replayed` to a JSON body, unless it has its own or a digest or signature header covers it. */
 function withReplayedField(response: StoredResponse, replayed: boolean): Buffer {
   const { body } = response;
   if (!isJsonObject(response) || isBodyCovered(response.headers)) return body;

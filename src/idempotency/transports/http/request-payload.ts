@@ -40,7 +40,7 @@ function sortedQuery(query: string): string[] {
     .map(({ pair }) => pair);
 }
 
-/** The types whose parsers may rightly make an empty value of a body. */
+/** For these content types, an empty parsed value does not mean that the body was skipped. */
 const MAY_BE_EMPTY = /^(application\/([\w.-]+\+)?json|application\/x-www-form-urlencoded|multipart\/)/i;
 
 /** Refuses a body that was sent and not parsed. It gives a promise only if it must wait to find out. */
@@ -89,7 +89,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 const isLarge = (value: number) => Math.abs(value) > Number.MAX_SAFE_INTEGER;
 
-/** The body has been fingerprinted, so its depth is within the limit. */
+/** Call it after `fingerprint`, which refuses a body that is nested deeply enough to overflow the stack. */
 function holdsLargeNumber(value: unknown): boolean {
   if (typeof value === 'number') return isLarge(value);
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return false;
@@ -105,7 +105,7 @@ function holdsLargeNumber(value: unknown): boolean {
 function withExactNumbers(request: PlatformRequest): unknown {
   try {
     const text = new TextDecoder().decode(request.rawBody ?? sentJsonOf(rawRequestOf(request)));
-    // The pattern takes linear time only on text whose strings all end.
+    // Parsing first rejects unterminated strings, on which the pattern would take quadratic time.
     JSON.parse(text);
     return JSON.parse(
       text.replace(STRING_OR_NUMBER, (token) => (isLarge(Number(token)) ? `"${token}"` : token)),

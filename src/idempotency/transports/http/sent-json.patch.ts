@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 
-/** More than parsers accept by default. The rest of a larger body is not kept. */
+/** This is more than body parsers accept by default. The rest of a larger body is not kept. */
 const MAX_BYTES = 8 * 1024 * 1024;
 
 const SENT = Symbol('sent JSON');

@@ -46,7 +46,7 @@ const RETRY_HEADER = {
 /** Adds the header, the errors and `replayed` to what the route says of itself. */
 export function documentRoute(handler: object, prototype: object, settings: RouteSettings | undefined): void {
   const own = (key: string) => Reflect.getMetadata(key, handler) as unknown;
-  // Each app that has this controller starts again from what was written on it.
+  // Several apps in a process can share a controller, so each starts from the metadata that its author wrote.
   const written = (own(DOCUMENTED) ?? { parameters: own(PARAMETERS), responses: own(RESPONSES) }) as {
     parameters?: { name?: string; in?: string }[];
     responses?: Responses;

@@ -10,7 +10,7 @@ export interface Disposition {
    * - `failed`: it is not, and another delivery would end in the same way.
    */
   kind: 'handled' | 'retryable' | 'failed';
-  /** The outcome is a replay or our refusal, so nothing that the app said of this delivery counts. */
+  /** The outcome is a replay or our refusal, so the app's own `ack` or `nack` of this delivery is ignored. */
   overrulesApp: boolean;
   refusal?: IdempotencyError;
   result: CallResult;

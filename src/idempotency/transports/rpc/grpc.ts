@@ -55,7 +55,7 @@ function codeOf(status: number): number {
 
 export class GrpcMessage extends Message<Metadata> {
   override statusOf(error: unknown): number {
-    // Only an RpcException or a GrpcException. The code on a gRPC client's error is somebody else's.
+    // Only an RpcException or a GrpcException counts. The code on a gRPC client's error is another server's.
     const { getError } = Object(error) as { getError?: () => unknown };
     const { statusCode, code, status } = Object(getError?.call(error)) as Record<string, unknown>;
     const stated = code ?? status;

@@ -13,7 +13,10 @@ export interface KafkaContext extends ConsumerContext {
   getHeartbeat(): (() => Promise<void>) | undefined;
 }
 
-/** kafkajs sends at most one for each `heartbeatInterval`, however often it is asked. */
+/**
+ * How often to ask for a heartbeat. kafkajs sends at most one in each `heartbeatInterval`, however often it is
+ * asked.
+ */
 const HEARTBEAT_MS = 500;
 
 /** Nest sends an instance with a `toString` of its own as that text, unless it is a Kafka record. */
@@ -67,7 +70,8 @@ export class KafkaMessage extends Message<KafkaContext> {
 
   override open(): KafkaContext {
     const { context } = this;
-    // kafkajs sends none while a handler runs. It finds a failure again with its own next heartbeat.
+    // kafkajs sends no heartbeat while a handler runs. An error can be ignored, since its own next heartbeat meets
+    // it too.
     const beat = () =>
       void context
         .getHeartbeat()?.()

@@ -15,7 +15,7 @@ export class KeylessRun implements KeylessWatch {
     private readonly policy: Policy,
   ) {}
 
-  /** What it means that the call has failed. */
+  /** How the message is to be settled, given that the call ended in an error. */
   get kind(): Disposition['kind'] {
     const { message, end, policy } = this;
     if (end === 'returned') return 'handled';

@@ -13,7 +13,9 @@ import { blamesMessage, kindOfRefusal, type Disposition } from './disposition.js
 
 const log = new Logger('Onceover');
 
-/** One message at one handler. Neither the caller nor the broker hears of it before it has been recorded. */
+/**
+ * One message at one handler. The reply and the acknowledgement are held back until the outcome has been recorded.
+ */
 export class MessageCall extends HeldCall {
   declare exchange?: MessageExchange;
   /** Unset until the guards have passed. */
@@ -53,7 +55,10 @@ export class MessageCall extends HeldCall {
     pending.enter(this.work);
   }
 
-  /** What to give Nest's server, now that interceptors and filters have made `result`. */
+  /**
+   * Records `result`, which the app's interceptors and filters have produced, and resolves to the result for
+   * Nest's server.
+   */
   conclude(result: CallResult): Promise<CallResult> {
     return this.recordAndSettle(result).finally(() => this.pending?.leave(this.work));
   }
@@ -77,7 +82,8 @@ export class MessageCall extends HeldCall {
     if (replayedStatus)
       return { kind: replayedStatus < 400 ? 'handled' : 'failed', overrulesApp: true, result };
     if (exchange) return { kind: exchange.kind, overrulesApp: false, result };
-    // With a key, an interceptor has answered while the call was still waiting for it.
+    // A call that has a key and no attempt is not handled: an interceptor answered while the claim was still
+    // pending.
     if (!result.failure && !this.hasKey) return { kind: 'handled', overrulesApp: false, result };
     return { kind: this.keyless?.kind ?? this.kindOfObstacle(), overrulesApp: false, result };
   }
@@ -95,7 +101,10 @@ export class MessageCall extends HeldCall {
     return { kind: kindOfRefusal(refusal), overrulesApp: true, refusal, result };
   }
 
-  /** An event has no caller to tell, so it is logged, and handed to the app if this is the last of it. */
+  /**
+   * An event has no caller to tell of a failure, so this logs it, and calls `onDeadLetter` unless it will be
+   * redelivered.
+   */
   private async report(disposition: Disposition): Promise<Disposition> {
     const { message, name } = this;
     const { kind, overrulesApp, refusal, result } = disposition;

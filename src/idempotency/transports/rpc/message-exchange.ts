@@ -6,7 +6,9 @@ import type { CallResult } from '../call/call-result.js';
 import type { Message } from './message.js';
 import { blamesMessage, type Disposition } from './disposition.js';
 
-/** An attempt at a message, which hears its transport's own signals. */
+/**
+ * An attempt at a message. It also follows the transport's own signals, such as a `nack` or a retriable exception.
+ */
 export class MessageExchange extends CallExchange {
   private status = 500;
   private isStored = false;

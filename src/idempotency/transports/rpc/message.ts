@@ -22,7 +22,7 @@ export function keyHeaderIn(headers: object | undefined): unknown {
 
 /** A message as one handler gets it. This is all that TCP and Redis need; the other transports extend it. */
 export class Message<Context = MessageContext | undefined> {
-  /** Where the handler stands. */
+  /** How far the handler has got. */
   protected stage: 'waiting' | 'running' | 'ended' = 'waiting';
 
   constructor(
@@ -81,7 +81,7 @@ export class Message<Context = MessageContext | undefined> {
     return undefined;
   }
 
-  /** Called before the guards. It gives what they and the handler get as their context. */
+  /** Called before the guards. Returns the context that they and the handler are given. */
   open(): Context {
     return this.context;
   }
@@ -120,7 +120,7 @@ export class Message<Context = MessageContext | undefined> {
     return { ...(isPlain ? (shaped as object) : { status: 'error', ...text }), ...facts };
   }
 
-  /** Tells the broker, now that the outcome is durable, and gives what Nest's server is to get. */
+  /** Acknowledges or rejects the message, now that the outcome is durable. Returns the result for Nest's server. */
   settle(disposition: Disposition): CallResult | Promise<CallResult> {
     return disposition.result;
   }

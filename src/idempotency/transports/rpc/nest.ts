@@ -1,6 +1,6 @@
 import { loadMicroservices, type Microservices } from '../../optional-packages.js';
 
-/** The classes of `@nestjs/microservices`. They are here before the first message is. */
+/** The classes of the optional package `@nestjs/microservices`. `loadNest` fills this in at boot. */
 export const nest = {} as Microservices;
 
 export async function loadNest(): Promise<void> {

@@ -17,14 +17,14 @@ const REQUEUE_PAUSE_MS = 1000;
 
 const deliveries = new WeakMap<AmqpMessage, Delivery>();
 
-/** Nothing, if the broker expects no acknowledgement. */
+/** Undefined if the broker expects no acknowledgement. */
 export const deliveryOf = (message: AmqpMessage): Delivery | undefined => deliveries.get(message);
 
 /** A message with a protected handler. It is settled once, when all its handlers have ended. */
 export class Delivery {
-  /** One from each protected handler. */
+  /** How each protected handler wants the message settled. `PRECEDENCE` picks one. */
   private readonly votes: Vote[] = [];
-  /** From the rest of the app. */
+  /** What the rest of the app, such as an unprotected handler, has told the channel about this message. */
   private readonly heard = new Set<Vote>();
   /** The protected handlers that have yet to vote. */
   private running = 0;

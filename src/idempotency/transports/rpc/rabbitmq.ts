@@ -16,7 +16,7 @@ function cancellerOf(channel: ReturnType<RmqContext['getChannelRef']>, consumerT
   if (cancellers.get(channel)?.consumerTag !== consumerTag) {
     let cancelled: Promise<unknown> | undefined;
     const send = async () => atMost(CANCEL_WAIT_MS, channel.cancel(consumerTag));
-    // It fails only on a channel that has closed, which gets nothing more either.
+    // Cancelling fails only on a closed channel, which receives no more messages anyway.
     cancellers.set(channel, { consumerTag, cancel: () => (cancelled ??= send().catch(() => undefined)) });
   }
   return cancellers.get(channel)!.cancel;

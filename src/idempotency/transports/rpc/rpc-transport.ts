@@ -26,7 +26,10 @@ import { readMessage } from './read-message.js';
 /** Nest's serializers know these by their class. */
 const RECORDS = ['RmqRecord', 'NatsRecord', 'MqttRecord'] as const;
 
-/** An answer is about to be serialized, so no other class needs to be kept, and `toJSON` decides what is stored. */
+/**
+ * A reply is about to be serialized, so only Nest's record classes are restored, and `toJSON` decides what is
+ * stored.
+ */
 let codec: StepValues;
 
 const callOf = (context: ExecutionContext) => heldCallOf(context) as MessageCall;
@@ -46,7 +49,8 @@ const rpcTransport: Transport = {
 
   request: (context) => context.getArgByIndex(0),
 
-  // It has waited for nothing, so a missing member or bad JSON is in the message, and will be there next time.
+  // A synchronous TypeError or SyntaxError comes from the message's own data, so a redelivery would fail in the
+  // same way.
   optionThrew(context, error) {
     callOf(context).isMalformed = error instanceof TypeError || error instanceof SyntaxError;
   },
@@ -98,7 +102,7 @@ const rpcTransport: Transport = {
     if (error instanceof HttpException) result.failure = { error: error.getResponse() };
     call.replay = call.message.fromStored(result, stored.status);
     call.replayedStatus = stored.status;
-    // Not an error: to the app's interceptors, a duplicate is no failure.
+    // The stream completes without an error, so that the app's interceptors do not take a duplicate for a failure.
     subscriber.complete();
   },
 
@@ -137,7 +141,7 @@ function hold(invoke: Invoke, name: string, isEventHandler: boolean): Invoke {
   return async (data, context, ...rest) => {
     const message = readMessage(data, context, isEventHandler);
     const call = new MessageCall(rpcTransport, message, name);
-    // It runs to its end, whether or not the transport goes on listening.
+    // The handler runs to its end, even if the transport unsubscribes.
     const concluded = collect(invoke(...call.extend([data, message.open(), ...rest])))
       .then((result) => call.conclude(result))
       .catch((error: unknown): CallResult => ({ values: [], failure: { error } }));

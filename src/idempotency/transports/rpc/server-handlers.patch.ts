@@ -33,15 +33,18 @@ const wrapped = new WeakSet<object>();
 const isProtected = (handler?: Handler): boolean =>
   handler !== undefined && (PROTECTED in (handler.extras ?? {}) || isProtected(handler.next));
 
-/** Marks the pattern's `extras`, the only metadata of a method that Nest passes to a server. */
+/**
+ * Flags a handler as protected in its pattern's `extras`, the only metadata of a method that Nest passes to a
+ * server.
+ */
 export function markProtected(method: object): void {
   Reflect.defineMetadata(EXTRAS, { ...Reflect.getMetadata(EXTRAS, method), [PROTECTED]: true }, method);
 }
 
 /**
- * A handler's context says neither whether its server acknowledges, nor when the other handlers of its event
- * start and end. Only the server knows, so one that acknowledges, and has a marked method, passes its
- * messages through `consume`.
+ * Passes a server's messages through `consume`, if it acknowledges messages and has a protected handler. Only the
+ * server knows whether it acknowledges, and when all the handlers of one event have ended. A handler's context
+ * says neither.
  */
 export function wrapServer<Context>(server: { prototype: object }, consume: Consume<Context>): void {
   const prototype = server.prototype as Server;
