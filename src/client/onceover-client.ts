@@ -45,6 +45,14 @@ export class OnceoverClient extends IdempotentClient {
     );
   }
 
+  /** One of your calls again, by the `id` of its response, for as long as its key is kept. */
+  async verification(id: string, options: ReadOptions = {}): Promise<Verification> {
+    return bodyWith(
+      'results',
+      await this.request('GET', `/v1/verifications/${encodeURIComponent(id)}`, options),
+    );
+  }
+
   async balance(options: ReadOptions = {}): Promise<Balance> {
     return bodyWith('available', await this.request('GET', '/v1/balance', options));
   }
@@ -60,6 +68,16 @@ export class OnceoverClient extends IdempotentClient {
   async ledger(query: LedgerQuery = {}, options: ReadOptions = {}): Promise<LedgerPage> {
     return bodyWith('entries', await this.request('GET', withQuery('/v1/ledger', query), options));
   }
+
+  /** Every matching entry. For a long ledger, raise `attemptTimeoutMs` and `deadlineMs`. */
+  async ledgerCsv(query: LedgerQuery = {}, options: ReadOptions = {}): Promise<string> {
+    const reply = await this.request<string>(
+      'GET',
+      withQuery('/v1/ledger', { ...query, format: 'csv' }),
+      options,
+    );
+    return checkedBody(reply, reply.headers.get('content-type')?.startsWith('text/csv'));
+  }
 }
 
 function withQuery(path: string, query: object): string {
@@ -67,9 +85,13 @@ function withQuery(path: string, query: object): string {
   return given.length > 0 ? `${path}?${new URLSearchParams(given).toString()}` : path;
 }
 
+function bodyWith<T>(field: string, reply: Reply<T>): T {
+  return checkedBody(reply, member(reply.body, field) !== undefined);
+}
+
 /** A redirect, or a sign-in page with status 200, must not pass for the service's answer. */
-function bodyWith<T>(field: string, { status, body, key, attempts }: Reply<T>): T {
-  if (status === 200 && member(body, field) !== undefined) return body;
+function checkedBody<T>({ status, body, key, attempts }: Reply<T>, isOurs: boolean | undefined): T {
+  if (status === 200 && isOurs) return body;
   throw new OnceoverError(`The server answered ${status}, but not as Onceover does. Check the URL`, {
     code: 'invalid_response',
     key,

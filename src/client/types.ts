@@ -29,6 +29,8 @@ export interface Verification {
   id: string;
   /** This is the stored answer to an earlier attempt: it reached no vendor and moved no money. */
   replayed: boolean;
+  /** True for a call with a test key, and absent otherwise. */
+  test?: boolean;
   identifier: string;
   charged: string;
   currency: string;
@@ -81,12 +83,17 @@ export interface Usage {
   from: string;
   to: string;
   usage: (UsageTotal & { day: string; product: string })[];
+  /** The same period by API key. The id is null for the calls whose key was not recorded. */
+  keys: (UsageTotal & { api_key_id: string | null; name: string | null; ends_with: string | null })[];
   total: UsageTotal;
   currency: string;
 }
 
-export interface LedgerQuery {
-  /** 1 to 1,000. Default: 100. */
+/** Filters combine. Without a `month` or days, it covers all time. */
+export interface LedgerQuery extends UsageQuery {
+  verification_id?: string;
+  idempotency_key?: string;
+  /** 1 to 1,000. Default: 100, or every entry as CSV. */
   limit?: number;
   /** The `next_cursor` of the page before. */
   cursor?: string;
@@ -103,6 +110,7 @@ export interface LedgerEntry {
   cached: boolean | null;
   verification_id: string | null;
   idempotency_key: string | null;
+  api_key_id: string | null;
   /** Names the payment of a top-up, or an adjustment. */
   reference: string | null;
   /** Why an adjustment was made. */

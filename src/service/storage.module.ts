@@ -25,7 +25,7 @@ import { SettingsModule } from './platform/settings.module.js';
     IdempotencyModule.forRootAsync({
       inject: [Settings],
       useFactory: ({ leaseMs, maxInFlight, retentionMs, encryption, watch }: Settings) => ({
-        scope: (request: AuthenticatedRequest) => request.accountId,
+        scope: (request: AuthenticatedRequest) => request.caller.scope,
         migrate: false,
         leaseMs,
         maxInFlight,

@@ -11,6 +11,8 @@ test('the first visit leads to the API page, whose calls its curl replays, and w
     const account = await service.createAccount({ credit: '1' });
     const { page, requests, complaints } = await openTab(browser, service.url);
     expect(page.url()).toBe(`${service.url}/docs`);
+    expect(await page.getByRole('link', { name: 'the console' }).getAttribute('href')).toBe('/console');
+    expect(await page.locator('.info table').innerText()).toContain('rate-limited@example.com');
     await page.getByRole('button', { name: 'Authorize', exact: true }).click();
     const form = page.locator('.auth-container', { hasText: 'An API key' });
     await form.locator('input').fill(account.apiKey);

@@ -1,4 +1,4 @@
-import { TOKEN } from '../support/console.js';
+import { standing, TOKEN } from '../support/console.js';
 import { useConsole } from './console-tab.js';
 
 const ui = useConsole();
@@ -66,4 +66,25 @@ test('makes the best of a view that is out of date or mistyped', async () => {
   expect(page.url()).toBe(`${ui.service.url}/console?filter=shop&page=9`);
   await ui.press('Previous');
   expect(await ui.texts('#page')).toEqual(['Page 1 of 2']);
+});
+
+test('the pager stays under the pointer through quick clicks, onto a short last page', async () => {
+  await ui.rig.addAccounts(41);
+  const page = await ui.open();
+  await page.evaluate('scrollTo(0, document.body.scrollHeight)');
+  const next = page.getByRole('button', { name: 'Next' });
+  await next.scrollIntoViewIfNeeded();
+  const box = await next.boundingBox();
+  await page.mouse.click(box.x + 5, box.y + 5, { clickCount: 2 });
+  await ui.tab.settled();
+  expect([await ui.texts('#page'), await next.boundingBox()]).toEqual([['Page 3 of 3'], box]);
+});
+
+test('marks a vendor that answers 400 to every call, and an account that can afford no call', async () => {
+  await ui.service.createAccount({ name: 'Poor', credit: '0.0009' });
+  ui.rig.vendor.respond = (_, res) => res.writeHead(400).end();
+  await (await ui.service.createAccount({ name: 'Rich' })).verify(standing('x'));
+  await ui.open();
+  expect((await ui.tab.rows('#vendors'))[0]).toContain('Failing');
+  expect((await ui.tab.rows('#accounts')).map(([, name]) => name)).toEqual(['Poor Low funds', 'Rich']);
 });

@@ -1,4 +1,5 @@
 import { IdempotencyService } from '../../src/index.js';
+import { Eraser } from '../../src/service/admin/actions/eraser.js';
 import { standing } from '../support/console.js';
 import { onceover } from '../support/process.js';
 import { useConsole } from './console-tab.js';
@@ -56,7 +57,8 @@ test('tells of an attempt that was cut off, the retry, a refund and an erasure',
     ['Refund #3', 'standing', '$0.01'],
   ]);
   expect(await ui.texts('article .badge')).toEqual(['Erased']);
-  expect(await ui.texts('.story + .note')).toEqual(['The response is not kept: erased.']);
+  expect(await ui.texts('.story + .note')).toEqual(['Vendors: http for standing']);
+  expect(await ui.texts('.use > .note')).toContain('The response is not kept: erased.');
 });
 
 test('shows every use of a key that expired and was sent again, as explain does', async () => {
@@ -76,8 +78,10 @@ test('shows every use of a key that expired and was sent again, as explain does'
   expect(net_charged).toBe('0.02');
   expect(await ui.texts('.net')).toEqual(['Net charged $0.02']);
   expect(await ui.texts('.use > .note')).toEqual([
-    `Use 1 of 2 · ${uses[0].verification_id}`,
+    `Use 1 of 2 · Its replay count is no longer kept · ${uses[0].verification_id}`,
+    'Vendors: http for standing',
     `Use 2 of 2 · 1 attempt · 0 replays · ${uses[1].verification_id}`,
+    'Vendors: http for standing',
   ]);
   expect(await ui.texts('.timeline li:first-child time')).toEqual(
     uses.map(({ at }: { at: string }) => at.replace('T', ' ').replace('Z', ' UTC')),
@@ -93,7 +97,9 @@ test('says how often a key was replayed', async () => {
   for (const key of ['k', 'k', 'k', 'k', 'other', 'other']) await account.verify(standing('x'), key);
   await ui.open();
   await ui.tab.search('k');
-  expect(await ui.texts('.use > .note')).toEqual([expect.stringMatching(/^1 attempt · 3 replays · /)]);
+  expect(await ui.texts('.use > .note:first-child')).toEqual([
+    expect.stringMatching(/^1 attempt · 3 replays · /),
+  ]);
   expect(await ui.texts('.timeline span')).toContain('Last replayed');
 });
 
@@ -117,4 +123,26 @@ test("takes an account's name and a verification id, and says what was searched"
   );
   await ui.tab.search('order-1', 'Nobody');
   expect(await ui.texts('#keys .problem')).toEqual([expect.stringContaining('There is no account "Nobody"')]);
+});
+
+test('the card follows a refund, an erasure and the expiry by itself', async () => {
+  const account = await ui.service.createAccount();
+  await account.verify(standing('Jo Bloggs'), 'k');
+  const page = await ui.open();
+  await page.clock.install();
+  await page.reload();
+  await ui.tab.search('k');
+  const afterAWhile = async () => {
+    await page.clock.runFor(15_000);
+    await ui.tab.settled();
+    return page.locator('#matches').textContent();
+  };
+  expect(await afterAWhile()).toContain('Jo Bloggs');
+
+  await ui.service.refund(account.id, 'k');
+  await ui.service.app.get(Eraser).erase('test', ['Jo Bloggs'], 0);
+  expect(await afterAWhile()).not.toContain('Jo Bloggs');
+  expect(await ui.texts('.net')).toEqual(['Net charged $0.00']);
+  await expireKeys();
+  expect(await afterAWhile()).toContain('only its verification id finds it');
 });

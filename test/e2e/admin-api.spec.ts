@@ -61,6 +61,8 @@ describe.each([
     for (const secret of [first.created.api_key.slice(3, 20), first.rotated.api_key.slice(3, 20), PERSON])
       expect(stored).not.toContain(secret);
     expect((await adminCaller(world.one).get('/log')).json.entries.map(({ action }) => action)).toEqual([
+      'set_price',
+      'set_price',
       'create_account',
       'issue_key',
       'top_up',

@@ -100,7 +100,7 @@ describe('audit', () => {
     ],
     [
       'a second charge for one key, with every sum made to fit',
-      `INSERT INTO ledger SELECT account_id,5,kind,amount,balance_after+amount,'other',product,cached,idempotency_key,kept_until,created_at,NULL
+      `INSERT INTO ledger SELECT account_id,5,kind,amount,balance_after+amount,'other',product,cached,idempotency_key,kept_until,created_at,NULL,NULL,NULL
          FROM ledger WHERE number=4;
        UPDATE accounts SET entries=5, balance=balance-10000;
        UPDATE daily_usage SET calls=calls+1, cache_hits=cache_hits+1, charged=charged+10000 WHERE product='a'`,
@@ -108,7 +108,7 @@ describe('audit', () => {
     ],
     [
       'a refund of no charge, with every sum made to fit',
-      `INSERT INTO ledger SELECT account_id,5,'refund',1,balance_after+1,'other',product,0,NULL,NULL,created_at,NULL FROM ledger WHERE number=4;
+      `INSERT INTO ledger SELECT account_id,5,'refund',1,balance_after+1,'other',product,0,NULL,NULL,created_at,NULL,NULL,NULL FROM ledger WHERE number=4;
        UPDATE accounts SET entries=5, balance=balance+1; UPDATE daily_usage SET refunded=1 WHERE product='a'`,
       /entry 5 is a refund that matches no charge/,
     ],

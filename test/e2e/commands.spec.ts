@@ -222,7 +222,7 @@ describe('explain', () => {
       record: null,
       entries: [{ amount: '-0.01', verification_id: id }],
     });
-    await expectFailure(['explain', String(account.id), 'CLÉ-1'], /never charged/);
+    await expectFailure(['explain', String(account.id), 'CLÉ-1'], /no record of that key/);
 
     await account.verify(order('reused'), 'clé-1');
     await expectFailure(

@@ -43,19 +43,22 @@ test('finds a call that was never charged by its id', async () => {
   const account = await world.account();
   world.vendor.respond = () => ({ verdict: 'unknown', details: {} });
   const { id } = (await account.verify(order('vague'), 'free')).json;
-  expect((await search(id)).matches).toMatchObject([{ key: 'free', net_charged: '0', entries: [] }]);
+  expect((await search(id, new TimeLimit(0))).matches).toMatchObject([
+    { key: 'free', net_charged: '0', entries: [] },
+  ]);
 });
 
-test('when time runs out, shows what the indexes hold and says that it is incomplete', async () => {
+test('names the vendor of each result, whether it was charged, cached or inconclusive', async () => {
   const account = await world.account();
-  await account.verify(order('quick'), 'hurried');
-  expect(await search('hurried', new TimeLimit(0))).toMatchObject({
-    complete: false,
-    matches: [{ net_charged: '0.01' }],
-  });
+  world.vendor.respond = ({ product }) => ({ verdict: product === 'a' ? 'valid' : 'unknown' });
+  for (const key of ['asked', 'cached']) {
+    expect((await account.verify(order('who', 'a', 'b'), key)).text).not.toContain('http');
+    expect((await search(key)).matches[0].uses[0].vendors).toEqual({ a: 'http', b: 'http' });
+  }
+  expect((await world.run('explain', 'asked')).stdout).toMatch(/Vendor +http for a\nVendor +http for b/);
 });
 
-test("a search for a person's calls that runs out of time goes on from its cursor", async () => {
+test("a scan that runs out of time says so, and one for a person's calls goes on from its cursor", async () => {
   const account = await world.account();
   for (const key of ['a first', 'z last']) await account.verify(order('the person'), key);
   for (let sent = 0; sent < 500; sent += 100)
@@ -70,23 +73,20 @@ test("a search for a person's calls that runs out of time goes on from its curso
     );
   const first = await page();
   expect(first).toMatchObject({ matches: [{ key: 'a first' }], cursor: expect.any(String) });
+  await world.whileLedgerRefuses(() => account.verify(order('other'), 'z unfinished'));
+  const id = (await search('z unfinished')).matches[0].record.verification_id;
+  expect(await search(id, new TimeLimit(0))).toMatchObject({ complete: false, matches: [] });
+  expect(await search(id)).toMatchObject({ complete: true, matches: [{ key: 'z unfinished' }] });
   expect(await page(first.cursor)).toMatchObject({ matches: [{ key: 'z last' }], cursor: undefined });
 });
 
-test('finds an expired key in every account that used it, early or late in a short or long ledger', async () => {
+test('finds an expired key in every account that used it, with no scan', async () => {
   const accounts = [await world.account(), await world.account(), await world.account()];
-  const [short, early, late] = accounts;
-  await short.verify(order('one'), 'shared');
-  await early.verify(order('one'), 'shared');
-  for (let sent = 0; sent < 250; sent += 50)
-    for (const account of [early, late])
-      await Promise.all(Array.from({ length: 50 }, () => account.verify(order('other', 'a', 'b'))));
-  await late.verify(order('one'), 'shared');
+  for (const account of accounts) await account.verify(order('one'), 'shared');
   await expire('shared');
 
-  expect(await search(' shared')).toMatchObject({
+  expect(await search(' shared', new TimeLimit(0))).toMatchObject({
     complete: true,
     matches: accounts.map(({ id }) => ({ account: String(id), state: 'expired', net_charged: '0.01' })),
   });
-  expect(await search('shared', new TimeLimit(0))).toMatchObject({ complete: false, matches: [] });
 });

@@ -21,7 +21,11 @@ test('the document is valid OpenAPI', async () => {
 
 test('it has every route under /v1 and /health', () => {
   const tree: string = world.one.app.getHttpAdapter().getInstance().printRoutes({ commonPrefix: false });
-  expect(callerPaths().sort()).toEqual(
+  expect(
+    callerPaths()
+      .map((path) => path.replace('/{id}', ''))
+      .sort(),
+  ).toEqual(
     tree
       .match(/(v1|health)\/\w+/g)!
       .map((path) => `/${path}`)
@@ -47,6 +51,7 @@ test('real responses fit it', async () => {
   ] as const) {
     answers.push(['/v1/verifications', await account.verify(body, key)]);
   }
+  answers.push(['/v1/verifications/{id}', await account.get(`/v1/verifications/${answers[0][1].json.id}`)]);
   answers.push(['/v1/verifications', await world.whileLedgerRefuses(() => account.verify(order('z')))]);
   for (const path of callerPaths().filter((each) => document.paths[each].get)) {
     answers.push(
@@ -57,7 +62,7 @@ test('real responses fit it', async () => {
   }
 
   expect(new Set(answers.map(([, { status }]) => status))).toEqual(
-    new Set([200, 400, 401, 402, 409, 413, 500]),
+    new Set([200, 400, 401, 402, 404, 409, 413, 500]),
   );
   for (const [path, { status, json }] of answers) {
     const { responses } = document.paths[path].get ?? document.paths[path].post;

@@ -56,14 +56,14 @@ test('after a restore, the exported log brings back every later action, once', a
   for (const trace of [PERSON, createHash('sha256').update(PERSON).digest('hex'), rotated.api_key])
     expect(exported).not.toContain(trace);
   const actors = JSON.parse(exported).entries.map(({ actor }) => actor.split(' ')[0]);
-  expect(new Set(actors)).toEqual(new Set(['test', 'command', 'api']));
+  expect(new Set(actors)).toEqual(new Set(['start', 'test', 'command', 'api']));
 
   await restore();
   expect(await world.database.query('SELECT 1 FROM onceover_results')).toHaveLength(3);
   // As PowerShell saves it.
   const file = saved(Buffer.from(`\ufeff${exported}\r\n`, 'utf16le'));
-  expect(await world.json('reapply', file)).toEqual({ applied: 11, present: 3, failed: [] });
-  expect(await world.json('reapply', file, file)).toEqual({ applied: 0, present: 14, failed: [] });
+  expect(await world.json('reapply', file)).toEqual({ applied: 11, present: 5, failed: [] });
+  expect(await world.json('reapply', file, file)).toEqual({ applied: 0, present: 16, failed: [] });
 
   expect(await standing()).toEqual(accounts);
   const caller = apiCaller(world.two.url, rotated.api_key);
@@ -99,4 +99,32 @@ test("nothing is applied to an account that has taken a lost one's id, or from a
     stderr: expect.stringMatching(/nothing was applied: entry \d+ has no valid "amount"/),
   });
   expect(await world.database.query('SELECT 1 FROM api_keys WHERE account_id=?', [lost.id])).toEqual([]);
+});
+
+test('a refund of a call that the backup lacks, or a revocation of a key that it lacks, is named as not applied', async () => {
+  const admin = adminCaller(world.one);
+  const account = await world.account();
+  const restore = await backUp();
+  const { entries: before } = (await admin.get('/log')).json;
+  await account.verify(order('lost'), 'lost');
+  await admin.post(`/accounts/${account.id}/refunds`, { call: 'lost' });
+  await admin.post(`/accounts/${account.id}/keys`, { name: 'ci', test: true });
+  await admin.post('/keys/revoke', { key: (await admin.post(`/accounts/${account.id}/keys`)).json.id });
+  const [refund, named, _missing, revocation] = (await admin.get('/log')).json.entries.slice(before.length);
+  await restore();
+
+  const { code, stdout } = await world.run(
+    'reapply',
+    saved(JSON.stringify({ entries: [refund, named, revocation] })),
+    '--json',
+  );
+  expect([code, JSON.parse(stdout)]).toMatchObject([
+    1,
+    { applied: 1, failed: [{ id: refund.id }, { id: revocation.id }] },
+  ]);
+  expect((await admin.get('/log')).json.entries).toHaveLength(before.length + 1);
+  expect((await admin.get(`/accounts/${account.id}/keys`)).json.keys[1]).toMatchObject({
+    name: 'ci',
+    test: true,
+  });
 });

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterEach } from '@jest/globals';
+import { afterEach, expect } from '@jest/globals';
 import { normalizeIdentifier, type Catalog } from '../../src/service/catalog/index.js';
 import { loadCatalog, VendorRouter } from '../../src/service/vendors/index.js';
 import { DAY_MS } from '../../src/shared/time.js';
@@ -82,9 +82,16 @@ export function reply(status: number, body: object | string = '') {
 
 /** What an outcome must match. */
 export function settledAs(verdict: string, details: object = {}, cacheTtlMs = DAY_MS) {
-  return { status: 'settled', verdict, details, cacheTtlMs, short: cacheTtlMs === SHORT_MS || undefined };
+  return {
+    status: 'settled',
+    verdict,
+    details,
+    vendor: expect.any(String),
+    cacheTtlMs,
+    short: cacheTtlMs === SHORT_MS || undefined,
+  };
 }
 
 export function endedAs(status: 'unknown' | 'failed' | 'unsent', reason: string, details: object = {}) {
-  return { status, details: { reason, ...details } };
+  return { status, details: { reason, ...details }, vendor: expect.any(String) };
 }

@@ -43,6 +43,7 @@ describe('Kickbox', () => {
     ['undeliverable', 'invalid_domain', {}, settledAs('invalid', { reason: 'invalid_domain' })],
     ['undeliverable', 'invalid_email', {}, settledAs('invalid', { reason: 'invalid_email' })],
     ['undeliverable', 'invalid_smtp', {}, settledAs('invalid', {}, SHORT_MS)],
+    ['deliverable', 'accepted_email', { accept_all: true }, settledAs('risky', { reason: 'catch_all' })],
     ['undeliverable', 'brand_new', {}, settledAs('invalid')],
     [
       'risky',
@@ -68,6 +69,7 @@ describe('Kickbox', () => {
     [400, endedAs('failed', 'http_error', { http_status: 400 })],
     [403, endedAs('unsent', 'vendor_account', { http_status: 403 })],
     [429, endedAs('unsent', 'rate_limited')],
+    [503, endedAs('unsent', 'unavailable')],
     [500, endedAs('failed', 'http_error', { http_status: 500 })],
   ])('takes no verdict from success:false under HTTP %i', async (status, expected) => {
     const { check, server } = await kickbox(status, { success: false, message: 'Invalid API key live_1' });

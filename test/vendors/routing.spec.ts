@@ -14,13 +14,13 @@ import {
 const VALID = { verdict: 'valid' };
 
 /** Two routes, of which the second calls everything risky. */
-async function withFallback(respond?: Respond, fields?: object) {
+async function withFallback(respond?: Respond, fields?: object, product?: object) {
   const first = await httpRoute(respond, fields);
   const second = await httpRoute(() => ({ verdict: 'risky' }));
   return {
     first: first.vendor,
     second: second.vendor,
-    ...routerFor(productOn('text', first.route, second.route)),
+    ...routerFor({ ...productOn('text', first.route, second.route), ...product }),
   };
 }
 
@@ -59,6 +59,23 @@ describe('order of routes', () => {
     const { check, first, second } = await withFallback(respond, { timeout_ms: 1500 });
     expect(await check('a')).toMatchObject({ status });
     expect([first.calls.length, second.calls.length]).toEqual([1, 0]);
+  });
+
+  it.each<[string, Respond, object]>([
+    ['no verdict', () => ({ verdict: 'unknown' }), { status: 'unknown', vendor: 'http (route 1)' }],
+    ['a 400', reply(400), { verdict: 'risky', vendor: 'http (route 2)' }],
+    ['a 500', reply(500), { verdict: 'risky' }],
+    ['garbage', reply(200, '<html>'), { verdict: 'risky' }],
+    ['a timeout', () => undefined, { verdict: 'risky' }],
+  ])('with fail_over_on_any_fault, answers after %s', async (_, respond, expected) => {
+    const { check } = await withFallback(respond, { timeout_ms: 500 }, { fail_over_on_any_fault: true });
+    expect(await check('a')).toMatchObject(expected);
+  });
+
+  it('with fail_over_on_any_fault, is not unsent once a vendor may have been paid', async () => {
+    const { check, second } = await withFallback(reply(500), {}, { fail_over_on_any_fault: true });
+    second.respond = reply(503);
+    expect(await check('a')).toMatchObject({ status: 'failed', vendor: 'http (route 1)' });
   });
 
   it('is unsent only when every route did nothing', async () => {

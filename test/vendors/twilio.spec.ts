@@ -114,7 +114,8 @@ describe('Twilio Lookup', () => {
 
   it.each([
     [429, { code: 20429, status: 429 }, endedAs('unsent', 'rate_limited')],
-    [503, '<html>', endedAs('failed', 'http_error', { http_status: 503 })],
+    [502, '<html>', endedAs('failed', 'http_error', { http_status: 502 })],
+    [503, { code: 20503 }, endedAs('unsent', 'unavailable')],
     [200, lookup({}), endedAs('failed', 'bad_response')],
     [200, { phone_number: NUMBER }, endedAs('failed', 'bad_response')],
     [200, '', endedAs('failed', 'bad_response')],

@@ -51,7 +51,7 @@ describe('ZeroBounce', () => {
   it.each([
     ...rows(
       'valid',
-      'alias_address leading_period_removed alternate gold accept_all role_based_accept_all ai_agent_mailbox allowed brand_new',
+      'alias_address leading_period_removed alternate gold ai_agent_mailbox allowed brand_new',
       (reason) => settledAs('valid', { reason }),
     ),
     ...rows(
@@ -60,6 +60,7 @@ describe('ZeroBounce', () => {
       (reason) => settledAs('invalid', { reason }),
     ),
     ...rows('invalid', 'mailbox_quota_exceeded', (reason) => settledAs('invalid', { reason }, SHORT_MS)),
+    ...rows('valid', 'accept_all role_based_accept_all', () => settledAs('risky', { reason: 'catch_all' })),
     ...rows('catch-all', ' ai_agent_mailbox', () => settledAs('risky', { reason: 'catch_all' })),
     ...rows('spamtrap', '', () => settledAs('invalid', { reason: 'spamtrap' })),
     ...rows('abuse', '', () => settledAs('invalid', { reason: 'abuse' })),
@@ -80,6 +81,15 @@ describe('ZeroBounce', () => {
   });
 
   it.each([
+    ['valid', '', 'risky'],
+    ['do_not_mail', 'role_based', 'risky'],
+    ['do_not_mail', 'disposable', 'invalid'],
+  ])('reads %s / %s on a catch-all domain as %s', async (status, subStatus, verdict) => {
+    const { check } = await zerobounce(200, { ...validation(status, subStatus), catchall_domain: true });
+    expect(await check(EMAIL)).toMatchObject({ verdict });
+  });
+
+  it.each([
     [
       200,
       { error: 'Invalid API Key zb-key or your account ran out of credits' },
@@ -88,8 +98,9 @@ describe('ZeroBounce', () => {
     [200, { ...validation('invalid', ''), error: ['No credits'] }, endedAs('unsent', 'vendor_account')],
     [200, { Message: 'Greylisted' }, endedAs('failed', 'bad_response')],
     [200, '<html>', endedAs('failed', 'bad_response')],
+    [503, '<html>', endedAs('unsent', 'unavailable')],
     [429, '', endedAs('unsent', 'rate_limited')],
-    ...[400, 404, 405, 500, 503, 520, 524].map(
+    ...[400, 404, 405, 500, 520, 524].map(
       (status) => [status, '<html>', endedAs('failed', 'http_error', { http_status: status })] as const,
     ),
   ])('takes no verdict from HTTP %i, case %#, and does not ask again', async (status, body, expected) => {

@@ -40,11 +40,9 @@ async function explainCall(name: string | undefined, call: string, options: Opti
     if (holders.length > 1)
       throw new Error(`More than one account has that key. Name one first: ${holders.join(', ')}`);
     if (matches[0]) return matches[0];
-    const subject = only
-      ? `Account ${only.id} has no record of that key or id, and was never`
-      : 'No account has a record of that key or id, or was ever';
     throw new Error(
-      `${subject} charged for it. Keys are compared byte for byte. For a person's calls, see --identifier.`,
+      `${only ? `Account ${only.id} has no` : 'No account has a'} record of that key or id. Keys are compared byte for byte. ` +
+        "Once an erased call has expired, only its id finds it. For a person's calls, see --identifier.",
     );
   });
   print(options, explanation, describe);
@@ -69,6 +67,11 @@ function describe({ account, key, state, record, uses, net_charged, currency, en
     `State         ${state}: ${STATE_MEANINGS[state]}`,
     ...(record ? describeRecord(record) : []),
     uses.length > 1 && `Uses          ${uses.length}: it expired, and was sent again`,
+    ...uses.flatMap(({ verification_id: id, vendors }) =>
+      Object.entries(vendors).map(
+        ([product, vendor]) => `Vendor        ${vendor} for ${product}${uses.length > 1 ? ` in ${id}` : ''}`,
+      ),
+    ),
     `Net charged   ${net_charged} ${currency}`,
     ...describeEntries(entries),
   ];

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { MAX_GRACE_S } from '../../service/admin/actions/inputs.js';
-import type { ApiKeyDto, IssuedKeyDto } from '../../service/admin/dto/key.dto.js';
-import { ACCOUNT, subcommand, wholeNumber } from '../arguments.js';
+import { MAX_GRACE_S, parseKeyName } from '../../service/admin/actions/inputs.js';
+import type { ApiKeyDto, IssuedKeyDto, NewKeyDto } from '../../service/admin/dto/key.dto.js';
+import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
 
@@ -12,8 +12,14 @@ export function registerKey(program: Command): void {
 
   subcommand(key, 'issue', 'Give an account one more API key')
     .argument(...ACCOUNT)
-    .action(async (name: string, options: OutputOptions) => {
-      const issued = await operate(({ actor, keyActions }) => keyActions.issue(actor, name));
+    .option(
+      '--name <name>',
+      "tells the key from others in the account's usage, such as staging",
+      parsedBy(parseKeyName),
+    )
+    .option('--test', 'a test key, whose calls reach no vendor and cost nothing')
+    .action(async (name: string, options: OutputOptions & NewKeyDto) => {
+      const issued = await operate(({ actor, keyActions }) => keyActions.issue(actor, name, options));
       print(options, issued, () => [describeIssued(issued)]);
     });
 
@@ -44,8 +50,17 @@ export function registerKey(program: Command): void {
 
 function describe(keys: ApiKeyDto[]): string[] {
   return table(
-    ['Id', 'Account', 'Ends with', 'Status', 'Created', 'Revoked'],
-    keys.map((key) => [key.id, key.account, key.ends_with, key.status, key.created_at, key.revoked_at]),
+    ['Id', 'Account', 'Name', 'Kind', 'Ends with', 'Status', 'Created', 'Revoked'],
+    keys.map((key) => [
+      key.id,
+      key.account,
+      key.name,
+      key.test ? 'test' : 'live',
+      key.ends_with,
+      key.status,
+      key.created_at,
+      key.revoked_at,
+    ]),
   );
 }
 

@@ -31,11 +31,11 @@ export async function updateAccount(
 
 export async function insertKey(
   session: Session,
-  { accountId, hash, hint }: Pick<ApiKey, 'accountId' | 'hash' | 'hint'>,
+  { accountId, hash, hint, name, test }: Pick<ApiKey, 'accountId' | 'hash' | 'hint' | 'name' | 'test'>,
 ): Promise<void> {
   await session.write(sql`
-    INSERT INTO api_keys (account_id, hash, hint, created_at)
-    VALUES (${accountId},${hash},${hint},${NOW}) ON DUPLICATE KEY UPDATE id=id`);
+    INSERT INTO api_keys (account_id, hash, hint, name, test, created_at)
+    VALUES (${accountId},${hash},${hint},${name},${test},${NOW}) ON DUPLICATE KEY UPDATE id=id`);
 }
 
 /** Revokes a key from the time `end`, unless it is due to be revoked sooner. */

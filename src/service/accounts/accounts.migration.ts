@@ -1,4 +1,5 @@
 import type { MigrationInterface, QueryRunner } from 'typeorm';
+import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 
 export class CreateAccounts implements MigrationInterface {
   readonly name = 'create_accounts_1798761600002';
@@ -34,5 +35,21 @@ export class CreateAccounts implements MigrationInterface {
 
   async down(runner: QueryRunner): Promise<void> {
     await runner.query('DROP TABLE IF EXISTS api_keys, accounts');
+  }
+}
+
+export class NameApiKeys implements MigrationInterface {
+  readonly name = 'name_api_keys_1798934401000';
+
+  async up(runner: QueryRunner): Promise<void> {
+    if (await runner.hasColumn('api_keys', 'name')) return;
+    await alterBesideTraffic(
+      runner,
+      'ALTER TABLE api_keys ADD name VARCHAR(191) NULL, ADD test BOOLEAN NOT NULL DEFAULT FALSE',
+    );
+  }
+
+  async down(runner: QueryRunner): Promise<void> {
+    await runner.query('ALTER TABLE api_keys DROP name, DROP test');
   }
 }

@@ -28,6 +28,12 @@ export class ApiKey {
   @Column({ name: 'revoked_at', type: 'datetime', precision: 3, nullable: true })
   revokedAt!: Date | null;
 
+  @Column({ type: 'varchar', length: 191, nullable: true })
+  name!: string | null;
+
+  @Column({ type: 'boolean', default: false })
+  test!: boolean;
+
   /** By the database's clock. */
   @VirtualColumn({
     type: 'bigint',

@@ -7,19 +7,19 @@ import {
   type ExecutionContext,
 } from '@nestjs/common';
 import { ApiBearerAuth } from '@nestjs/swagger';
-import type { FastifyRequest } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { ApiError } from '../platform/api/api-error.js';
 import { bearerOf } from '../platform/api/bearer.js';
 import { ApiErrors } from '../platform/openapi/decorators.js';
 import { API_KEY_SCHEME } from '../platform/openapi/document.js';
 import { API_KEY_PATTERN } from './api-key.js';
-import { Authenticator, type Principal } from './authenticator.js';
+import { Authenticator, type Caller } from './authenticator.js';
 
-export type AuthenticatedRequest = FastifyRequest & { accountId: number };
+export type AuthenticatedRequest = FastifyRequest & { caller: Caller };
 
-/** The account that `ApiKeyGuard` found. */
-export const AccountId = createParamDecorator(
-  (_data, context) => context.getArgByIndex<AuthenticatedRequest>(0).accountId,
+/** The `Caller` that `ApiKeyGuard` found. */
+export const CurrentCaller = createParamDecorator(
+  (_data, context) => context.getArgByIndex<AuthenticatedRequest>(0).caller,
 );
 
 @Injectable()
@@ -27,14 +27,11 @@ class ApiKeyGuard implements CanActivate {
   constructor(private readonly authenticator: Authenticator) {}
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
-    const request = context.getArgByIndex<AuthenticatedRequest>(0);
-    const key = bearerOf(request);
+    const key = bearerOf(context.getArgByIndex(0));
     if (key === undefined)
       throw new ApiError('unauthorized', 'Send your API key as "Authorization: Bearer oo_...".');
-    const principal = API_KEY_PATTERN.test(key) ? this.authenticator.authenticate(key) : undefined;
-    return principal instanceof Promise
-      ? principal.then((found) => admit(request, found))
-      : admit(request, principal);
+    const caller = API_KEY_PATTERN.test(key) ? this.authenticator.authenticate(key) : undefined;
+    return caller instanceof Promise ? caller.then((found) => admit(context, found)) : admit(context, caller);
   }
 }
 
@@ -47,9 +44,10 @@ export function RequiresApiKey() {
   );
 }
 
-function admit(request: AuthenticatedRequest, principal: Principal | undefined): true {
-  if (!principal) throw new ApiError('unauthorized', 'The API key is not known, or has been revoked.');
-  if (principal.suspended) throw new ApiError('account_suspended', 'This account is suspended.');
-  request.accountId = principal.accountId;
+function admit(context: ExecutionContext, caller: Caller | undefined): true {
+  if (!caller) throw new ApiError('unauthorized', 'The API key is not known, or has been revoked.');
+  if (caller.suspended) throw new ApiError('account_suspended', 'This account is suspended.');
+  context.getArgByIndex<AuthenticatedRequest>(0).caller = caller;
+  if (caller.isTest) context.getArgByIndex<FastifyReply>(1).raw.setHeader('onceover-test', 'true');
   return true;
 }

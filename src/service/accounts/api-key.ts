@@ -1,10 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { sha256 } from '../../shared/encryption/sha256.js';
 
-export const API_KEY_PATTERN = /^oo_[\da-f]{48}$/;
+export const API_KEY_PATTERN = /^oo_(?:test_)?[\da-f]{48}$/;
 
-export function newApiKey(): string {
-  return `oo_${randomBytes(24).toString('hex')}`;
+/** Test calls are free, so these two bound the disk that an account can fill. The limit is per second and instance. */
+export const TEST_RATE_LIMIT = 25;
+export const TEST_RETENTION_MS = 3_600_000;
+
+export function newApiKey(test = false): string {
+  return `oo_${test ? 'test_' : ''}${randomBytes(24).toString('hex')}`;
+}
+
+/** The stored hash covers the prefix, so nobody can turn one kind of key into the other. */
+export function isTestKey(key: string | undefined): boolean {
+  return key?.startsWith('oo_test_') ?? false;
 }
 
 /** A key has 192 random bits, so a fast hash is enough to keep it secret. */

@@ -2,6 +2,7 @@ import type { Database } from '../../shared/mysql/database.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
 import { DAY_S } from '../../shared/time.js';
 import type { Micros } from '../billing/money.js';
+import type { Catalog } from '../catalog/index.js';
 
 /** Recent spend is that of this many UTC days, today included. */
 const RECENT_DAYS = 7;
@@ -16,7 +17,7 @@ export interface AccountFunds {
   suspended: boolean;
   available: Micros;
   held: Micros;
-  /** At the account's recent spend. It is 0 without funds, and null with funds but no spend. */
+  /** At the account's recent spend. It is 0 if the account can afford no paid call, and otherwise null without spend. */
   daysLeft: number | null;
   /** The account is not suspended, and has under `LOW_FUNDS_DAYS` left. */
   low: boolean;
@@ -31,15 +32,16 @@ interface SpendRow {
   seconds: string;
 }
 
-function daysLeftOf(available: Micros, recent: SpendRow | undefined): number | null {
-  if (available <= 0n) return 0;
+function daysLeftOf(available: Micros, recent: SpendRow | undefined, { products }: Catalog): number | null {
+  const prices = products.map(({ price }) => price).filter((price) => price > 0n);
+  if (prices.length > 0 && prices.every((price) => price > available)) return 0;
   if (!recent || Number(recent.spend) <= 0) return null;
   const days = Math.max(1, Number(recent.seconds) / DAY_S);
   return (Number(available) * days) / Number(recent.spend);
 }
 
 /** Every account in order of id, with how long its funds will last. This is the one definition of "low". */
-export async function fundsOfAccounts(database: Database): Promise<AccountFunds[]> {
+export async function fundsOfAccounts(database: Database, catalog: Catalog): Promise<AccountFunds[]> {
   const all: AccountFunds[] = [];
   for (;;) {
     const accounts = await database.rows<AccountRow>(sql`
@@ -55,7 +57,7 @@ export async function fundsOfAccounts(database: Database): Promise<AccountFunds[
     for (const { id, name, ...row } of accounts) {
       const held = BigInt(row.held);
       const available = BigInt(row.balance) - held;
-      const daysLeft = daysLeftOf(available, recent.get(id));
+      const daysLeft = daysLeftOf(available, recent.get(id), catalog);
       const suspended = row.suspended === 1;
       const low = !suspended && daysLeft !== null && daysLeft < LOW_FUNDS_DAYS;
       all.push({ id, name, suspended, available, held, daysLeft, low });

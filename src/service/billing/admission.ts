@@ -1,5 +1,6 @@
 import { ApiError } from '../platform/api/api-error.js';
 import type { Books, Hold, HoldKey } from './books.js';
+import type { CallNote } from './call-notes.js';
 import { formatMoney, type Micros } from './money.js';
 import type { CallReport } from './vendor-calls.js';
 
@@ -18,17 +19,21 @@ export interface Charge {
   product: string;
   price: Micros;
   cached: boolean;
+  vendor?: string;
 }
 
-/** An attempt's own end of its hold. */
+/** An attempt drops its own hold, and reports the vendor calls that it made. */
 export interface Release extends HoldKey {
   report: CallReport;
 }
 
 export interface Settlement extends Release {
   idempotencyKey: Buffer;
+  apiKeyId: number;
   retentionMs: number;
   charges: readonly Charge[];
+  /** If some result is not charged: the vendor of each, by product. */
+  vendors?: CallNote['vendors'];
   /** The hold that this attempt has placed. */
   hold?: Hold;
   /** For a call that took no hold, and is admitted by its commit: the most that it could have cost. */
@@ -50,7 +55,7 @@ export function errorOfDenial(denial: Denial, currency: string): ApiError {
 
 export function hold(books: Books, request: HoldRequest): Denial | undefined {
   const { accountId, executionId, amount, plan } = request;
-  // Left by an earlier attempt, or by a try whose answer was lost. That call has been admitted.
+  // An earlier attempt, or a write whose answer was lost, may have left a hold. Then the rate limit has counted this call.
   const earlier = books.holdOf(executionId);
   const denial = admit(books, accountId, amount, request.first && !earlier, earlier?.amount);
   if (denial) return denial;
@@ -61,11 +66,11 @@ export function hold(books: Books, request: HoldRequest): Denial | undefined {
 }
 
 export function settle(books: Books, settlement: Settlement): Denial | undefined {
-  const { accountId, executionId: reference, idempotencyKey, retentionMs, unheldCost } = settlement;
+  const { accountId, executionId: reference, idempotencyKey, apiKeyId, retentionMs, unheldCost } = settlement;
   const denial = unheldCost === undefined ? undefined : admit(books, accountId, unheldCost, true);
   if (denial) return denial;
   books.dropHold(reference, settlement.report);
-  for (const { product, price, cached } of settlement.charges) {
+  for (const { product, price, cached, vendor } of settlement.charges) {
     books.post({
       accountId,
       kind: 'charge',
@@ -73,7 +78,9 @@ export function settle(books: Books, settlement: Settlement): Denial | undefined
       reference,
       product,
       cached,
+      vendor,
       idempotencyKey,
+      apiKeyId,
       retentionMs,
     });
   }

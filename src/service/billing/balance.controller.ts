@@ -1,7 +1,9 @@
 import { Controller, Get } from '@nestjs/common';
 import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
 import { DAY_MS } from '../../shared/time.js';
-import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
+import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
+import { TEST_RATE_LIMIT, TEST_RETENTION_MS } from '../accounts/api-key.js';
+import type { Caller } from '../accounts/authenticator.js';
 import { Settings } from '../platform/settings.js';
 import { BalanceDto } from './billing.dto.js';
 import { BillingService } from './billing.service.js';
@@ -21,14 +23,14 @@ export class BalanceController {
   @Get()
   @ApiOperation({ summary: 'Read the balance' })
   @ApiOkResponse({ description: 'The balance.', type: BalanceDto })
-  async getBalance(@AccountId() accountId: number): Promise<BalanceDto> {
+  async getBalance(@CurrentCaller() { accountId, isTest }: Caller): Promise<BalanceDto> {
     const { available, held, rateLimit } = await this.billing.balance(accountId);
     return {
       available: formatMoney(available),
       held: formatMoney(held),
       currency: this.currency.code,
-      rate_limit: rateLimit,
-      retention_days: this.settings.retentionMs / DAY_MS,
+      rate_limit: isTest ? TEST_RATE_LIMIT : rateLimit,
+      retention_days: (isTest ? TEST_RETENTION_MS : this.settings.retentionMs) / DAY_MS,
     };
   }
 }

@@ -1,12 +1,6 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
-import { MustBe, Optional, Text } from '../catalog/index.js';
-import { Digits } from '../platform/api/validation.pipe.js';
+import { ApiProperty, ApiSchema } from '@nestjs/swagger';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../platform/openapi/decorators.js';
 import { ENTRY_KINDS, type EntryKind } from './billing.entities.js';
-import { isDay } from './period.js';
-
-export const DEFAULT_PAGE_ENTRIES = 100;
-const MAX_PAGE_ENTRIES = 1000;
 
 @ApiSchema({ name: 'Balance' })
 export class BalanceDto {
@@ -24,24 +18,6 @@ export class BalanceDto {
 
   @ApiProperty({ description: 'How long a new idempotency key replays. It may be a fraction.' })
   retention_days!: number;
-}
-
-export class LedgerQueryDto {
-  @ApiPropertyOptional({
-    type: 'integer',
-    minimum: 1,
-    maximum: MAX_PAGE_ENTRIES,
-    default: DEFAULT_PAGE_ENTRIES,
-    description: 'Entries on a page.',
-  })
-  @Optional()
-  @Digits(1, MAX_PAGE_ENTRIES)
-  limit?: string;
-
-  @ApiPropertyOptional({ description: 'The `next_cursor` of the page before.' })
-  @Optional()
-  @Text('the next_cursor of the page before', /^\d{0,15}$/)
-  cursor?: string;
 }
 
 @ApiSchema({ name: 'LedgerEntry' })
@@ -67,10 +43,11 @@ export class LedgerEntryDto {
   @ApiNullableText('Null unless it is a charge or a refund.')
   verification_id!: string | null;
 
-  @ApiNullableText(
-    'Null unless it is a charge or a refund, and for a call that `bulk` made or that was erased.',
-  )
+  @ApiNullableText('Null unless it is a charge or a refund, and for a call that was erased.')
   idempotency_key!: string | null;
+
+  @ApiNullableText('The API key that made the call, if that was recorded.')
+  api_key_id!: string | null;
 
   @ApiNullableText('Names the payment of a top-up, or an adjustment.')
   reference!: string | null;
@@ -92,28 +69,6 @@ export class LedgerPageDto {
 
   @ApiCurrency()
   currency!: string;
-}
-
-export class UsageQueryDto {
-  @ApiPropertyOptional({ description: 'Such as 2027-01.', pattern: '^\\d{4}-\\d\\d$' })
-  @Optional()
-  @MustBe('a month such as 2027-01', (month) => isDay(`${month as string}-01`))
-  month?: string;
-
-  @ApiPropertyOptional({ format: 'date', description: "The first day. Default: the first of `to`'s month." })
-  @Optional()
-  @MustBe('a day such as 2027-01-01', isDay)
-  from?: string;
-
-  @ApiPropertyOptional({ format: 'date', description: 'The last day. Default: today.' })
-  @Optional()
-  @MustBe('a day such as 2027-01-31', isDay)
-  to?: string;
-
-  @ApiPropertyOptional({ enum: ['json', 'csv'], description: '`Accept: text/csv` also gives CSV.' })
-  @Optional()
-  @Text('json or csv', /^(json|csv)$/)
-  format?: string;
 }
 
 @ApiSchema({ name: 'UsageTotal' })
@@ -143,6 +98,18 @@ export class UsageRowDto extends UsageTotalDto {
   product!: string;
 }
 
+@ApiSchema({ name: 'KeyUsage' })
+export class KeyUsageDto extends UsageTotalDto {
+  @ApiNullableText('Null for the calls whose API key was not recorded.')
+  api_key_id!: string | null;
+
+  @ApiNullableText("The key's name, if it has one.")
+  name!: string | null;
+
+  @ApiNullableText("The key's last four characters.")
+  ends_with!: string | null;
+}
+
 export class PeriodDto {
   @ApiProperty({ format: 'date' })
   from!: string;
@@ -155,6 +122,9 @@ export class PeriodDto {
 export class UsageDto extends PeriodDto {
   @ApiProperty({ type: [UsageRowDto] })
   usage!: UsageRowDto[];
+
+  @ApiProperty({ type: [KeyUsageDto], description: 'The same period by API key.' })
+  keys!: KeyUsageDto[];
 
   @ApiProperty()
   total!: UsageTotalDto;

@@ -27,6 +27,7 @@ export class Hold {
 /** Entries are only ever added, though erasing removes a key. Their numbers have no gaps, so a missing one shows. */
 @Entity('ledger')
 @Index('once', ['accountId', 'reference', 'product', 'kind'], { unique: true })
+@Index('by_key', ['accountId', 'idempotencyKey'])
 export class LedgerEntry {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
@@ -67,19 +68,23 @@ export class LedgerEntry {
   /** Why an adjustment was made. */
   @Column({ type: 'varchar', length: 191, nullable: true })
   reason!: string | null;
+
+  /** The API key that made the call of a charge or a refund. */
+  @Column({ name: 'api_key_id', type: 'int', unsigned: true, nullable: true })
+  apiKeyId!: number | null;
+
+  /** Who gave a charge's result, though it may have come from the cache. */
+  @Column({ type: 'varchar', length: 64, nullable: true })
+  vendor!: string | null;
 }
 
 /** The ledger's charges and refunds, summed by UTC day in the transactions that make them. */
-@Entity('daily_usage')
-export class DailyUsage {
+abstract class DailySums {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
 
   @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
-
-  @PrimaryColumn({ type: 'varchar', length: 64 })
-  product!: string;
 
   @Column(bigintColumn('calls'))
   calls!: bigint;
@@ -92,4 +97,17 @@ export class DailyUsage {
 
   @Column(bigintColumn('refunded'))
   refunded!: bigint;
+}
+
+@Entity('daily_usage')
+export class DailyUsage extends DailySums {
+  @PrimaryColumn({ type: 'varchar', length: 64 })
+  product!: string;
+}
+
+/** It leaves out the entries that name no API key. */
+@Entity('daily_key_usage')
+export class DailyKeyUsage extends DailySums {
+  @PrimaryColumn({ name: 'api_key_id', type: 'int', unsigned: true })
+  apiKeyId!: number;
 }

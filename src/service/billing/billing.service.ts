@@ -8,6 +8,7 @@ import { classify, isLockWaitTimeout } from '../../shared/mysql/errors.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
+import { SWEEP_INTERVAL_MS } from '../../shared/mysql/sweep.js';
 import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { withRepository } from '../platform/repository.js';
 import { Settings } from '../platform/settings.js';
@@ -21,6 +22,7 @@ import {
   type Settlement,
 } from './admission.js';
 import { Books, type HoldKey } from './books.js';
+import { insertNotes, sweepNotes, type CallNote } from './call-notes.js';
 import { Currency } from './currency.js';
 import type { Micros } from './money.js';
 import type { SentCall } from '../vendors/index.js';
@@ -33,7 +35,10 @@ const LOG_INTERVAL_MS = 60_000;
 /** For this long after an account's call was denied, its row is read first, since a blind write would likely fail. */
 const DENIED_MS = 1000;
 
-export type Bill = Pick<Settlement, 'accountId' | 'charges' | 'hold' | 'unheldCost' | 'onCharged'> & {
+export type Bill = Pick<
+  Settlement,
+  'accountId' | 'apiKeyId' | 'charges' | 'vendors' | 'hold' | 'unheldCost' | 'onCharged'
+> & {
   calls: readonly SentCall[];
 };
 
@@ -57,7 +62,10 @@ export interface Balance {
 @Injectable()
 export class BillingService implements OnModuleDestroy {
   private readonly logger = new Logger('Billing');
-  private readonly holdSweep = new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger);
+  private readonly sweeps = [
+    new Periodic(HOLD_SWEEP_MS, () => this.freeExpiredHolds(), this.logger),
+    new Periodic(SWEEP_INTERVAL_MS, () => sweepNotes(this.database), this.logger),
+  ];
   private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
   /** Every 429 is the same, and they come in floods, so one object serves them all. */
   private rateLimited?: Refusal;
@@ -112,13 +120,18 @@ export class BillingService implements OnModuleDestroy {
   }
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
-  charge(execution: Execution, { accountId, charges, calls, hold, unheldCost, onCharged }: Bill): void {
+  charge(
+    execution: Execution,
+    { accountId, apiKeyId, charges, vendors, calls, hold, unheldCost, onCharged }: Bill,
+  ): void {
     execution.onCommit(this.settle, {
       accountId,
       executionId: execution.id,
       idempotencyKey: execution.key,
       retentionMs: this.settings.retentionMs,
+      apiKeyId,
       charges,
+      vendors,
       report: { attempt: execution.attempt, calls },
       hold,
       unheldCost,
@@ -134,9 +147,9 @@ export class BillingService implements OnModuleDestroy {
     return { available: account.balance - account.held, held: account.held, rateLimit: account.rateLimit };
   }
 
-  onModuleDestroy(): Promise<void> {
+  async onModuleDestroy(): Promise<void> {
     this.closing = true;
-    return this.holdSweep.stop();
+    await Promise.all(this.sweeps.map((each) => each.stop()));
   }
 
   private readonly settle = plannedWrite((settlements: Settlement[], context) =>
@@ -157,8 +170,13 @@ export class BillingService implements OnModuleDestroy {
       const denial = settle(books, settlement);
       return denial && this.refuse(settlement.accountId, denial);
     });
+    const statements = books.statements();
+    const notes = settlements.filter(
+      (each, index): each is Settlement & CallNote => !!each.vendors && !refusals[index],
+    );
+    if (notes.length > 0) statements.push(insertNotes(notes, this.settings.retentionMs));
     return {
-      statements: books.statements().map(({ text }) => text),
+      statements: statements.map(({ text }) => text),
       refusals,
       onCommitted: () => settlements.forEach(({ onCharged }, index) => refusals[index] ?? onCharged?.()),
     };

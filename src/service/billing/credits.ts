@@ -61,16 +61,25 @@ export async function refund(
     product: string;
     amount: string;
     idempotencyKey: Buffer;
+    apiKeyId: number | null;
   }>(sql`
-    SELECT kind, product, amount, idempotency_key idempotencyKey FROM ledger FORCE INDEX (once)
+    SELECT kind, product, amount, idempotency_key idempotencyKey, api_key_id apiKeyId FROM ledger FORCE INDEX (once)
     WHERE account_id=${accountId} AND reference=${executionId} ORDER BY product`);
   const refunds: Refund[] = [];
-  for (const { kind, product, idempotencyKey, ...charge } of entries) {
+  for (const { kind, product, idempotencyKey, apiKeyId, ...charge } of entries) {
     if (kind !== 'charge' || (only !== undefined && product !== only)) continue;
     const amount = -BigInt(charge.amount);
     const made = !entries.some((entry) => entry.kind === 'refund' && entry.product === product);
     if (made)
-      books.post({ accountId, kind: 'refund', amount, reference: executionId, product, idempotencyKey });
+      books.post({
+        accountId,
+        kind: 'refund',
+        amount,
+        reference: executionId,
+        product,
+        idempotencyKey,
+        apiKeyId,
+      });
     refunds.push({ product, amount, made });
   }
   await books.save(session);

@@ -29,7 +29,7 @@ export class Currency {
     });
   }
 
-  /** Keeps the currency as it is until the transaction ends. Transactions that ask for `alone` take turns. */
+  /** Keeps the currency as it is until the transaction ends. With `alone`, the lock is exclusive. */
   async lock(session: Session, { alone = false } = {}): Promise<void> {
     const stored = await storedCode(session, alone ? sql`FOR UPDATE` : sql`LOCK IN SHARE MODE`);
     if (stored === this.code) return;

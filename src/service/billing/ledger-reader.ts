@@ -1,12 +1,17 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../shared/mysql/database.js';
-import { epochMs, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
+import { epochMs, joined, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
+import { DAY_MS } from '../../shared/time.js';
 import type { LedgerEntryDto } from './billing.dto.js';
 import type { EntryKind } from './billing.entities.js';
+import { entriesAround, madeBefore } from './ledger-times.js';
 import { formatMoney, type Micros } from './money.js';
+import type { Period } from './period.js';
 
-/** An index on the key would slow every charge, so a key's entries are found by scanning this many at a time. */
-const SCAN_ROWS = 50_000;
+export interface LedgerFilter extends Partial<Period> {
+  executionId?: string;
+  key?: string;
+}
 
 export interface StoredEntry {
   accountId: number;
@@ -19,13 +24,18 @@ export interface StoredEntry {
   cached: boolean;
   idempotencyKey: Buffer | null;
   reason: string | null;
+  apiKeyId: number | null;
+  vendor: string | null;
   createdAtMs: number;
   /** For a charge: its response can be replayed until then at least. */
   keptUntilMs: number;
 }
 
 type Row = Record<'number' | 'amount' | 'balanceAfter' | 'createdAtMs' | 'keptUntilMs', string> &
-  Pick<StoredEntry, 'accountId' | 'kind' | 'product' | 'idempotencyKey' | 'reason'> & {
+  Pick<
+    StoredEntry,
+    'accountId' | 'kind' | 'product' | 'idempotencyKey' | 'reason' | 'apiKeyId' | 'vendor'
+  > & {
     reference: Buffer;
     cached: number;
   };
@@ -35,12 +45,25 @@ type Row = Record<'number' | 'amount' | 'balanceAfter' | 'createdAtMs' | 'keptUn
 export class LedgerReader {
   constructor(private readonly database: Database) {}
 
-  /** Newest first. */
-  before(accountId: number, number: number, limit: number): Promise<StoredEntry[]> {
-    return this.select(
-      sql`PRIMARY`,
-      sql`account_id=${accountId} AND number<${number} ORDER BY number DESC LIMIT ${limit}`,
-    );
+  /** Resolves to a function that reads the matching entries below a number, newest first. */
+  async pages(accountId: number, { executionId, key, from, to }: LedgerFilter) {
+    const tests = [sql`account_id=${accountId}`];
+    if (executionId !== undefined)
+      tests.push(sql`AND reference=${executionId} AND kind IN ('charge','refund')`);
+    if (key !== undefined) tests.push(sql`AND idempotency_key=${key}`);
+    if (from) {
+      const startMs = Date.parse(from);
+      tests.push(
+        sql`AND number>${(await this.around(accountId, startMs)).first} AND NOT ${madeBefore(startMs)}`,
+      );
+    }
+    if (to) {
+      const endMs = Date.parse(to) + DAY_MS;
+      tests.push(sql`AND number<=${(await this.around(accountId, endMs)).last} AND ${madeBefore(endMs)}`);
+    }
+    const index = executionId !== undefined ? sql`once` : key !== undefined ? sql`by_key` : sql`PRIMARY`;
+    return (below: number, limit: number) =>
+      this.select(index, sql`${joined(tests, ' ')} AND number<${below} ORDER BY number DESC LIMIT ${limit}`);
   }
 
   /** Oldest first. */
@@ -60,22 +83,25 @@ export class LedgerReader {
     return this.select(sql`once`, sql`${matching} AND kind IN ('charge','refund')`);
   }
 
-  /** The charges and refunds of every use of a key, oldest first. This reads the account's ledger from its end. */
-  async ofKey(accountId: number, key: Buffer, mustStop = () => false): Promise<StoredEntry[]> {
-    const [last] = await this.before(accountId, Number.MAX_SAFE_INTEGER, 1);
-    const entries: StoredEntry[] = [];
-    for (let to = last?.number ?? 0; to > 0 && !mustStop(); to -= SCAN_ROWS) {
-      const range = sql`account_id=${accountId} AND number>${to - SCAN_ROWS} AND number<=${to}`;
-      entries.unshift(
-        ...(await this.select(sql`PRIMARY`, sql`${range} AND idempotency_key=${key} ORDER BY number`)),
-      );
-    }
-    return entries;
+  /** The charges and refunds of every use of some keys. */
+  async ofKeys(keys: readonly (readonly [accountId: number, key: Buffer])[]): Promise<StoredEntry[]> {
+    return this.select(
+      sql`by_key`,
+      matchPairs([sql`account_id`, sql`idempotency_key`], keys, (pair) => pair),
+    );
+  }
+
+  private async around(id: number, atMs: number) {
+    const [account] = await this.database.rows<{ entries: string }>(
+      sql`SELECT entries FROM accounts WHERE id=${id}`,
+    );
+    return (await entriesAround(this.database, [{ id, entries: Number(account?.entries ?? 0) }], atMs))[0]!;
   }
 
   private async select(index: Sql, where: Sql): Promise<StoredEntry[]> {
     const rows = await this.database.rows<Row>(sql`
       SELECT account_id accountId, number, kind, amount, balance_after balanceAfter, reference, product, cached, reason,
+        api_key_id apiKeyId, vendor,
         idempotency_key idempotencyKey, ${epochMs(sql`created_at`)} createdAtMs, ${epochMs(sql`kept_until`)} keptUntilMs
       FROM ledger FORCE INDEX (${index}) WHERE ${where}`);
     return rows.map((row) => ({
@@ -89,6 +115,8 @@ export class LedgerReader {
       cached: row.cached === 1,
       idempotencyKey: row.idempotencyKey,
       reason: row.reason,
+      apiKeyId: row.apiKeyId,
+      vendor: row.vendor,
       createdAtMs: Number(row.createdAtMs),
       keptUntilMs: Number(row.keptUntilMs),
     }));
@@ -111,6 +139,7 @@ export function viewOfEntry(entry: StoredEntry): LedgerEntryDto {
     cached: entry.kind === 'charge' ? entry.cached : null,
     verification_id: ofCall ? entry.reference : null,
     idempotency_key: entry.idempotencyKey?.toString() ?? null,
+    api_key_id: entry.apiKeyId?.toString() ?? null,
     reference: ofCall ? null : entry.reference,
     reason: entry.reason,
     created_at: new Date(entry.createdAtMs).toISOString(),

@@ -2,6 +2,7 @@ import { epochMs, fromEpochMs, NOW, sql, type Sql } from '../../shared/mysql/sql
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { EntryKind } from './billing.entities.js';
 import type { Micros } from './money.js';
+import { countEntry, noUsage, type UsageSums } from './usage.js';
 
 export interface Entry {
   accountId: number;
@@ -12,19 +13,12 @@ export interface Entry {
   product?: string;
   cached?: boolean;
   idempotencyKey?: Buffer;
+  apiKeyId?: number | null;
+  vendor?: string;
   /** For a charge: how long its key lasts from its first use. */
   retentionMs?: number;
   /** For an adjustment. */
   reason?: string;
-}
-
-interface Usage {
-  accountId: number;
-  product: string;
-  calls: number;
-  cacheHits: number;
-  charged: Micros;
-  refunded: Micros;
 }
 
 /** One time for the entries and their day's usage, taken once the accounts are locked. */
@@ -35,35 +29,27 @@ const AT = fromEpochMs(sql`@posted_ms`);
  * include the entries already: each entry's number and balance are counted back from its account's row.
  */
 export function appendEntries(posted: readonly Entry[]): Sql[] {
-  const entries = [
+  return [
     sql`SET @posted_ms=${epochMs(NOW)}`,
     sql`
       INSERT INTO ledger
-        (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason)
+        (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason, api_key_id, vendor)
       SELECT a.id, a.entries-e.later_entries, e.kind, e.amount, a.balance-e.later_amount, e.reference, e.product, e.cached,
         UNHEX(NULLIF(e.key_hex,'')), ${fromEpochMs(sql`LEAST(e.started_ms,@posted_ms)+NULLIF(e.retention_ms,0)`)}, ${AT},
-        IF(LENGTH(e.reason)>0,e.reason,NULL)
+        IF(LENGTH(e.reason)>0,e.reason,NULL), NULLIF(e.api_key_id,0), NULLIF(e.vendor,'')
       FROM JSON_TABLE(CONVERT(${JSON.stringify(rowsOf(posted))} USING utf8mb4), '$[*]' COLUMNS (
         account_id BIGINT PATH '$[0]', later_entries INT PATH '$[1]', later_amount BIGINT PATH '$[2]',
         kind VARCHAR(16) PATH '$[3]', amount BIGINT PATH '$[4]', reference VARCHAR(191) CHARSET utf8mb4 PATH '$[5]',
         product VARCHAR(64) CHARSET utf8mb4 PATH '$[6]', cached INT PATH '$[7]', key_hex VARCHAR(382) CHARSET ascii PATH '$[8]',
-        started_ms BIGINT PATH '$[9]', retention_ms BIGINT PATH '$[10]', reason VARCHAR(191) CHARSET utf8mb4 PATH '$[11]'
+        started_ms BIGINT PATH '$[9]', retention_ms BIGINT PATH '$[10]', reason VARCHAR(191) CHARSET utf8mb4 PATH '$[11]',
+        api_key_id BIGINT PATH '$[12]', vendor VARCHAR(64) CHARSET utf8mb4 PATH '$[13]'
       )) e STRAIGHT_JOIN accounts a FORCE INDEX (PRIMARY) ON a.id=e.account_id`,
+    ...addUsage(sql`daily_usage`, sql`product`, posted, (entry) => entry.product),
+    ...addUsage(sql`daily_key_usage`, sql`api_key_id`, posted, (entry) => entry.apiKeyId),
   ];
-
-  const usage = sumUsage(posted).map(
-    ({ accountId, product, calls, cacheHits, charged, refunded }) =>
-      sql`(${accountId},DATE(${AT}),${product},${calls},${cacheHits},${charged},${refunded})`,
-  );
-  if (usage.length === 0) return entries;
-  const sums = sql`
-    INSERT INTO daily_usage (account_id, day, product, calls, cache_hits, charged, refunded) VALUES ${usage}
-    ON DUPLICATE KEY UPDATE calls=calls+VALUES(calls), cache_hits=cache_hits+VALUES(cache_hits),
-      charged=charged+VALUES(charged), refunded=refunded+VALUES(refunded)`;
-  return [...entries, sums];
 }
 
-/** Servers differ in how they read a JSON null or a large number, so there are none. */
+/** MySQL and MariaDB read a JSON null or a large number differently, so the rows hold neither. */
 function rowsOf(posted: readonly Entry[]): unknown[][] {
   const later = new Map<number, { entries: number; amount: Micros }>();
   const rows = posted.toReversed().map((entry) => {
@@ -92,26 +78,38 @@ function rowsOf(posted: readonly Entry[]): unknown[][] {
       retentionMs && timeOfUuid(reference),
       Math.round(retentionMs),
       reason.toWellFormed(),
+      entry.apiKeyId ?? 0,
+      entry.vendor ?? '',
     ];
   });
   return rows.reverse();
 }
 
-function sumUsage(posted: readonly Entry[]): Usage[] {
-  const sums = new Map<string, Usage>();
+/** The statement that adds the entries to one table of daily sums, unless none of them has a value for its `column`. */
+function addUsage(
+  table: Sql,
+  column: Sql,
+  posted: readonly Entry[],
+  valueOf: (entry: Entry) => string | number | null | undefined,
+): Sql[] {
+  const groups = new Map<string, [accountId: number, value: string | number, UsageSums]>();
   for (const entry of posted) {
-    const { accountId, kind, amount, product, cached } = entry;
-    if (product === undefined) continue;
-    const name = `${accountId} ${product}`;
-    const sum = sums.get(name) ?? { accountId, product, calls: 0, cacheHits: 0, charged: 0n, refunded: 0n };
-    sums.set(name, sum);
-    if (kind === 'refund') {
-      sum.refunded += amount;
-    } else {
-      sum.calls++;
-      sum.cacheHits += Number(cached);
-      sum.charged -= amount;
-    }
+    const value = valueOf(entry);
+    if (!value) continue;
+    const name = `${entry.accountId} ${value}`;
+    if (!groups.has(name)) groups.set(name, [entry.accountId, value, noUsage()]);
+    countEntry(groups.get(name)![2], entry);
   }
-  return [...sums.values()];
+  if (groups.size === 0) return [];
+  const rows = Array.from(
+    groups.values(),
+    ([accountId, value, { calls, cacheHits, charged, refunded }]) =>
+      sql`(${accountId},DATE(${AT}),${value},${calls},${cacheHits},${charged},${refunded})`,
+  );
+  return [
+    sql`
+      INSERT INTO ${table} (account_id, day, ${column}, calls, cache_hits, charged, refunded) VALUES ${rows}
+      ON DUPLICATE KEY UPDATE calls=calls+VALUES(calls), cache_hits=cache_hits+VALUES(cache_hits),
+        charged=charged+VALUES(charged), refunded=refunded+VALUES(refunded)`,
+  ];
 }

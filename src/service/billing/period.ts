@@ -1,7 +1,8 @@
 import { isISO8601 } from 'class-validator';
+import { sql, type Sql } from '../../shared/mysql/sql.js';
 import { DAY_MS } from '../../shared/time.js';
 import { invalidRequest } from '../platform/api/api-error.js';
-import { dayAt, formatDay } from '../platform/days.js';
+import { dayAt, dayToSql, formatDay } from '../platform/days.js';
 
 export const MAX_PERIOD_DAYS = 366;
 
@@ -30,6 +31,11 @@ export function periodOf({ month, from, to }: Partial<Period> & { month?: string
   if (days < 1) throw invalidRequest('from must not be after to');
   if (days > MAX_PERIOD_DAYS) throw invalidRequest(`from and to may span at most ${MAX_PERIOD_DAYS} days`);
   return { from, to };
+}
+
+/** Tests a `day` column. */
+export function within({ from, to }: Period): Sql {
+  return sql`day BETWEEN ${dayToSql(dayAt(Date.parse(from)))} AND ${dayToSql(dayAt(Date.parse(to)))}`;
 }
 
 function dayOf(date: Date): string {

@@ -1,22 +1,47 @@
+import { Readable } from 'node:stream';
 import { Controller, Get, Query, Res } from '@nestjs/common';
-import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
+import { ApiOperation, ApiTags } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
-import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { Database } from '../../shared/mysql/database.js';
-import { ApiJsonOrCsv, csvFile, wantsCsv } from '../platform/api/csv.js';
+import { sql } from '../../shared/mysql/sql.js';
+import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
+import type { Caller } from '../accounts/authenticator.js';
+import { invalidRequest } from '../platform/api/api-error.js';
+import { ApiJsonOrCsv, asTextCell, csvFile, csvRows, wantsCsv } from '../platform/api/csv.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors } from '../platform/openapi/decorators.js';
-import {
-  DEFAULT_PAGE_ENTRIES,
-  LedgerPageDto,
-  LedgerQueryDto,
-  UsageDto,
-  UsageQueryDto,
-} from './billing.dto.js';
-import { LedgerReader, viewOfEntry } from './ledger-reader.js';
+import { LedgerPageDto, UsageDto } from './billing.dto.js';
 import { Currency } from './currency.js';
+import { LedgerReader, viewOfEntry, type StoredEntry } from './ledger-reader.js';
 import { MAX_PERIOD_DAYS, periodOf } from './period.js';
-import { readUsage, USAGE_COLUMNS } from './usage.js';
+import { DEFAULT_PAGE_ENTRIES, LedgerQueryDto, MAX_PAGE_ENTRIES, UsageQueryDto } from './query.dto.js';
+import { selectUsage, SUM_COLUMNS, sumUsage, usageByKey, type UsageRow } from './usage.js';
+
+const LEDGER_COLUMNS = [
+  'number',
+  'created_at',
+  'kind',
+  'amount',
+  'balance_after',
+  'product',
+  'cached',
+  'verification_id',
+  'idempotency_key',
+  'api_key_id',
+  'reference',
+  'reason',
+] as const;
+
+/** No account has this id. Test calls make no entries, and a test key must not read the live ones. */
+const NO_ACCOUNT = 0;
+
+const booksOf = ({ isTest, accountId }: Caller) => (isTest ? NO_ACCOUNT : accountId);
+
+function csvRowOf(entry: StoredEntry) {
+  const row = viewOfEntry(entry);
+  for (const name of ['idempotency_key', 'reference', 'reason'] as const) row[name] &&= asTextCell(row[name]);
+  return row;
+}
 
 @Controller('v1')
 @RequiresApiKey()
@@ -30,36 +55,69 @@ export class StatementController {
   ) {}
 
   @Get('ledger')
-  @ApiOperation({ summary: 'List top-ups, charges, refunds and adjustments, newest first' })
-  @ApiOkResponse({ description: 'A page of entries.', type: LedgerPageDto })
+  @ApiOperation({
+    summary: 'List top-ups, charges, refunds and adjustments, newest first',
+    description: 'Filters combine, and days are UTC. Without `limit`, the CSV has every matching entry.',
+  })
+  @ApiJsonOrCsv(LedgerPageDto, 'A page of entries.')
   async listLedger(
-    @AccountId() accountId: number,
+    @CurrentCaller() caller: Caller,
     @Query(new DtoPipe(LedgerQueryDto)) query: LedgerQueryDto,
-  ): Promise<LedgerPageDto> {
-    const limit = Number(query.limit ?? DEFAULT_PAGE_ENTRIES);
-    const before = Number(query.cursor || Number.MAX_SAFE_INTEGER);
-    const entries = await this.reader.before(accountId, before, limit + 1);
-    return {
-      entries: entries.slice(0, limit).map(viewOfEntry),
-      next_cursor: entries.length > limit ? String(entries[limit - 1]!.number) : null,
-      currency: this.currency.code,
+    @Res({ passthrough: true }) reply: FastifyReply,
+  ): Promise<LedgerPageDto | string | Readable> {
+    const { from, to } = query.month === undefined ? query : periodOf(query);
+    if (from && to && from > to) throw invalidRequest('from must not be after to');
+    const filter = {
+      from,
+      to,
+      executionId: query.verification_id?.toLowerCase(),
+      key: query.idempotency_key,
     };
+    const read = await this.reader.pages(booksOf(caller), filter);
+    const asCsv = wantsCsv(reply, query.format);
+    const limit = Number(query.limit ?? (asCsv ? MAX_PAGE_ENTRIES : DEFAULT_PAGE_ENTRIES));
+    const entries = await read(Number(query.cursor || Number.MAX_SAFE_INTEGER), limit + 1);
+    const hasMore = entries.splice(limit).length > 0;
+    if (!asCsv) {
+      const next_cursor = hasMore ? String(entries.at(-1)!.number) : null;
+      return { entries: entries.map(viewOfEntry), next_cursor, currency: this.currency.code };
+    }
+
+    const goesOn = hasMore && query.limit === undefined;
+    const start = csvFile(reply, 'ledger', LEDGER_COLUMNS, entries.map(csvRowOf), goesOn);
+    // A read that fails now breaks the connection, so the file cannot pass for whole.
+    async function* whole() {
+      yield start;
+      for (let page = entries; (page = await read(page.at(-1)!.number, limit)).length > 0;)
+        yield csvRows(LEDGER_COLUMNS, page.map(csvRowOf));
+    }
+    return goesOn ? Readable.from(whole(), { objectMode: false }) : start;
   }
 
   @Get('usage')
   @ApiOperation({
-    summary: 'Sum calls, cache hits and spend by day and product',
+    summary: 'Sum calls, cache hits and spend by day and product, and by API key',
     description: `Days are UTC. Give \`month\`, or up to ${MAX_PERIOD_DAYS} days with \`from\` and \`to\`. The default is this month so far.`,
   })
   @ApiJsonOrCsv(UsageDto, 'The sums of the ledger.')
   async getUsage(
-    @AccountId() accountId: number,
+    @CurrentCaller() caller: Caller,
     @Query(new DtoPipe(UsageQueryDto)) query: UsageQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<UsageDto | string> {
-    const report = await readUsage(this.database, accountId, periodOf(query));
-    if (!wantsCsv(reply, query.format)) return { ...report, currency: this.currency.code };
+    const period = periodOf(query);
+    const rows = await this.database.rows<UsageRow>(
+      sql`${selectUsage([booksOf(caller)], period, true)} ORDER BY day, product, keyId`,
+    );
+    const products = rows.filter(({ product }) => product !== null);
+    const usage = products.map((row) => ({ day: row.day!, product: row.product!, ...sumUsage([row]) }));
+    const keys = usageByKey(rows);
+    if (!wantsCsv(reply, query.format))
+      return { ...period, usage, keys, total: sumUsage(products), currency: this.currency.code };
+    const name = `usage-${period.from}-${period.to}`;
     // No cell can be a formula: a product's id starts with a letter or a digit, and the rest are numbers.
-    return csvFile(reply, `usage-${report.from}-${report.to}`, USAGE_COLUMNS, report.usage);
+    if (!query.by) return csvFile(reply, name, ['day', 'product', ...SUM_COLUMNS], usage);
+    for (const key of keys) key.name &&= asTextCell(key.name);
+    return csvFile(reply, `key-${name}`, ['api_key_id', 'name', 'ends_with', ...SUM_COLUMNS], keys);
   }
 }

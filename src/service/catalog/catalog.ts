@@ -16,6 +16,8 @@ export interface Product {
   readonly description?: string;
   /** Tried in order. They hold internal addresses, so callers never see them. */
   readonly routes: readonly Route[];
+  /** The next route is tried even after a vendor may have been paid. */
+  readonly failOverOnAnyFault: boolean;
   /** False when no verdict is ever cached, so that a look-up would be wasted. */
   readonly cacheable: boolean;
   /** All accounts have one cache, and so can tell what the others have asked. */

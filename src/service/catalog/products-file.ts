@@ -42,6 +42,9 @@ class ProductFields {
   @Flag()
   shared_cache = false;
 
+  @Flag()
+  fail_over_on_any_fault = false;
+
   @MustBe(
     `a list of 1 to ${MAX_ROUTES} routes`,
     (value) => Array.isArray(value) && value.length > 0 && value.length <= MAX_ROUTES,
@@ -93,6 +96,7 @@ function readProduct(entry: unknown, path: string, readRoute: RouteReader): Prod
     routes: fields.routes.map((route, index) =>
       readRoute(route, `${path}.routes[${index}]`, fields.identifier),
     ),
+    failOverOnAnyFault: fields.fail_over_on_any_fault,
     cacheable: valid + invalid + risky > 0,
     sharedCache: fields.shared_cache,
     cacheTtlMs: { valid: valid * 1000, invalid: invalid * 1000, risky: risky * 1000 },

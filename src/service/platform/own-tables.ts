@@ -13,6 +13,8 @@ export const ORIGINAL_COLUMNS: Record<string, string> = {
   ledger:
     'account_id number kind amount balance_after reference product cached idempotency_key kept_until created_at',
   daily_usage: 'account_id day product calls cache_hits charged refunded',
+  daily_key_usage: 'account_id day api_key_id calls cache_hits charged refunded',
+  call_notes: 'account_id execution_id idempotency_key vendors expires_at',
   daily_vendor_calls: 'account_id day vendor product outcome calls',
   ledger_currency: 'id code',
   operator_log: 'number id created_at actor action account_id details',

@@ -1,11 +1,13 @@
 import { DataSource, type QueryRunner } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
-import { CreateAccounts } from '../accounts/accounts.migration.js';
+import { CreateAccounts, NameApiKeys } from '../accounts/accounts.migration.js';
 import { ApiKey } from '../accounts/api-key.entity.js';
 import { AddAdjustments } from '../billing/adjustments.migration.js';
-import { DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
+import { AttributeCharges } from '../billing/attribution.migration.js';
+import { DailyKeyUsage, DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
 import { CreateBilling } from '../billing/billing.migration.js';
 import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
+import { CallNoteRow, CreateCallNotes } from '../billing/call-notes.schema.js';
 import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
 import { CreateVendorCalls, DailyVendorCalls } from '../billing/vendor-calls.schema.js';
 import { CreateOperatorLog, OperatorLogRow } from '../admin/log/operator-log.schema.js';
@@ -30,6 +32,9 @@ const MIGRATIONS: MigrationClass[] = [
   CreateOperatorLog,
   CreateVendorCalls,
   CreateCallReplays,
+  NameApiKeys,
+  AttributeCharges,
+  CreateCallNotes,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
@@ -47,6 +52,8 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
       Hold,
       LedgerEntry,
       DailyUsage,
+      DailyKeyUsage,
+      CallNoteRow,
       DailyVendorCalls,
       LedgerCurrency,
       OperatorLogRow,

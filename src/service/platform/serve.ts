@@ -2,6 +2,7 @@ import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { Logger } from 'pino';
+import { routeTestKeys } from '../test-calls/test-calls.controller.js';
 import { loadCatalog } from '../vendors/index.js';
 import { MAX_BODY_BYTES, sendError } from './api/error.filter.js';
 import { parseJsonBodies } from './api/json-body.js';
@@ -54,6 +55,7 @@ export async function serve(appModule: Type, settings: Settings): Promise<Servic
     return503OnClosing: false,
   });
   parseJsonBodies(adapter.getInstance());
+  routeTestKeys(adapter.getInstance());
   const log = createLog(settings.logLevel);
   const app = await NestFactory.create<NestFastifyApplication>(withSettings(appModule, settings), adapter, {
     logger: asNestLogger(log),

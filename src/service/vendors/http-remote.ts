@@ -1,6 +1,6 @@
 import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
-import { failed, UNREACHABLE, type Answer, type Details, type RouteImpact } from './outcome.js';
+import { failed, UNREACHABLE, unsent, type Answer, type Details, type RouteImpact } from './outcome.js';
 import type { Remote, RemoteRouteFields } from './vendor.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
@@ -14,10 +14,13 @@ const MAX_IDLE_SOCKET_MS = 30_000;
 
 const utf8 = new TextDecoder();
 
+/** By these statuses, any vendor says that it did nothing. */
+const REFUSALS: Record<number, Answer> = { 429: unsent('rate_limited'), 503: unsent('unavailable') };
+
 /** A vendor's wire format. */
 export interface Protocol {
-  /** The answers to statuses that mean the vendor did nothing, whatever becomes of the body. */
-  readonly refusals: Readonly<Record<number, Answer>>;
+  /** The answers to further statuses by which this vendor says that it did nothing, whatever the body holds. */
+  readonly refusals?: Readonly<Record<number, Answer>>;
   request(
     identifier: string,
     product: string,
@@ -122,7 +125,8 @@ class Exchange implements Undici.Dispatcher.DispatchHandler {
     if (this.done) return;
     this.done = true;
     clearTimeout(this.timer);
-    this.resolve(this.controller ? (this.protocol.refusals[this.status] ?? answer) : UNREACHABLE);
+    const refusal = REFUSALS[this.status] ?? this.protocol.refusals?.[this.status];
+    this.resolve(this.controller ? (refusal ?? answer) : UNREACHABLE);
   }
 }
 

@@ -1,6 +1,6 @@
 import { isRecord, Optional, Text, VERDICTS } from '../catalog/index.js';
 import { httpRemote, unusable } from './http-remote.js';
-import { asCode, failed, settled, unknown, unsent, type Answer, type Details } from './outcome.js';
+import { asCode, failed, settled, unknown, type Answer, type Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, type Vendor } from './vendor.js';
 
 /** Twenty products' details must fit in one stored response. */
@@ -28,7 +28,6 @@ export const http: Vendor<HttpFields> = {
     if (route.token_env) headers.push('authorization', `Bearer ${readSecret(env, route.token_env)}`);
     return {
       remote: httpRemote(route, {
-        refusals: { 429: unsent('rate_limited'), 503: unsent('unavailable') },
         request: (identifier, product, key) => ({
           method: 'POST',
           path: pathname + search,

@@ -6,11 +6,11 @@ import {
   asCode,
   asFlag,
   asText,
+  deliverable,
   failed,
   withoutUndefined,
   settled,
   unknown,
-  unsent,
 } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
@@ -47,7 +47,6 @@ export const kickbox: Vendor<KickboxFields> = {
       remote: httpRemote(route, {
         // 403 is a bad key or an empty balance.
         refusals: {
-          429: unsent('rate_limited'),
           401: accountRefused({ http_status: 401 }),
           403: accountRefused({ http_status: 403 }),
         },
@@ -74,13 +73,13 @@ function read(status: number, body: Details): Answer {
   });
   switch (body.result) {
     case 'deliverable':
-      return settled('valid', details);
+      return deliverable(details, body.accept_all === true);
     case 'undeliverable':
       return settled('invalid', details, reason === 'invalid_smtp' ? 'short' : 'full');
     case 'risky':
       if (reason !== 'low_quality') return settled('risky', details);
       if (body.disposable === true) return settled('invalid', { ...details, reason: 'disposable' });
-      return settled(body.accept_all === true ? 'risky' : 'valid', details);
+      return deliverable(details, body.accept_all === true);
     default:
       return unknown(reason ?? 'no_verdict', details);
   }

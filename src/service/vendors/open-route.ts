@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
 import { Breaker, type BreakerState } from './breaker.js';
 import { Bulkhead } from './bulkhead.js';
-import { failed, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
+import { failed, isFault, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
 
@@ -14,7 +14,6 @@ const LOG_INTERVAL_MS = 60_000;
 export interface VendorCall {
   product: string;
   vendor: string;
-
   durationMs: number;
 }
 
@@ -38,7 +37,7 @@ export interface RouteHealth {
   queued: number;
   /** Calls since the process started, by how they ended. */
   counts: Record<Outcome['status'], number>;
-  /** Whether the latest call to the vendor ended in a fault. */
+  /** Whether the latest call to the vendor got no usable answer. That need not count towards the breaker. */
   failing: boolean;
   /** The latest fault, which stays after the vendor has recovered. */
   lastError?: { reason: string; httpStatus?: unknown; at: Date };
@@ -149,9 +148,10 @@ export class OpenRoute {
     return this.record(answer, start);
   }
 
-  private recordHealth({ impact, details }: Answer): void {
-    this.trouble.failing = impact !== 'none';
-    if (impact === 'none') return;
+  private recordHealth(answer: Answer): void {
+    const { details } = answer;
+    this.trouble.failing = isFault(answer) || answer.status === 'unsent';
+    if (!this.trouble.failing) return;
     this.trouble.lastError = {
       reason: String(details.reason),
       httpStatus: details.http_status,

@@ -3,12 +3,21 @@ import type { Verdict } from '../catalog/index.js';
 export type Details = Record<string, unknown>;
 
 /** The result of a check. Callers that shared a vendor call get the same object: do not change it. */
-export type Outcome =
-  /** `short` marks an answer that is likely to change soon. */
-  | { status: 'settled'; verdict: Verdict; details: Details; cacheTtlMs: number; short?: true }
-  | { status: 'unknown' | 'failed'; details: Details }
+export type Outcome = {
+  details: Details;
+  /** Who answered, or was asked last. */
+  vendor: string;
+} & (
+  | {
+      status: 'settled';
+      verdict: Verdict;
+      cacheTtlMs: number;
+      /** The answer is likely to change soon. */ short?: true;
+    }
+  | { status: 'unknown' | 'failed' }
   /** Every route provably did nothing. */
-  | { status: 'unsent'; details: Details };
+  | { status: 'unsent' }
+);
 
 /**
  * What an answer does to its route. A `fault` counts towards opening the circuit breaker. A `halt` stops the
@@ -28,12 +37,22 @@ export type Answer =
     }
   | { status: 'unknown' | 'failed' | 'unsent'; details: Details; impact: RouteImpact };
 
+/** The vendor gave no usable answer, or said that it is in trouble. */
+export function isFault({ status, impact }: Answer): boolean {
+  return status === 'failed' || impact !== 'none';
+}
+
 export function settled(
   verdict: Verdict,
   details: Details,
   cacheLife: 'full' | 'short' | 'none' = 'full',
 ): Answer {
   return { status: 'settled', verdict, details, impact: 'none', cacheLife };
+}
+
+/** A domain that accepts every address proves nothing of one mailbox, whichever vendor says so. */
+export function deliverable(details: Details, domainAcceptsAll: boolean): Answer {
+  return domainAcceptsAll ? settled('risky', { ...details, reason: 'catch_all' }) : settled('valid', details);
 }
 
 export function unknown(reason: string, details: Details = {}, impact: RouteImpact = 'none'): Answer {

@@ -1,6 +1,6 @@
 import type { Catalog, Product } from '../catalog/index.js';
 import { OpenRoute, type RouteHealth, type SentCall, type VendorCall } from './open-route.js';
-import { unsent, type Answer, type Outcome } from './outcome.js';
+import { isFault, type Answer, type Outcome } from './outcome.js';
 import type { Env } from './vendor.js';
 
 interface Routing {
@@ -53,7 +53,7 @@ export class VendorRouter {
 
   /**
    * Never rejects. Concurrent checks of one identifier in one `group` share a single vendor call. A new call
-   * waits for its `account`'s turn at the vendor, and is added to `sent`.
+   * waits in its `account`'s queue for the vendor, and is added to `sent`.
    */
   check(
     product: Product,
@@ -67,9 +67,11 @@ export class VendorRouter {
     const name = `${group} ${identifier}`;
     let outcome = running.get(name);
     if (!outcome) {
-      outcome = tryInOrder(routes, identifier, idempotencyKey, account, sent).then((answer) => {
+      outcome = tryInOrder(product, routes, (route) =>
+        route.check(identifier, idempotencyKey, account, sent),
+      ).then(([answer, route]) => {
         running.delete(name);
-        return toOutcome(answer, product);
+        return toOutcome(answer, product, nameOf(route, routes));
       });
       running.set(name, outcome);
     }
@@ -111,28 +113,48 @@ export class VendorRouter {
   }
 }
 
+/** Resolves to the answer that counts, and the route that gave it. */
 async function tryInOrder(
+  { failOverOnAnyFault }: Product,
   routes: readonly OpenRoute[],
-  identifier: string,
-  key: string,
-  account: string,
-  sent: SentCall[],
-): Promise<Answer> {
-  let last = unsent('unavailable');
+  ask: (route: OpenRoute) => ReturnType<OpenRoute['check']>,
+): Promise<[Answer, OpenRoute]> {
+  let fault: [Answer, OpenRoute] | undefined;
+  let last!: Answer;
   for (const route of routes) {
-    const { answer, prechecked } = await route.check(identifier, key, account, sent);
-    // A route that does not cover the identifier has sent nothing either.
-    if (answer.status !== 'unsent' && !(prechecked && answer.status === 'unknown')) return answer;
+    const { answer, prechecked } = await ask(route);
     last = answer;
+    // A route that does not cover the identifier has sent nothing either.
+    if (answer.status === 'unsent' || (prechecked && answer.status === 'unknown')) continue;
+    if (!failOverOnAnyFault || !isFault(answer)) return [answer, route];
+    fault = [answer, route];
   }
+  // After a fault a vendor may have been paid, so the check must not end as `unsent`.
+  if (fault) return fault;
   // A refusal of this one identifier, such as a country that our account lacks, is not worth a retry.
-  return last.status === 'unsent' && last.impact === 'none' ? { ...last, status: 'failed' } : last;
+  return [
+    last.status === 'unsent' && last.impact === 'none' ? { ...last, status: 'failed' } : last,
+    routes.at(-1)!,
+  ];
 }
 
-function toOutcome(answer: Answer, product: Product): Outcome {
-  if (answer.status !== 'settled') return { status: answer.status, details: answer.details };
+/** The vendor's name, with the route's place if the product has that vendor twice. */
+function nameOf(route: OpenRoute, routes: readonly OpenRoute[]): string {
+  const isRepeated = routes.some((other) => other !== route && other.vendor === route.vendor);
+  return isRepeated ? `${route.vendor} (route ${routes.indexOf(route) + 1})` : route.vendor;
+}
+
+function toOutcome(answer: Answer, product: Product, vendor: string): Outcome {
+  if (answer.status !== 'settled') return { status: answer.status, details: answer.details, vendor };
   const { verdict, details, cacheLife } = answer;
   const capMs = { full: Infinity, short: product.shortCacheTtlMs, none: 0 }[cacheLife];
   const cacheTtlMs = Math.min(product.cacheTtlMs[verdict], capMs);
-  return { status: 'settled', verdict, details, cacheTtlMs, short: cacheLife === 'short' || undefined };
+  return {
+    status: 'settled',
+    verdict,
+    details,
+    vendor,
+    cacheTtlMs,
+    short: cacheLife === 'short' || undefined,
+  };
 }

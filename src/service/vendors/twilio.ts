@@ -8,7 +8,6 @@ import {
   withoutUndefined,
   settled,
   unknown,
-  unsent,
   type Answer,
   type Details,
 } from './outcome.js';
@@ -51,7 +50,6 @@ export const twilio: Vendor<TwilioFields> = {
       precheck: (number) =>
         /^\+\d+$/.test(number) ? undefined : settled('invalid', { reason: 'not_a_number' }),
       remote: httpRemote(route, {
-        refusals: { 429: unsent('rate_limited') },
         request: (number) => ({
           method: 'GET',
           path: `${path}${encodeURIComponent(number)}?Fields=${route.package}`,

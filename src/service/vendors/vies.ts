@@ -8,7 +8,6 @@ import {
   withoutUndefined,
   settled,
   unknown,
-  unsent,
   type Answer,
   type Details,
 } from './outcome.js';
@@ -40,7 +39,6 @@ export const vies: Vendor<ViesFields> = {
   open(route) {
     const path = `${basePath(route.url)}/check-vat-number`;
     const remote = httpRemote(route, {
-      refusals: { 429: unsent('rate_limited') },
       request: (vat) => ({
         method: 'POST',
         path,

@@ -6,10 +6,10 @@ import {
   asCode,
   asFlag,
   asText,
+  deliverable,
   withoutUndefined,
   settled,
   unknown,
-  unsent,
 } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
@@ -38,7 +38,6 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
       remote: httpRemote(route, {
         // A bad key is also answered with an HTML page under 403.
         refusals: {
-          429: unsent('rate_limited'),
           401: accountRefused({ http_status: 401 }, 'halt'),
           403: accountRefused({ http_status: 403 }, 'halt'),
         },
@@ -66,20 +65,20 @@ function read(status: number, body: Details): Answer {
     free: asFlag(body.free_email),
     did_you_mean: asText(body.did_you_mean),
   });
+  const acceptsAll = String(body.catchall_domain) === 'true' || /(accept|catch)_all$/.test(subStatus ?? '');
   switch (body.status) {
     case 'valid':
-      return settled('valid', details);
+      return deliverable(details, acceptsAll);
     case 'invalid':
       return settled('invalid', details, subStatus === 'mailbox_quota_exceeded' ? 'short' : 'full');
     case 'catch-all':
-      return settled('risky', { ...details, reason: 'catch_all' });
+      return deliverable(details, true);
     case 'spamtrap':
     case 'abuse':
       return settled('invalid', { ...details, reason: body.status });
     case 'do_not_mail':
       // info@ and sales@ are ordinary business contacts.
-      if (subStatus === 'role_based') return settled('valid', details);
-      if (subStatus === 'role_based_catch_all') return settled('risky', { ...details, reason: 'catch_all' });
+      if (details.role) return deliverable(details, acceptsAll);
       return settled('invalid', { reason: body.status, ...details });
     default:
       return unknown(subStatus ?? 'no_verdict', details);

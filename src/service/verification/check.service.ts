@@ -19,9 +19,9 @@ class Unsent extends Error {
   }
 }
 
-export function failedCheck(details: Finding['details']): Check {
+export function failedCheck(details: Finding['details'], vendor?: string): Check {
   return {
-    finding: { status: 'failed', verdict: null, checked_at: new Date().toISOString(), details },
+    finding: { status: 'failed', verdict: null, checked_at: new Date().toISOString(), details, vendor },
     cached: false,
   };
 }
@@ -88,7 +88,8 @@ export class CheckService {
       const asker = this.askers.get(asking) ?? accountId;
       this.askers.set(asking, asker);
       const outcome = await asking;
-      if (outcome.status === 'unsent') throw new Unsent({ ...failedCheck(outcome.details), unsent: true });
+      if (outcome.status === 'unsent')
+        throw new Unsent({ ...failedCheck(outcome.details, outcome.vendor), unsent: true });
       const finding = findingOf(outcome);
       if (outcome.status === 'settled' && outcome.cacheTtlMs > 0) {
         caching = this.cache.set(asker, product, identifier, finding, outcome);
@@ -113,11 +114,12 @@ export class CheckService {
 }
 
 function findingOf(outcome: Exclude<Outcome, { status: 'unsent' }>): Finding {
-  const { status, details } = outcome;
+  const { status, details, vendor } = outcome;
   return {
     status,
     verdict: status === 'settled' ? outcome.verdict : null,
     checked_at: new Date().toISOString(),
     details,
+    vendor,
   };
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { IdempotencyService, KeyDetails, ResultCache } from '../../index.js';
 import type { Database } from '../../shared/mysql/database.js';
-import { isId } from '../accounts/account-name.js';
+import { isCallerScope } from '../accounts/authenticator.js';
 import { removeLedgerKeys } from '../billing/ledger-keys.js';
 import { spellingTest } from './identifier-forms.js';
 import { allKeys, mentions, PAGE_KEYS } from './stored-verification.js';
@@ -72,7 +72,7 @@ export async function eraseCalls(
     hooks.onProgress?.();
     for (const details of keys) {
       // Only an account's keys hold identifiers, and this erasure may be running under a key of its own.
-      if (!details || !isId(details.scope)) continue;
+      if (!details || !isCallerScope(details.scope)) continue;
       const { scope, key, executionId, state } = details;
       const call = { scope, key, executionId };
       const isTarget = target.isCall(details);

@@ -3,7 +3,6 @@ import type { Product } from '../catalog/index.js';
 import { ResultCache } from '../../index.js';
 import type { Finding } from './verification.js';
 
-/** Entries that version 0.1 wrote have neither extra field. */
 interface Entry extends Finding {
   /** The account that asked the vendor. */
   askedBy?: number;

@@ -1,4 +1,4 @@
-import { Body, Controller, Get, HttpCode, Post } from '@nestjs/common';
+import { Body, Controller, Get, HttpCode, Param, Post } from '@nestjs/common';
 import {
   ApiBody,
   ApiExtraModels,
@@ -8,16 +8,27 @@ import {
   ApiTags,
   getSchemaPath,
 } from '@nestjs/swagger';
-import { AccountId, RequiresApiKey } from '../accounts/api-key.guard.js';
+import { Database } from '../../shared/mysql/database.js';
+import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
+import type { Caller } from '../accounts/authenticator.js';
+import { findNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
+import { LedgerReader } from '../billing/ledger-reader.js';
 import { formatMoney, type Micros } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
-import { CurrentExecution, Idempotent, type Execution } from '../../index.js';
+import {
+  CurrentExecution,
+  IdempotencyError,
+  IdempotencyService,
+  Idempotent,
+  type Execution,
+} from '../../index.js';
+import { ApiError } from '../platform/api/api-error.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
 import { MaxCharge } from './max-charge.decorator.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
-import { labelOf } from './stored-verification.js';
+import { labelOf, storedVerification } from './stored-verification.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
 import { VerificationService } from './verification.service.js';
@@ -54,6 +65,9 @@ export class VerificationController {
     private readonly verifications: VerificationService,
     private readonly catalog: Catalog,
     private readonly currency: Currency,
+    private readonly database: Database,
+    private readonly idempotency: IdempotencyService,
+    private readonly ledger: LedgerReader,
   ) {}
 
   @Post('verifications')
@@ -86,11 +100,33 @@ export class VerificationController {
   @ApiErrors(...VERIFICATION_ERRORS)
   createVerification(
     @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) request: ResolvedRequest,
-    @AccountId() accountId: number,
+    @CurrentCaller() caller: Caller,
     @CurrentExecution() execution: Execution,
     @MaxCharge() maxCharge?: Micros,
   ): Promise<Verification> {
-    return this.verifications.verify(execution, accountId, request, maxCharge);
+    if (caller.isTest) throw new Error('A test call was routed to the live handler');
+    return this.verifications.verify(execution, caller, request, maxCharge);
+  }
+
+  @Get('verifications/:id')
+  @ApiOperation({ summary: 'Read one of your calls again, for as long as its key is kept' })
+  @ApiOkResponse({ description: 'The stored response, as a replay gives it.', type: VerificationDto })
+  @ApiErrors('not_found')
+  async getVerification(
+    @CurrentCaller() { accountId, scope }: Caller,
+    @Param('id') typed: string,
+  ): Promise<VerificationDto> {
+    const id = typed.toLowerCase();
+    const [entry] = await this.ledger.ofExecutions([[accountId, id]]);
+    const key = entry?.idempotencyKey ?? (await findNote(this.database, [accountId], id))?.idempotencyKey;
+    const details = key && (await this.idempotency.inspect({ scope, key }));
+    // The key may have expired since, and been used for another call.
+    const own = details?.executionId === id ? details : undefined;
+    if (own?.unreadable) throw new IdempotencyError('idempotency_record_unreadable');
+    const verification = own && storedVerification(own);
+    if (!verification)
+      throw new ApiError('not_found', 'You have no such call, or it has expired or been erased.');
+    return { replayed: true, ...verification };
   }
 
   @Get('products')

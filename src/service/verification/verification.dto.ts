@@ -96,6 +96,9 @@ export class VerificationDto {
   })
   replayed!: boolean;
 
+  @ApiPropertyOptional({ description: 'True for a call with a test key, and absent otherwise.' })
+  test?: boolean;
+
   @ApiProperty({ description: 'The identifier in its normal form.' })
   identifier!: string;
 

@@ -1,6 +1,12 @@
 import { Module, type OnApplicationShutdown } from '@nestjs/common';
+import { Database } from '../../shared/mysql/database.js';
+import { OperatorLog } from '../admin/log/operator-log.js';
+import { logPrices } from '../admin/log/price-log.js';
+import { Currency } from '../billing/currency.js';
 import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
+import { TestCallsController } from '../test-calls/test-calls.controller.js';
+import { TestCallsService } from '../test-calls/test-calls.service.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
 import { CheckService } from './check.service.js';
 import { FindingCache } from './finding-cache.js';
@@ -9,12 +15,21 @@ import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';
 
 @Module({
-  controllers: [VerificationController],
+  controllers: [VerificationController, TestCallsController],
   providers: [
     {
       provide: Catalog,
-      inject: [Settings],
-      useFactory: ({ productsFile, env }: Settings) => loadCatalog(productsFile, env),
+      inject: [Settings, Database, OperatorLog, Currency],
+      useFactory: async (
+        { productsFile, env }: Settings,
+        database: Database,
+        log: OperatorLog,
+        currency: Currency,
+      ) => {
+        const catalog = loadCatalog(productsFile, env);
+        await logPrices(catalog, database, log, currency);
+        return catalog;
+      },
     },
     {
       provide: VendorRouter,
@@ -24,6 +39,7 @@ import { VerificationService } from './verification.service.js';
     CheckService,
     FindingCache,
     ResultTally,
+    TestCallsService,
     VerificationService,
   ],
   exports: [Catalog, ResultTally, VendorRouter, VerificationService],

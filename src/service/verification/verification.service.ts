@@ -1,4 +1,5 @@
 import { Injectable } from '@nestjs/common';
+import type { Caller } from '../accounts/authenticator.js';
 import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { errorOfDenial, type Charge, type Denial } from '../billing/admission.js';
@@ -18,23 +19,28 @@ import { CheckService, failedCheck, type Check } from './check.service.js';
 import { ResultTally } from './result-tally.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 
-function refuse(execution: Execution, error: ApiError): never {
+export function refuse(execution: Execution, error: ApiError): never {
   execution.release();
   throw error;
 }
 
-function costOf(products: readonly Product[]): Micros {
+export function costOf(products: readonly Product[]): Micros {
   return sumMoney(products.map((product) => product.price));
 }
 
-function aboveLimit(cost: Micros, maxCharge: Micros, currency: string): ApiError {
-  return new ApiError(
-    'price_above_limit',
-    `This call can cost ${formatMoney(cost)} ${currency}, and its Max-Charge is ${formatMoney(maxCharge)}. Nothing was charged.`,
-  );
+/** Refuses a call that can cost more than its `Max-Charge`. */
+export function requireWithin(
+  maxCharge: Micros | undefined,
+  execution: Execution,
+  products: Product[],
+  currency: Currency,
+): void {
+  if (maxCharge === undefined || costOf(products) <= maxCharge) return;
+  const message = `This call can cost ${formatMoney(costOf(products))} ${currency.code}, and its Max-Charge is ${formatMoney(maxCharge)}. Nothing was charged.`;
+  refuse(execution, new ApiError('price_above_limit', message));
 }
 
-function noRoute(product: Product): ApiError {
+export function noRoute(product: Product): ApiError {
   return new ApiError(
     'realtime_route_unavailable',
     `${product.id} has no usable route now. Nothing was sent: resend later with the same key.`,
@@ -61,14 +67,13 @@ export class VerificationService {
 
   async verify(
     execution: Execution,
-    accountId: number,
+    { accountId, apiKeyId }: Caller,
     request: ResolvedRequest,
     maxCharge?: Micros,
   ): Promise<Verification> {
     const { products } = request;
     // A resumed call is refused too. It keeps its saved steps, so a retry with a higher limit asks no vendor again.
-    if (maxCharge !== undefined && costOf(products) > maxCharge)
-      refuse(execution, aboveLimit(costOf(products), maxCharge, this.currency.code));
+    requireWithin(maxCharge, execution, products, this.currency);
     const first = execution.attempt === 1;
     const hits = await this.checkService.lookUp(accountId, request);
     const missed = products.filter((_, index) => !hits[index]);
@@ -84,7 +89,7 @@ export class VerificationService {
     const hold = holds ? await this.hold(execution, accountId, products, missed) : undefined;
     if (holds && !hold) {
       const unpaid = products.map(() => failedCheck({ reason: 'insufficient_funds' }));
-      return this.chargeAndRespond(execution, request, unpaid, { accountId, calls: [] });
+      return this.chargeAndRespond(execution, request, unpaid, { accountId, apiKeyId, calls: [] });
     }
 
     const sent: SentCall[] = [];
@@ -102,7 +107,13 @@ export class VerificationService {
       this.refuseUnrouted(execution, unsent);
     }
     const unheldCost = hold ? undefined : costOf(products);
-    return this.chargeAndRespond(execution, request, checks, { accountId, calls: sent, hold, unheldCost });
+    return this.chargeAndRespond(execution, request, checks, {
+      accountId,
+      apiKeyId,
+      calls: sent,
+      hold,
+      unheldCost,
+    });
   }
 
   private refuseUnrouted(execution: Execution, product: Product): never {
@@ -110,7 +121,7 @@ export class VerificationService {
     refuse(execution, noRoute(product));
   }
 
-  /** Resolves to nothing if a later attempt finds its hold expired and the funds spent. */
+  /** Resolves to undefined if a later attempt finds that its hold has expired and the funds are spent. */
   private async hold(
     execution: Execution,
     accountId: number,
@@ -156,18 +167,31 @@ export class VerificationService {
     execution: Execution,
     request: ResolvedRequest,
     checks: Check[],
-    { accountId, calls, hold, unheldCost }: Omit<Bill, 'charges'>,
+    { accountId, apiKeyId, calls, hold, unheldCost }: Omit<Bill, 'charges'>,
   ): Verification {
     const charges: Charge[] = [];
     const results = request.products.map(({ id: product, price }, index) => {
       const { finding, cached } = checks[index]!;
-      const { status, verdict, checked_at, details } = finding;
-      if (status === 'settled') charges.push({ product, price, cached });
+      const { status, verdict, checked_at, details, vendor } = finding;
+      if (status === 'settled') charges.push({ product, price, cached, vendor });
       const charged = formatMoney(status === 'settled' ? price : 0n);
       return { product, status, verdict, cached, charged, checked_at, details };
     });
+    const vendors =
+      charges.length < results.length
+        ? Object.fromEntries(results.map(({ product }, index) => [product, checks[index]!.finding.vendor]))
+        : undefined;
     const onCharged = () => this.tally.add(results);
-    this.billing.charge(execution, { accountId, charges, calls, hold, unheldCost, onCharged });
+    this.billing.charge(execution, {
+      accountId,
+      apiKeyId,
+      charges,
+      vendors,
+      calls,
+      hold,
+      unheldCost,
+      onCharged,
+    });
     const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
     return {
       id: execution.id,

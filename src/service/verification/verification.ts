@@ -10,7 +10,10 @@ export interface ResolvedRequest {
 }
 
 /** What is known of one identifier for one product. It is what the cache and saved steps hold. */
-export type Finding = Omit<ResultDto, 'product' | 'cached' | 'charged'>;
+export type Finding = Omit<ResultDto, 'product' | 'cached' | 'charged'> & {
+  /** Who answered, or was asked last. Only operators see it. */
+  vendor?: string;
+};
 
 /** The response before the library adds `replayed`. */
 export type Verification = Omit<VerificationDto, 'replayed'>;

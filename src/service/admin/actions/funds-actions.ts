@@ -10,7 +10,6 @@ import type { CreditDto, RefundDto } from '../dto/funds.dto.js';
 import { spellingsOf } from '../explain/explainer.js';
 import type { Details } from '../log/changes.js';
 import { OperatorLog, type Actor } from '../log/operator-log.js';
-import { TimeLimit } from '../time-limit.js';
 
 export interface Adjustment {
   amount: Micros;
@@ -46,10 +45,9 @@ export class FundsActions {
     actor: Actor,
     account: string,
     { call, product }: { call: string; product?: string },
-    limit = new TimeLimit(),
   ): Promise<RefundDto> {
     const { id } = await this.accounts.find(account);
-    const verification = await this.findVerification(id, call, limit);
+    const verification = await this.findVerification(id, call);
     const refunds = await this.log.transaction(actor, (session) =>
       session.change('refund', id, { verification_id: verification, product }),
     );
@@ -86,18 +84,14 @@ export class FundsActions {
   }
 
   /** A key that expired and was used again names two calls, and so may a key that looks like an id. */
-  private async findVerification(accountId: number, call: string, limit: TimeLimit): Promise<string> {
+  private async findVerification(accountId: number, call: string): Promise<string> {
     const [key] = spellingsOf(call) as [Buffer];
-    const byId = await this.ledger.ofExecutions([[accountId, call.trim().toLowerCase()]]);
     const record = await this.idempotency.inspect({ scope: accountId, key });
     const entries = [
-      ...byId,
+      ...(await this.ledger.ofExecutions([[accountId, call.trim().toLowerCase()]])),
       ...(await this.ledger.ofExecutions(record ? [[accountId, record.executionId]] : [])),
-      ...(await this.ledger.ofKey(accountId, key, limit.mustStop)),
+      ...(await this.ledger.ofKeys([[accountId, key]])),
     ];
-    if (limit.reached && byId.length === 0) {
-      throw invalidRequest("This ledger is too long to search by key in a request. Give the call's id.");
-    }
     const ids = [...new Set(entries.map(({ reference }) => reference))];
     if (ids.length === 0) {
       throw new ApiError('not_found', `Account ${accountId} has no charge with that key or id.`);

@@ -25,8 +25,11 @@ export function parseReference(typed: string): string {
   throw new RangeError(`A reference must have 1 to ${MAX_TEXT_LENGTH} bytes.`);
 }
 
-export function parseReason(typed: string): string {
+function parseText(what: string, typed: string): string {
   const text = typed.trim().normalize('NFC');
   if (text !== '' && text.isWellFormed() && text.length <= MAX_TEXT_LENGTH) return text;
-  throw new RangeError(`A reason must have 1 to ${MAX_TEXT_LENGTH} characters.`);
+  throw new RangeError(`${what} must have 1 to ${MAX_TEXT_LENGTH} characters.`);
 }
+
+export const parseReason = (typed: string) => parseText('A reason', typed);
+export const parseKeyName = (typed: string) => parseText('A name', typed);

@@ -9,11 +9,24 @@ import { databaseTimeMs } from '../database-time.js';
 import type { ApiKeyDto, IssuedKeyDto, RotatedKeyDto } from '../dto/key.dto.js';
 import { OperatorLog, type Actor, type OperatorSession } from '../log/operator-log.js';
 
+export interface NewKey {
+  name?: string | null;
+  test?: boolean;
+}
+
 /** Resolves to the key, of which only a hash is stored. */
-export async function issueKey(session: OperatorSession, accountId: number): Promise<string> {
-  const apiKey = newApiKey();
-  const hash = hashApiKey(apiKey).toString('hex');
-  await session.change('issue_key', accountId, { hash, ends_with: apiKey.slice(-4) });
+export async function issueKey(
+  session: OperatorSession,
+  accountId: number,
+  { name, test }: NewKey = {},
+): Promise<string> {
+  const apiKey = newApiKey(test);
+  await session.change('issue_key', accountId, {
+    hash: hashApiKey(apiKey).toString('hex'),
+    ends_with: apiKey.slice(-4),
+    name: name ?? undefined,
+    test: test || undefined,
+  });
   return apiKey;
 }
 
@@ -36,10 +49,12 @@ async function lockUnchanged(session: OperatorSession, { hash, revokedAt }: ApiK
     throw new ApiError('api_key_revoked', 'Another request has just rotated or revoked that API key.');
 }
 
-function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: ApiKey) {
+function viewOf({ id, accountId, name, test, hint, active, createdAt, revokedAt }: ApiKey) {
   return {
     id: String(id),
     account: String(accountId),
+    name,
+    test,
     ends_with: hint,
     status: active ? (revokedAt ? 'expiring' : 'active') : 'revoked',
     created_at: createdAt.toISOString(),
@@ -47,7 +62,7 @@ function viewOf({ id, accountId, hint, active, createdAt, revokedAt }: ApiKey) {
   } as const;
 }
 
-/** A key is named by its id, or by the key itself. */
+/** Each method takes a key's id, or the key itself. */
 @Injectable()
 export class KeyActions {
   constructor(
@@ -60,20 +75,20 @@ export class KeyActions {
     return (await this.keys.list((await this.accounts.find(account)).id)).map(viewOf);
   }
 
-  async issue(actor: Actor, account: string): Promise<IssuedKeyDto> {
+  async issue(actor: Actor, account: string, key?: NewKey): Promise<IssuedKeyDto> {
     const { id } = await this.accounts.find(account);
-    const apiKey = await this.log.transaction(actor, (session) => issueKey(session, id));
+    const apiKey = await this.log.transaction(actor, (session) => issueKey(session, id, key));
     return { ...(await this.show(apiKey)), api_key: apiKey };
   }
 
-  /** Issues a key in place of the old one, which works for `graceMs` more. */
+  /** Issues a key of the same name and kind in place of the old one, which works for `graceMs` more. */
   async rotate(actor: Actor, key: string, graceMs: number): Promise<RotatedKeyDto> {
     const old = await this.keys.find(key);
     if (!old.active)
       throw new ApiError('api_key_revoked', 'That API key is revoked already. Issue a new one.');
     const apiKey = await this.log.transaction(actor, async (session) => {
       await lockUnchanged(session, old);
-      const issued = await issueKey(session, old.accountId);
+      const issued = await issueKey(session, old.accountId, old);
       await revokeAfter(session, old, graceMs);
       return issued;
     });

@@ -9,6 +9,10 @@ const KEY_WRAP_IV = Buffer.alloc(8, 0xa6);
 const PREFIX = 'oo_';
 const WRAPPED_PREFIX = 'wrapped:';
 
+/** The lengths of a key's random part, in hexadecimal and once wrapped. Before it, a test key has `test_`. */
+const HEX_LENGTH = 48;
+const WRAPPED_LENGTH = 43;
+
 /**
  * Keeps what admin requests store from anyone who has the database but not `ADMIN_TOKEN`. It is derived
  * slowly, so that a stored value is no quick test of a guess at the token.
@@ -22,16 +26,17 @@ export class AdminSecret {
   /** The result has as many characters as the key. */
   wrap(apiKey: string): string {
     const cipher = createCipheriv(KEY_WRAP, this.secret.subarray(0, 32), KEY_WRAP_IV);
-    const wrapped = Buffer.concat([cipher.update(apiKey.slice(PREFIX.length), 'hex'), cipher.final()]);
-    return WRAPPED_PREFIX + wrapped.toString('base64url');
+    const wrapped = Buffer.concat([cipher.update(apiKey.slice(-HEX_LENGTH), 'hex'), cipher.final()]);
+    return WRAPPED_PREFIX + apiKey.slice(PREFIX.length, -HEX_LENGTH) + wrapped.toString('base64url');
   }
 
-  /** Nothing if it was wrapped under another token. */
+  /** Undefined if it was wrapped under another token. */
   unwrap(wrapped: string): string | undefined {
     const decipher = createDecipheriv(KEY_WRAP, this.secret.subarray(0, 32), KEY_WRAP_IV);
     try {
-      const bytes = Buffer.from(wrapped.slice(WRAPPED_PREFIX.length), 'base64url');
-      return PREFIX + Buffer.concat([decipher.update(bytes), decipher.final()]).toString('hex');
+      const bytes = Buffer.from(wrapped.slice(-WRAPPED_LENGTH), 'base64url');
+      const kind = wrapped.slice(WRAPPED_PREFIX.length, -WRAPPED_LENGTH);
+      return PREFIX + kind + Buffer.concat([decipher.update(bytes), decipher.final()]).toString('hex');
     } catch {
       return undefined;
     }

@@ -6,9 +6,11 @@ import {
   type CanActivate,
   type ExecutionContext,
 } from '@nestjs/common';
+import { Reflector } from '@nestjs/core';
 import { ApiBearerAuth, ApiTags } from '@nestjs/swagger';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { IdempotentOptions } from '../../../index.js';
+import { invalidRequest } from '../../platform/api/api-error.js';
 import { requireToken } from '../../platform/api/operator.guard.js';
 import { ApiErrors, type ErrorCode } from '../../platform/openapi/decorators.js';
 import { ADMIN_TOKEN_SCHEME } from '../../platform/openapi/document.js';
@@ -33,12 +35,22 @@ export const RequestActor = createParamDecorator((_data, context): Actor => {
   return `api from ${ip}, request ${id}`;
 });
 
+/** For a controller whose routes check their own query. `AdminGuard` refuses any other's. */
+export const ReadsQuery = Reflector.createDecorator<void, true>({ transform: () => true });
+
 @Injectable()
 class AdminGuard implements CanActivate {
-  constructor(private readonly settings: Settings) {}
+  constructor(
+    private readonly settings: Settings,
+    private readonly reflector: Reflector,
+  ) {}
 
   canActivate(context: ExecutionContext): true {
-    requireToken(context.getArgByIndex(0), this.settings.adminToken, 'admin');
+    const request = context.getArgByIndex<FastifyRequest>(0);
+    requireToken(request, this.settings.adminToken, 'admin');
+    const [name] = Object.keys(request.query as object);
+    if (name !== undefined && !this.reflector.get(ReadsQuery, context.getClass()))
+      throw invalidRequest(`${JSON.stringify(name)} is not a known parameter: this route takes none`);
     context.getArgByIndex<FastifyReply>(1).header('cache-control', 'no-store');
     return true;
   }

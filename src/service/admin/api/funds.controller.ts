@@ -6,11 +6,7 @@ import { FundsActions } from '../actions/funds-actions.js';
 import { parseAdjustment, parseReason, parseReference, parseTopUp } from '../actions/inputs.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
 import { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from '../dto/funds.dto.js';
-import { TimeLimit } from '../time-limit.js';
 import { ADMIN_WRITES, ApiWriteErrors, RequestActor, RequiresAdminToken } from './admin.guard.js';
-
-/** The search for a refund's call is short, because the request's transaction stays open during it. */
-const REFUND_SCAN_MS = 2000;
 
 @Controller('admin/accounts/:id')
 @RequiresAdminToken()
@@ -59,6 +55,6 @@ export class FundsController {
     @Param('id') account: string,
     @Body(new DtoPipe(RefundRequestDto)) body: RefundRequestDto,
   ): Promise<RefundDto> {
-    return this.funds.refund(actor, account, body, new TimeLimit(REFUND_SCAN_MS));
+    return this.funds.refund(actor, account, body);
   }
 }

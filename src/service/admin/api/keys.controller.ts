@@ -1,13 +1,24 @@
-import { Body, Controller, Get, HttpCode, Param, Post, UseInterceptors } from '@nestjs/common';
-import { ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
+import {
+  Body,
+  Controller,
+  DefaultValuePipe,
+  Get,
+  HttpCode,
+  Param,
+  Post,
+  UseInterceptors,
+} from '@nestjs/common';
+import { ApiBody, ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
 import { Idempotent } from '../../../index.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { parseKeyName } from '../actions/inputs.js';
 import { KeyActions } from '../actions/key-actions.js';
-import { ACCOUNT_PARAM } from '../dto/fields.js';
+import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
 import {
   ApiKeyDto,
   ApiKeysDto,
   IssuedKeyDto,
+  NewKeyDto,
   RevocationDto,
   RotatedKeyDto,
   RotationDto,
@@ -36,8 +47,13 @@ export class KeysController {
   @ApiParam(ACCOUNT_PARAM)
   @ApiCreatedResponse({ description: 'The new key.', type: IssuedKeyDto })
   @ApiWriteErrors()
-  issueKey(@RequestActor() actor: string, @Param('id') account: string): Promise<IssuedKeyDto> {
-    return this.keys.issue(actor, account);
+  @ApiBody({ type: NewKeyDto, required: false })
+  issueKey(
+    @RequestActor() actor: string,
+    @Param('id') account: string,
+    @Body(new DefaultValuePipe({}), new DtoPipe(NewKeyDto)) { name, test }: NewKeyDto,
+  ): Promise<IssuedKeyDto> {
+    return this.keys.issue(actor, account, { name: parsed('name', parseKeyName, name), test });
   }
 
   @Post('keys/rotate')

@@ -1,18 +1,20 @@
 import { Controller, Get, Query, Res } from '@nestjs/common';
 import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
-import { DEFAULT_PAGE_ENTRIES, LedgerQueryDto, UsageQueryDto } from '../../billing/billing.dto.js';
+import { DEFAULT_PAGE_ENTRIES, PageQueryDto, PeriodQueryDto } from '../../billing/query.dto.js';
 import { periodOf } from '../../billing/period.js';
+import { SUM_COLUMNS } from '../../billing/usage.js';
 import { ApiJsonOrCsv, asTextCell, csvFile, wantsCsv } from '../../platform/api/csv.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { LogPageDto } from '../dto/log.dto.js';
 import { AdminUsageDto, VendorCallsDto } from '../dto/report.dto.js';
 import { OperatorLog } from '../log/operator-log.js';
 import { Reports } from '../reports/reports.js';
-import { RequiresAdminToken } from './admin.guard.js';
+import { ReadsQuery, RequiresAdminToken } from './admin.guard.js';
 
 @Controller('admin')
 @RequiresAdminToken()
+@ReadsQuery()
 export class ReportsController {
   constructor(
     private readonly log: OperatorLog,
@@ -25,7 +27,7 @@ export class ReportsController {
   })
   @ApiJsonOrCsv(AdminUsageDto, 'The sums of the ledger.')
   async getAllUsage(
-    @Query(new DtoPipe(UsageQueryDto)) query: UsageQueryDto,
+    @Query(new DtoPipe(PeriodQueryDto)) query: PeriodQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<AdminUsageDto | string> {
     const report = await this.reports.usage(periodOf(query));
@@ -38,11 +40,7 @@ export class ReportsController {
         'account',
         'name',
         'status',
-        'calls',
-        'cache_hits',
-        'charged',
-        'refunded',
-        'spend',
+        ...SUM_COLUMNS,
         'opening_balance',
         'credited',
         'closing_balance',
@@ -56,7 +54,7 @@ export class ReportsController {
   @ApiOperation({ summary: 'Count the requests sent to vendors, to check their invoices' })
   @ApiJsonOrCsv(VendorCallsDto, 'The counts, by day, vendor, product, account and outcome.')
   async getVendorCalls(
-    @Query(new DtoPipe(UsageQueryDto)) query: UsageQueryDto,
+    @Query(new DtoPipe(PeriodQueryDto)) query: PeriodQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<VendorCallsDto | string> {
     const report = await this.reports.vendorCalls(periodOf(query));
@@ -68,7 +66,7 @@ export class ReportsController {
   @Get('log')
   @ApiOperation({ summary: 'List what operators have done, oldest first' })
   @ApiOkResponse({ description: 'A page of entries.', type: LogPageDto })
-  async listLog(@Query(new DtoPipe(LedgerQueryDto)) query: LedgerQueryDto): Promise<LogPageDto> {
+  async listLog(@Query(new DtoPipe(PageQueryDto)) query: PageQueryDto): Promise<LogPageDto> {
     const limit = Number(query.limit ?? DEFAULT_PAGE_ENTRIES);
     const entries = await this.log.after(Number(query.cursor ?? 0), limit + 1);
     return {

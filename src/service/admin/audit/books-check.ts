@@ -1,14 +1,26 @@
 import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
-import type { UsageSums } from '../../billing/usage.js';
+import { countEntry, noUsage, type UsageSums } from '../../billing/usage.js';
 import { dayAt, formatDay } from '../../platform/days.js';
 import type { AuditReport, Problem } from './report.js';
-import { usageName, type Snapshot } from './snapshot.js';
+import type { Snapshot } from './snapshot.js';
 
-const noUsage = (): UsageSums => ({ calls: 0n, cacheHits: 0n, charged: 0n, refunded: 0n });
+function usageName({
+  day,
+  product,
+  keyId,
+}: {
+  day?: string | null;
+  product?: string | null;
+  keyId?: number | null;
+}): string {
+  return keyId ? `API key ${keyId}` : `${product} on ${day}`;
+}
 
-function describeUsage({ calls, cacheHits, charged, refunded } = noUsage()): string {
-  return `${calls} calls, ${cacheHits} cache hits, ${formatMoney(charged)} charged and ${formatMoney(refunded)} refunded`;
+function describeUsage(
+  { calls, cacheHits, charged, refunded }: Record<keyof UsageSums, string | bigint> = noUsage(),
+): string {
+  return `${calls} calls, ${cacheHits} cache hits, ${formatMoney(BigInt(charged))} charged and ${formatMoney(BigInt(refunded))} refunded`;
 }
 
 /** Adds up one account's ledger, entry by entry, and compares the sums with its snapshot. */
@@ -48,7 +60,8 @@ export class BooksCheck {
   }
 
   finish(): void {
-    const { balance, held, entries, lastEntry, holdsSum, usage } = this.snapshot;
+    const { balance, held, entries, lastEntry, holdsSum } = this.snapshot;
+    const usage = new Map(this.snapshot.usage.map((row) => [usageName(row), row]));
     if (entries !== lastEntry) {
       this.problem('ledger', `the account has made ${entries} entries, but its ledger ends at ${lastEntry}`);
     }
@@ -66,25 +79,17 @@ export class BooksCheck {
     }
     for (const name of new Set([...usage.keys(), ...this.usage.keys()])) {
       const [stored, summed] = [describeUsage(usage.get(name)), describeUsage(this.usage.get(name))];
-      if (stored === summed) continue;
-      const [day, product] = name.split(' ');
-      this.problem(
-        'usage',
-        `${product} on ${formatDay(Number(day))} shows ${stored}, but the ledger has ${summed}`,
-      );
+      if (stored !== summed) this.problem('usage', `${name} shows ${stored}, but the ledger has ${summed}`);
     }
   }
 
-  private addUsage({ kind, amount, product, cached, createdAtMs }: StoredEntry): void {
-    const name = usageName(dayAt(createdAtMs), product);
-    let sums = this.usage.get(name);
-    if (!sums) this.usage.set(name, (sums = noUsage()));
-    if (kind === 'refund') {
-      sums.refunded += amount;
-    } else {
-      sums.calls++;
-      sums.charged -= amount;
-      if (cached) sums.cacheHits++;
+  private addUsage(entry: StoredEntry): void {
+    const { product, apiKeyId: keyId, createdAtMs } = entry;
+    const names = [usageName({ product, day: formatDay(dayAt(createdAtMs)) })];
+    if (keyId) names.push(usageName({ keyId }));
+    for (const name of names) {
+      if (!this.usage.has(name)) this.usage.set(name, noUsage());
+      countEntry(this.usage.get(name)!, entry);
     }
   }
 

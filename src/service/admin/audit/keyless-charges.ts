@@ -12,7 +12,7 @@ interface Group {
 const minuteOf = ({ keptUntilMs }: StoredEntry) => Math.floor(keptUntilMs / MINUTE_MS);
 
 /**
- * A charge of `bulk`, or an erased one, has no key by which to look up its response. So these are counted in the
+ * A charge whose key has been removed from the ledger has nothing by which to look up its response. So these are counted in the
  * ledger and then counted off against the stored responses, grouped by the minute in which they expire.
  */
 export class KeylessCharges {

@@ -1,9 +1,7 @@
 import type { Database } from '../../../shared/mysql/database.js';
-import { epochMs, sql } from '../../../shared/mysql/sql.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import type { Micros } from '../../billing/money.js';
-import type { UsageSums } from '../../billing/usage.js';
-import { dayAt, type Day } from '../../platform/days.js';
-import { usageSumsOf } from '../usage-sums.js';
+import { selectUsage, type UsageRow } from '../../billing/usage.js';
 
 /** An account's mutable figures, all read at one moment. */
 export interface Snapshot {
@@ -14,18 +12,14 @@ export interface Snapshot {
   lastEntry: number;
   holds: number;
   holdsSum: Micros;
-  /** By `usageName`. */
-  usage: Map<string, UsageSums>;
-}
-
-export function usageName(day: Day, product: string): string {
-  return `${day} ${product}`;
+  /** By day and product, and by API key. */
+  usage: UsageRow[];
 }
 
 type Figure = 'balance' | 'held' | 'entries' | 'lastEntry' | 'holds' | 'holdsSum';
 
-/** The account's figures, joined to each of its usage rows. With no usage, `product` is null. */
-type Row = Record<Figure | keyof UsageSums | 'dayMs', string> & { product: string | null };
+/** The account's figures, joined to each row of its usage, or to nulls if it has none. */
+type Row = Record<Figure, string> & UsageRow;
 
 /**
  * One statement sees one moment, with no lock and no long transaction. The ledger up to `lastEntry` never
@@ -37,11 +31,8 @@ export async function takeSnapshot(database: Database, id: number): Promise<Snap
       (SELECT COALESCE(MAX(number),0) FROM ledger WHERE account_id=${id}) lastEntry,
       (SELECT COUNT(*) FROM holds WHERE account_id=${id}) holds,
       (SELECT COALESCE(SUM(amount),0) FROM holds WHERE account_id=${id}) holdsSum,
-      product, ${epochMs(sql`day`)} dayMs, calls, cache_hits cacheHits, charged, refunded
-    FROM accounts LEFT JOIN daily_usage ON daily_usage.account_id=accounts.id WHERE accounts.id=${id}`);
-  const usage = new Map<string, UsageSums>();
-  for (const row of rows)
-    if (row.product !== null) usage.set(usageName(dayAt(Number(row.dayMs)), row.product), usageSumsOf(row));
+      sums.*
+    FROM accounts LEFT JOIN (${selectUsage([id], undefined, true)}) sums ON TRUE WHERE accounts.id=${id}`);
   const { balance, held, entries, lastEntry, holds, holdsSum } = rows[0]!;
   return {
     id,
@@ -51,6 +42,6 @@ export async function takeSnapshot(database: Database, id: number): Promise<Snap
     lastEntry: Number(lastEntry),
     holds: Number(holds),
     holdsSum: BigInt(holdsSum),
-    usage,
+    usage: rows.filter(({ calls }) => calls !== null),
   };
 }

@@ -4,6 +4,7 @@ import { Database } from '../../../shared/mysql/database.js';
 import { cleanName, isId } from '../../accounts/account-name.js';
 import { Account } from '../../accounts/account.entity.js';
 import { formatMoney, type Micros } from '../../billing/money.js';
+import { Catalog } from '../../catalog/index.js';
 import { withRepository } from '../../platform/repository.js';
 import { fundsOfAccounts, type AccountFunds } from '../low-funds.js';
 import { Activity } from './activity.js';
@@ -36,11 +37,12 @@ export class AccountList {
   constructor(
     private readonly database: Database,
     private readonly activity: Activity,
+    private readonly catalog: Catalog,
   ) {}
 
   async page(view: AccountsView) {
     const [all, spend, matches] = await Promise.all([
-      fundsOfAccounts(this.database),
+      fundsOfAccounts(this.database, this.catalog),
       this.activity.spendByAccount(view.days),
       this.matcher(cleanName(view.filter)),
     ]);

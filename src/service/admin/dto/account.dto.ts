@@ -1,5 +1,5 @@
 import { ApiProperty, ApiPropertyOptional, ApiSchema, OmitType } from '@nestjs/swagger';
-import { MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
+import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
 import { BalanceDto } from '../../billing/billing.dto.js';
 import { Flag, Optional, WholeNumber } from '../../catalog/index.js';
 import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
@@ -16,22 +16,23 @@ class RateLimitDto {
   rate_limit?: number;
 }
 
-@ApiSchema({ name: 'NewAccount', additionalProperties: false })
+@ApiSchema({ name: 'NewAccount', additionalProperties: false, examples: [{ name: 'Acme', credit: '25' }] })
 export class NewAccountDto extends RateLimitDto {
-  @ApiProperty({
-    description: 'No other account may have it, in any letter case or spacing.',
-    example: 'Acme',
-  })
+  @ApiProperty({ description: 'No other account may have it, in any letter case or spacing.' })
   @IsString('Acme')
   name!: string;
 
-  @ApiPropertyOptional({ description: 'The opening balance.', example: '25' })
+  @ApiPropertyOptional({ description: 'The opening balance.' })
   @Optional()
   @IsString('25')
   credit?: string;
 }
 
-@ApiSchema({ name: 'AccountChanges', additionalProperties: false })
+@ApiSchema({
+  name: 'AccountChanges',
+  additionalProperties: false,
+  examples: [{ rate_limit: DEFAULT_RATE_LIMIT }],
+})
 export class AccountChangesDto extends RateLimitDto {
   @ApiPropertyOptional({ description: 'Takes effect on every instance within 5 seconds.' })
   @Optional()

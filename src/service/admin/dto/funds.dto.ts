@@ -3,18 +3,26 @@ import { Optional } from '../../catalog/index.js';
 import { ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId, IsString } from './fields.js';
 
-@ApiSchema({ name: 'TopUp', additionalProperties: false })
+@ApiSchema({
+  name: 'TopUp',
+  additionalProperties: false,
+  examples: [{ amount: '25', reference: 'INV-1042' }],
+})
 export class TopUpDto {
   @ApiMoney('Above zero.')
   @IsString('25')
   amount!: string;
 
-  @ApiProperty({ description: 'Names the payment. Each is credited once.', example: 'INV-1042' })
+  @ApiProperty({ description: 'Names the payment. Each is credited once.' })
   @IsString('INV-1042')
   reference!: string;
 }
 
-@ApiSchema({ name: 'Adjustment', additionalProperties: false })
+@ApiSchema({
+  name: 'Adjustment',
+  additionalProperties: false,
+  examples: [{ amount: '-5', reason: 'INV-1042 was for 20' }],
+})
 export class AdjustmentDto {
   @ApiMoney('Negative to take funds back.')
   @IsString('-25')
@@ -30,7 +38,7 @@ export class AdjustmentDto {
   reference?: string;
 }
 
-@ApiSchema({ name: 'RefundRequest', additionalProperties: false })
+@ApiSchema({ name: 'RefundRequest', additionalProperties: false, examples: [{ call: 'order-1042' }] })
 export class RefundRequestDto {
   @ApiProperty({ description: "The call's idempotency key, or the `id` of its response." })
   @IsString('order-1042')

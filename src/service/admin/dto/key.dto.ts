@@ -1,17 +1,32 @@
 import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
-import { Optional, WholeNumber } from '../../catalog/index.js';
+import { Flag, Optional, WholeNumber } from '../../catalog/index.js';
 import { ApiNullableText } from '../../platform/openapi/decorators.js';
 import { MAX_GRACE_S } from '../actions/inputs.js';
 import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
 
-@ApiSchema({ name: 'Revocation', additionalProperties: false })
+@ApiSchema({ name: 'NewKey', additionalProperties: false, examples: [{ name: 'staging' }] })
+export class NewKeyDto {
+  @ApiPropertyOptional({ description: "Tells the key from others in the account's usage." })
+  @Optional()
+  @IsString('staging')
+  name?: string;
+
+  @ApiPropertyOptional({
+    description: '`true` gives a test key, whose calls reach no vendor and cost nothing.',
+  })
+  @Optional()
+  @Flag()
+  test?: boolean;
+}
+
+@ApiSchema({ name: 'Revocation', additionalProperties: false, examples: [{ key: 'oo_...' }] })
 export class RevocationDto {
   @ApiProperty({ description: "The API key's id, or the key itself." })
   @IsString('oo_...')
   key!: string;
 }
 
-@ApiSchema({ name: 'Rotation', additionalProperties: false })
+@ApiSchema({ name: 'Rotation', additionalProperties: false, examples: [{ key: 'oo_...' }] })
 export class RotationDto extends RevocationDto {
   @ApiPropertyOptional({
     type: 'integer',
@@ -31,6 +46,12 @@ export class ApiKeyDto {
 
   @ApiAccountId()
   account!: string;
+
+  @ApiNullableText('As it was given.')
+  name!: string | null;
+
+  @ApiProperty()
+  test!: boolean;
 
   @ApiProperty()
   ends_with!: string;

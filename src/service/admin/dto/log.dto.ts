@@ -19,10 +19,10 @@ export class LogEntryDto {
   @ApiProperty({ type: String, enum: ACTIONS })
   action!: Action;
 
-  @ApiNullableText('Null for an erasure.')
+  @ApiNullableText('Null for an erasure or a price.')
   account!: string | null;
 
-  @ApiNullableText('Null for an erasure.')
+  @ApiNullableText('Null for an erasure or a price.')
   account_name!: string | null;
 
   @ApiProperty({ type: 'object', additionalProperties: true })

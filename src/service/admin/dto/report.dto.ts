@@ -1,5 +1,5 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
-import { PeriodDto, UsageTotalDto } from '../../billing/billing.dto.js';
+import { KeyUsageDto, PeriodDto, UsageTotalDto } from '../../billing/billing.dto.js';
 import { VENDOR_OUTCOMES, type VendorOutcome } from '../../billing/vendor-calls.schema.js';
 import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId } from './fields.js';
@@ -32,6 +32,9 @@ export class AccountUsageDto extends UsageTotalDto {
 
   @ApiProperty({ type: [ProductUsageDto] })
   products!: ProductUsageDto[];
+
+  @ApiProperty({ type: [KeyUsageDto] })
+  keys!: KeyUsageDto[];
 }
 
 @ApiSchema({ name: 'AdminUsage' })

@@ -25,7 +25,11 @@ class ReadingDto {
   kind?: IdentifierKind;
 }
 
-@ApiSchema({ name: 'ErasureRequest', additionalProperties: false })
+@ApiSchema({
+  name: 'ErasureRequest',
+  additionalProperties: false,
+  examples: [{ identifier: 'jane.doe@example.com' }],
+})
 export class ErasureRequestDto extends ReadingDto {
   @ApiProperty({ description: 'As people type it.' })
   @IsString('+1 415 555 2671')
@@ -61,7 +65,7 @@ export class ErasureDto {
   replayed!: boolean;
 }
 
-@ApiSchema({ name: 'SearchRequest', additionalProperties: false })
+@ApiSchema({ name: 'SearchRequest', additionalProperties: false, examples: [{ call: 'order-1042' }] })
 export class SearchRequestDto extends ReadingDto {
   @ApiPropertyOptional({ description: 'An idempotency key, or the `id` of a response.' })
   @Optional()
@@ -97,6 +101,13 @@ class UseDto implements Use {
 
   @ApiMoney('Charges less refunds.')
   net_charged!: string;
+
+  @ApiProperty({
+    type: 'object',
+    additionalProperties: { type: 'string' },
+    description: 'Who gave each result, by product.',
+  })
+  vendors!: Use['vendors'];
 }
 
 @ApiSchema({ name: 'Explanation' })
@@ -107,7 +118,7 @@ class ExplanationDto implements Explanation {
   @ApiProperty()
   account_name!: string;
 
-  @ApiNullableText('Null for an expired call that `bulk` made or that was erased.')
+  @ApiNullableText('Null for an expired call whose key the ledger has not kept.')
   key!: string | null;
 
   @ApiState()

@@ -1,11 +1,11 @@
 import { Injectable } from '@nestjs/common';
 import { isUUID } from 'class-validator';
-import { IdempotencyService } from '../../../index.js';
+import { IdempotencyService, type KeyDetails } from '../../../index.js';
 import { Database } from '../../../shared/mysql/database.js';
-import { sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
+import { findNote } from '../../billing/call-notes.js';
 import { Currency } from '../../billing/currency.js';
-import { LedgerReader } from '../../billing/ledger-reader.js';
+import { LedgerReader, type StoredEntry } from '../../billing/ledger-reader.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { mentions, PAGE_KEYS } from '../../verification/stored-verification.js';
 import { inGroups } from '../in-groups.js';
@@ -15,14 +15,11 @@ import { explanationOf, type AccountName, type Explanation } from './explanation
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
 
-/** Ledgers of up to this many entries are searched together, a group of accounts in one statement. */
-const SHORT_LEDGER = 500;
-
 export interface Search {
   matches: Explanation[];
   /** More keys match than are shown. */
   more: boolean;
-  /** False if time ran out first. Expired uses, and calls that were never charged, may then be missing. */
+  /** False if time ran out in the search for an id. An unfinished or erased call may then be missing. */
   complete: boolean;
 }
 
@@ -58,19 +55,20 @@ export class Explainer {
     const keys = spellingsOf(typed);
     const id = keys.map((key) => key.toString().toLowerCase()).find((text) => isUUID(text));
     const accounts = await this.accountsOf(only);
-    const spelled = accounts.flatMap((account) => keys.map((key) => ({ account, key })));
-    const stored = await this.stored(spelled);
     const matches: Explanation[] = [];
-    const add = (match: Explanation | undefined) => match && matches.push(match);
-
-    const charged = id ? await this.chargedAs(id, accounts, limit) : undefined;
-    add(charged);
-    const unstored = charged ? [] : spelled.filter((each) => !stored.has(each));
-    for await (const address of this.candidates(stored, unstored, limit)) {
-      add(await this.explain(address, limit));
-      if (matches.length > MAX_MATCHES) break;
+    for (const group of inGroups(accounts)) {
+      const byId = id && (await this.withId(id, group, limit));
+      if (byId) matches.push(byId);
+      for (const address of await this.inUse(
+        group.flatMap((account) => keys.map((key) => ({ account, key }))),
+      )) {
+        const isShown =
+          byId && byId.account === String(address.account.id) && byId.key === address.key.toString();
+        if (!isShown && matches.length <= MAX_MATCHES) matches.push(await this.explain(address));
+      }
     }
-    if (id && matches.length === 0) add(await this.storedAs(id, accounts, limit));
+    const scanned = id && matches.length === 0 && (await this.scanFor(id, accounts, limit));
+    if (scanned) matches.push(scanned);
     return {
       matches: matches.slice(0, MAX_MATCHES),
       more: matches.length > MAX_MATCHES,
@@ -96,86 +94,73 @@ export class Explainer {
       for (const details of page.keys) {
         const account = accounts.get(details.scope);
         if (!account || !mentions(details, forms)) continue;
-        const entries = await this.ledger.ofExecutions([[account.id, details.executionId]]);
-        matches.push(explanationOf(account, Buffer.from(details.key), details, entries, this.currency));
+        matches.push(await this.describe(account, Buffer.from(details.key), details, []));
       }
       cursor = page.cursor;
     } while (cursor && !limit.mustStop());
     return { matches, unreadable, cursor };
   }
 
-  /** The entries of the key's present use and of `knownId` come from an index, so no time limit hides them. */
-  private async explain(
-    { account, key }: Address,
-    limit: TimeLimit,
-    knownId?: string,
-  ): Promise<Explanation | undefined> {
+  private async explain({ account, key }: Address, known: StoredEntry[] = []): Promise<Explanation> {
     const details = await this.idempotency.inspect({ scope: account.id, key });
-    const ids = [details?.executionId, knownId].filter((id) => id !== undefined);
-    const entries = [
-      ...(await this.ledger.ofExecutions(ids.map((id) => [account.id, id]))),
-      ...(await this.ledger.ofKey(account.id, key, limit.mustStop)),
-    ];
-    return details || entries.length > 0
-      ? explanationOf(account, key, details, entries, this.currency)
-      : undefined;
+    return this.describe(account, key, details, [
+      ...known,
+      ...(await this.ledger.ofKeys([[account.id, key]])),
+    ]);
+  }
+
+  /** It looks the record's entries up by its id, because an erasure removes their key. */
+  private async describe(
+    account: AccountName,
+    key: Buffer,
+    details: KeyDetails | undefined,
+    known: StoredEntry[],
+  ): Promise<Explanation> {
+    const own = details ? await this.ledger.ofExecutions([[account.id, details.executionId]]) : [];
+    const note = details && (await findNote(this.database, [account.id], details.executionId));
+    return explanationOf(account, key, details, [...known, ...own], this.currency, note);
   }
 
   private async accountsOf(only: AccountName | undefined): Promise<AccountName[]> {
     return only ? [only] : this.accounts.list({ select: { id: true, name: true } });
   }
 
-  private async stored(addresses: Address[]): Promise<Set<Address>> {
-    const found: Address[] = [];
-    for (const group of inGroups(addresses)) {
-      const details = await this.idempotency.inspectMany(
-        group.map(({ account, key }) => ({ scope: account.id, key })),
-      );
-      found.push(...group.filter((_, index) => details[index]));
-    }
-    return new Set(found);
+  /** The keys that have a record or a ledger entry. */
+  private async inUse(addresses: Address[]): Promise<Address[]> {
+    const records = await this.idempotency.inspectMany(
+      addresses.map(({ account, key }) => ({ scope: account.id, key })),
+    );
+    const entries = await this.ledger.ofKeys(addresses.map(({ account, key }) => [account.id, key]));
+    return addresses.filter(
+      ({ account, key }, index) =>
+        records[index] ??
+        entries.some((entry) => entry.accountId === account.id && entry.idempotencyKey?.equals(key)),
+    );
   }
 
-  /** The stored keys. Then, while there is time, the others whose ledger names the key or needs a scan of its own. */
-  private async *candidates(
-    stored: Set<Address>,
-    unstored: Address[],
-    limit: TimeLimit,
-  ): AsyncGenerator<Address> {
-    yield* stored;
-    for (const group of inGroups(unstored)) {
-      if (limit.mustStop()) return;
-      const rows = await this.database.rows<{ id: number }>(sql`
-        SELECT DISTINCT account_id id FROM ledger FORCE INDEX (PRIMARY)
-        WHERE account_id IN (${group.map(({ account }) => account.id)}) AND number<=${SHORT_LEDGER + 1}
-          AND (number>${SHORT_LEDGER} OR idempotency_key IN (${group.map(({ key }) => key)}))`);
-      for (const address of group.filter(({ account }) => rows.some(({ id }) => id === account.id))) {
-        if (limit.mustStop()) return;
-        yield address;
-      }
-    }
-  }
-
-  private async chargedAs(
+  private async withId(
     id: string,
     accounts: AccountName[],
     limit: TimeLimit,
   ): Promise<Explanation | undefined> {
-    for (const group of inGroups(accounts)) {
-      const entries = await this.ledger.ofExecutions(group.map((account) => [account.id, id]));
-      const account = group.find((each) => each.id === entries[0]?.accountId);
-      if (!account) continue;
-      const key = entries[0]!.idempotencyKey;
-      if (key) return this.explain({ account, key }, limit, id);
-      // The ledger keeps no key of a call that `bulk` made, or that was erased.
-      const stored = await this.storedAs(id, [account], limit);
-      return stored ?? explanationOf(account, null, undefined, entries, this.currency);
-    }
-    return undefined;
+    const entries = await this.ledger.ofExecutions(accounts.map((account) => [account.id, id]));
+    const note = await findNote(
+      this.database,
+      accounts.map((account) => account.id),
+      id,
+    );
+    const found = note ?? entries[0];
+    const account = accounts.find((each) => each.id === found?.accountId);
+    if (!found || !account) return undefined;
+    if (found.idempotencyKey) return this.explain({ account, key: found.idempotencyKey }, entries);
+    return (
+      (await this.scanFor(id, [account], limit)) ??
+      explanationOf(account, null, undefined, entries, this.currency)
+    );
   }
 
-  /** No index finds a record by its id, so this reads the accounts' keys. */
-  private async storedAs(
+  /** Neither the ledger nor a note names the key of an unfinished or erased call, so this reads the accounts' keys. */
+  private async scanFor(
     id: string,
     accounts: AccountName[],
     limit: TimeLimit,
@@ -186,7 +171,7 @@ export class Explainer {
       const page = await this.idempotency.list({ scope, cursor, limit: PAGE_KEYS });
       const found = page.keys.find(({ executionId }) => executionId === id);
       const account = found && accounts.find((each) => String(each.id) === found.scope);
-      if (account) return this.explain({ account, key: Buffer.from(found.key) }, limit);
+      if (account) return this.explain({ account, key: Buffer.from(found.key) });
       cursor = page.cursor;
     } while (cursor && !limit.mustStop());
     return undefined;

@@ -1,6 +1,7 @@
 import type { KeyDetails } from '../../../index.js';
 import type { Account } from '../../accounts/account.entity.js';
 import type { LedgerEntryDto } from '../../billing/billing.dto.js';
+import type { CallNote } from '../../billing/call-notes.js';
 import type { Currency } from '../../billing/currency.js';
 import { viewOfEntry, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney, sumMoney } from '../../billing/money.js';
@@ -16,6 +17,8 @@ export interface Use {
   at: string;
   state: ExplainedState;
   net_charged: string;
+  /** Who gave each result, by product. It leaves out a result whose vendor is not recorded. */
+  vendors: CallNote['vendors'];
 }
 
 /** All that is known of one key of one account. */
@@ -44,6 +47,7 @@ export function explanationOf(
   details: KeyDetails | undefined,
   found: readonly StoredEntry[],
   currency: Currency,
+  note?: CallNote,
 ): Explanation {
   const entries = [...new Map(found.map((entry) => [entry.number, entry])).values()];
   entries.sort((a, b) => a.number - b.number);
@@ -59,12 +63,17 @@ export function explanationOf(
     key: key?.toString() ?? null,
     state,
     record: details ? viewOfKey(details) : null,
-    uses: Array.from(times, ([id, at]) => ({
-      verification_id: id,
-      at: at.toISOString(),
-      state: id === details?.executionId ? state : 'expired',
-      net_charged: netCharged(entries.filter(({ reference }) => reference === id)),
-    })),
+    uses: Array.from(times, ([id, at]) => {
+      const own = entries.filter(({ reference }) => reference === id);
+      const vendors = own.flatMap(({ product, vendor }) => (vendor ? [[product, vendor] as const] : []));
+      return {
+        verification_id: id,
+        at: at.toISOString(),
+        state: id === details?.executionId ? state : 'expired',
+        net_charged: netCharged(own),
+        vendors: { ...(note?.executionId === id && note.vendors), ...Object.fromEntries(vendors) },
+      };
+    }),
     net_charged: netCharged(entries),
     currency: currency.code,
     entries: entries.map(viewOfEntry),

@@ -25,8 +25,16 @@ export const CHANGES = {
     refund(session, id, call.verification_id, call.product),
 
   // A key is named by its hash, because after a restore its id may be another key's.
-  issue_key: (session: Session, accountId: number, key: Record<'hash' | 'ends_with', string>) =>
-    insertKey(session, { accountId, hash: Buffer.from(key.hash, 'hex'), hint: key.ends_with }),
+  issue_key: (
+    session: Session,
+    accountId: number,
+    {
+      hash,
+      ends_with: hint,
+      name,
+      test = false,
+    }: { hash: string; ends_with: string; name?: string; test?: boolean },
+  ) => insertKey(session, { accountId, hash: Buffer.from(hash, 'hex'), hint, name: name ?? null, test }),
 
   revoke_key: (session: Session, _id: number, key: Record<'hash' | 'ends_with' | 'from', string>) =>
     revokeKey(session, Buffer.from(key.hash, 'hex'), datetime(Date.parse(key.from))),
@@ -39,11 +47,13 @@ export type Details = { [Action in Change]: Parameters<(typeof CHANGES)[Action]>
   create_account: { name: string; rate_limit: number };
   /** The calls whose records were erased. Nothing here can be traced to the identifier. */
   erase: { verification_ids: string[] };
+  /** An instance started with this price. `previous` is null for a product that the log has not seen. */
+  set_price: { product: string; price: string; previous: string | null };
 };
 
 export type Action = keyof Details;
 
-export const ACTIONS = ['create_account', ...Object.keys(CHANGES), 'erase'] as Action[];
+export const ACTIONS = ['create_account', ...Object.keys(CHANGES), 'erase', 'set_price'] as Action[];
 
 export function applyChange<Name extends Change>(
   session: Session,

@@ -14,6 +14,7 @@ const uuid = (value: unknown) => isUUID(value);
 const time = (value: unknown) => typeof value === 'string' && !Number.isNaN(Date.parse(value));
 const rateLimit = (value: unknown) =>
   Number.isInteger(value) && Number(value) >= 1 && Number(value) <= MAX_RATE_LIMIT;
+const flag = optional((value) => typeof value === 'boolean');
 const key = { hash: matching(/^[\da-f]{64}$/), ends_with: matching(/^[\da-f]{4}$/) };
 
 const ENTRY: Rules = { number: Number.isInteger, id: uuid, created_at: time, actor: text, details: isRecord };
@@ -21,15 +22,13 @@ const ACCOUNT: Rules = { account: (value) => typeof value === 'string' && isId(v
 
 const DETAILS: Record<Action, Rules> = {
   create_account: { name: text, rate_limit: rateLimit },
-  update_account: {
-    suspended: optional((value) => typeof value === 'boolean'),
-    rate_limit: optional(rateLimit),
-  },
+  update_account: { suspended: flag, rate_limit: optional(rateLimit) },
   top_up: { amount: matching(/^\d{1,12}(\.\d{1,6})?$/), reference: text },
   adjust: { amount: matching(/^-?\d{1,12}(\.\d{1,6})?$/), reference: text, reason: text },
   refund: { verification_id: uuid, product: optional(text) },
-  issue_key: key,
+  issue_key: { ...key, name: optional(text), test: flag },
   revoke_key: { ...key, from: time },
+  set_price: { product: text, price: text },
   erase: { verification_ids: (value) => Array.isArray(value) && value.every(uuid) },
 };
 
@@ -44,7 +43,10 @@ export function readExport(json: unknown): LogEntryDto[] {
   for (const [index, entry] of (json.entries as LogEntryDto[]).entries()) {
     const bad =
       badField(entry, { ...ENTRY, action: (action) => Object.hasOwn(DETAILS, String(action)) }) ??
-      badField(entry, entry.action === 'erase' ? { account: (value) => value === null } : ACCOUNT) ??
+      badField(
+        entry,
+        ['erase', 'set_price'].includes(entry.action) ? { account: (value) => value === null } : ACCOUNT,
+      ) ??
       badField(entry.details, DETAILS[entry.action]);
     if (bad) throw new Error(`entry ${index + 1} has no valid "${bad}"`);
   }

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { insertAccount } from '../../accounts/account-writes.js';
 import { Account } from '../../accounts/account.entity.js';
+import { ApiKey } from '../../accounts/api-key.entity.js';
 import { namedAlike } from '../../accounts/accounts.service.js';
 import { ApiError } from '../../platform/api/api-error.js';
 import { Eraser } from '../actions/eraser.js';
@@ -56,11 +57,16 @@ async function apply(session: OperatorSession, entry: LogEntryDto): Promise<void
   const { action, account, account_name: name, details } = entry;
   const id = account === null ? null : Number(account);
   if (action === 'create_account') await createAgain(session, id!, details as Details['create_account']);
-  else if (action !== 'erase') {
+  else if (action !== 'erase' && action !== 'set_price') {
     // An account that was made since the restore may have taken the id of a lost one.
     if (!(await session.entities.existsBy(Account, { id: id!, name: name! })))
       throw new ApiError('not_found', `There is no account ${id} named ${JSON.stringify(name)}.`);
-    await applyChange(session, action, id!, details as Details[Change]);
+    const hash = action === 'revoke_key' && Buffer.from((details as Details['revoke_key']).hash, 'hex');
+    if (hash && !(await session.entities.existsBy(ApiKey, { hash })))
+      throw new ApiError('not_found', 'The database does not have that API key.');
+    const result = await applyChange(session, action, id!, details as Details[Change]);
+    if (Array.isArray(result) && result.length === 0)
+      throw new ApiError('not_found', 'The database has no charge of that call to refund.');
   }
   await session.log(action, id, details as Details[typeof action], entry);
 }

@@ -1,36 +1,25 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../../shared/mysql/database.js';
-import { sql, type Sql } from '../../../shared/mysql/sql.js';
+import { sql } from '../../../shared/mysql/sql.js';
 import { DAY_MS } from '../../../shared/time.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { Currency } from '../../billing/currency.js';
+import { balancesAt } from '../../billing/ledger-times.js';
 import { formatMoney, sumMoney } from '../../billing/money.js';
-import type { Period } from '../../billing/period.js';
-import { sumUsage, type UsageSums } from '../../billing/usage.js';
+import { within, type Period } from '../../billing/period.js';
+import { selectUsage, sumUsage, usageByKey, type UsageRow } from '../../billing/usage.js';
 import { callsToCount, type CallPlan, type CountedCall } from '../../billing/vendor-calls.js';
-import { dayAt, dayToSql } from '../../platform/days.js';
 import type { AccountUsageDto, AdminUsageDto, VendorCallsDto, VendorCallsRowDto } from '../dto/report.dto.js';
 import { accountIdGroups } from '../in-groups.js';
-import { usageSumsOf } from '../usage-sums.js';
-import { balancesAt } from './balances.js';
 
 /** Fewer than usual, because each account has a period's rows to read. */
 const GROUP_SIZE = 50;
 
-/** An account, joined to its usage of each product. With no usage, `product` is null. */
-type UsageRow = Record<keyof UsageSums | 'entries', string> & {
-  id: number;
-  name: string;
-  suspended: number;
-  product: string | null;
-};
+/** An account, joined to each row of its usage, or to nulls if it has none. */
+type AccountRow = UsageRow & { id: number; name: string; suspended: number; entries: string };
 
 /** A daily count, or else the plan of an open hold. */
 type CallsRow = CountedCall & { calls: string; plan: string | null };
-
-function within({ from, to }: Period): Sql {
-  return sql`day BETWEEN ${dayToSql(dayAt(Date.parse(from)))} AND ${dayToSql(dayAt(Date.parse(to)))}`;
-}
 
 /** Figures over all accounts. They come from daily sums, so their cost does not grow with the ledger. */
 @Injectable()
@@ -43,35 +32,32 @@ export class Reports {
 
   async usage(period: Period): Promise<AdminUsageDto> {
     const rows: AccountUsageDto[] = [];
-    const all: UsageSums[] = [];
+    const all: UsageRow[] = [];
     for (const ids of await accountIdGroups(this.accounts, GROUP_SIZE)) {
       // One statement, so that the usage is that of each account's first `entries` entries, beside any traffic.
-      const found = await this.database.rows<UsageRow>(sql`
-        SELECT id, name, suspended, entries, product, calls, cacheHits, charged, refunded FROM accounts LEFT JOIN (
-          SELECT account_id, product, SUM(calls) calls, SUM(cache_hits) cacheHits, SUM(charged) charged,
-            SUM(refunded) refunded
-          FROM daily_usage FORCE INDEX (PRIMARY) WHERE account_id IN (${ids}) AND ${within(period)}
-          GROUP BY account_id, product
-        ) sums ON account_id=id WHERE id IN (${ids}) ORDER BY id, product`);
+      const found = await this.database.rows<AccountRow>(sql`
+        SELECT id, name, suspended, entries, sums.* FROM accounts
+        LEFT JOIN (${selectUsage(ids, period, false)}) sums ON account_id=id WHERE id IN (${ids}) ORDER BY id, product, keyId`);
       const accounts = [
         ...new Map(found.map((row) => [row.id, { ...row, entries: Number(row.entries) }])).values(),
       ];
       const opening = await balancesAt(this.database, accounts, Date.parse(period.from));
       const closing = await balancesAt(this.database, accounts, Date.parse(period.to) + DAY_MS);
       for (const { id, name, suspended } of accounts) {
-        const products = found.filter((row) => row.id === id && row.product !== null);
-        const sums = products.map(usageSumsOf);
-        const spend = sumMoney(sums.map(({ charged, refunded }) => charged - refunded));
-        all.push(...sums);
+        const own = found.filter((row) => row.id === id);
+        const products = own.filter(({ product }) => product !== null);
+        const spend = sumMoney(products.map(({ charged, refunded }) => BigInt(charged) - BigInt(refunded)));
+        all.push(...products);
         rows.push({
           account: String(id),
           name,
           status: suspended ? 'suspended' : 'active',
-          ...sumUsage(sums),
+          ...sumUsage(products),
           opening_balance: formatMoney(opening.get(id)!),
           credited: formatMoney(closing.get(id)! - opening.get(id)! + spend),
           closing_balance: formatMoney(closing.get(id)!),
-          products: products.map((row) => ({ product: row.product!, ...sumUsage([usageSumsOf(row)]) })),
+          products: products.map((row) => ({ product: row.product!, ...sumUsage([row]) })),
+          keys: usageByKey(own),
         });
       }
     }

@@ -44,3 +44,7 @@ export class ApiError extends HttpException {
 export function invalidRequest(message: string): ApiError {
   return new ApiError('invalid_request', message.slice(0, MAX_MESSAGE_LENGTH).toWellFormed());
 }
+
+export function unexpectedError(): ApiError {
+  return new ApiError('internal_error', 'Something went wrong. Send the request again with the same key.');
+}

@@ -13,23 +13,30 @@ export function asTextCell(text: string): string {
   return text.replace(/^(?=[-=+@\s\uff0b\uff0d\uff1d\uff20])/, "'");
 }
 
-/** Sets the reply's headers, and returns its body. */
+export function csvRows<Row>(columns: readonly (keyof Row & string)[], rows: Row[], header = false): string {
+  // Some locales split cells at a semicolon or a tab.
+  const quoted_match = /[;\t\r\n]/;
+  return stringify(rows, {
+    header,
+    columns,
+    record_delimiter: 'windows',
+    quoted_match,
+    cast: { boolean: String },
+  });
+}
+
+/** Sets the reply's headers, and returns its body, or the start of it if there is `more`. */
 export function csvFile<Row>(
   reply: FastifyReply,
   name: string,
-  columns: (keyof Row & string)[],
+  columns: readonly (keyof Row & string)[],
   rows: Row[],
+  more = false,
 ): string {
   reply.type('text/csv; charset=utf-8').header('content-disposition', `attachment; filename="${name}.csv"`);
-  // Some locales split cells at a semicolon or a tab.
-  const text = stringify(rows, {
-    header: true,
-    columns,
-    record_delimiter: 'windows',
-    quoted_match: /[;\t\r\n]/,
-  });
+  const text = csvRows(columns, rows, true);
   // Excel reads UTF-8 only after a byte order mark.
-  return isAscii(Buffer.from(text)) ? text : `\ufeff${text}`;
+  return isAscii(Buffer.from(text)) && !more ? text : `\ufeff${text}`;
 }
 
 export function ApiJsonOrCsv(Dto: Type, description: string) {

@@ -3,7 +3,7 @@ import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter 
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { IdempotencyError } from '../../../index.js';
 import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
-import { ApiError, ERROR_CODE_HEADER } from './api-error.js';
+import { ApiError, ERROR_CODE_HEADER, unexpectedError } from './api-error.js';
 import { REQUEST_ID_HEADER } from './request-id.js';
 
 export const MAX_BODY_BYTES = 64 * 1024;
@@ -80,5 +80,5 @@ function unexpected(error: unknown, request: FastifyRequest): ApiError {
     request_id: request.id,
     stack: String((error as Error)?.stack).match(/(?<=^ {4})at .*$/gm),
   });
-  return new ApiError('internal_error', 'Something went wrong. Send the request again with the same key.');
+  return unexpectedError();
 }

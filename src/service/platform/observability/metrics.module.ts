@@ -3,6 +3,7 @@ import { ApiExcludeController } from '@nestjs/swagger';
 import { prometheusContentType } from 'prom-client';
 import { IdempotencyService } from '../../../index.js';
 import { Database } from '../../../shared/mysql/database.js';
+import { Catalog } from '../../catalog/index.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 import { VerificationModule } from '../../verification/verification.module.js';
@@ -29,7 +30,7 @@ class MetricsController {
   providers: [
     {
       provide: Metrics,
-      inject: [Settings, IdempotencyService, VendorRouter, ResultTally, Database],
+      inject: [Settings, IdempotencyService, VendorRouter, ResultTally, Database, Catalog],
       // Without an operator token nobody can read them, so none are collected.
       useFactory: ({ operatorToken }: Settings, ...sources: ConstructorParameters<typeof Metrics>) =>
         operatorToken ? new Metrics(...sources) : null,

@@ -5,6 +5,7 @@ import { batchChannel, type BatchMessage } from '../../../shared/mysql/batcher.j
 import { Database } from '../../../shared/mysql/database.js';
 import { atMost } from '../../../shared/mysql/deadline.js';
 import { fundsOfAccounts } from '../../admin/low-funds.js';
+import { Catalog } from '../../catalog/index.js';
 import { VendorRouter, type RouteHealth } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 
@@ -51,6 +52,7 @@ export class Metrics implements OnApplicationShutdown {
     router: VendorRouter,
     results: ResultTally,
     database: Database,
+    catalog: Catalog,
   ) {
     collectDefaultMetrics({ register: this.registry });
     batchChannel.subscribe(this.onBatch);
@@ -65,7 +67,7 @@ export class Metrics implements OnApplicationShutdown {
     this.watchKeyStates(idempotency);
     this.watchResults(results);
     this.watchVendors(router);
-    this.watchFunds(database);
+    this.watchFunds(database, catalog);
   }
 
   countResponse(route: string, status: number, code: string | undefined, durationMs: number): void {
@@ -128,7 +130,7 @@ export class Metrics implements OnApplicationShutdown {
     );
   }
 
-  private watchFunds(database: Database): void {
+  private watchFunds(database: Database, catalog: Catalog): void {
     this.collectOnScrape(
       Gauge,
       'account_days_left',
@@ -137,7 +139,7 @@ export class Metrics implements OnApplicationShutdown {
       async () => {
         const funds = await atMost(
           STATS_WAIT_MS,
-          fundsOfAccounts(database).catch(() => []),
+          fundsOfAccounts(database, catalog).catch(() => []),
         );
         return (funds ?? [])
           .filter(({ low }) => low)

@@ -10,14 +10,14 @@ import type { Metrics } from './metrics.js';
  * a header or the body. A success is in the ledger already, so its line is for the debug level.
  */
 export function observeRequests(server: FastifyInstance, log: Logger, metrics: Metrics | null): void {
-  server.decorateRequest('accountId', undefined);
+  server.decorateRequest('caller', undefined);
   server.addHook('onRequest', (request, reply, done) => {
     // With one header set on it, the raw response also keeps those that the library writes past Fastify.
     reply.raw.setHeader(REQUEST_ID_HEADER, request.id);
     done();
   });
   server.addHook('onResponse', (request, reply, done) => {
-    const { id, method, accountId } = request as AuthenticatedRequest;
+    const { id, method, caller } = request as Partial<AuthenticatedRequest>;
     const { statusCode: status, elapsedTime } = reply;
     const errorCode = status < 400 ? undefined : (reply.getHeader(ERROR_CODE_HEADER) as string | undefined);
     const route = request.routeOptions.url ?? 'unknown';
@@ -26,7 +26,7 @@ export function observeRequests(server: FastifyInstance, log: Logger, metrics: M
     if (log.isLevelEnabled(level)) {
       const duration_ms = Math.round(elapsedTime);
       log[level](
-        { request_id: id, method, route, status, code: errorCode, account: accountId, duration_ms },
+        { request_id: id, method, route, status, code: errorCode, account: caller?.accountId, duration_ms },
         'Answered',
       );
     }

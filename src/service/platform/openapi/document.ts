@@ -1,5 +1,6 @@
 import type { INestApplication } from '@nestjs/common';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import { TEST_KEYS_GUIDE } from '../../test-calls/scenarios.js';
 
 export const API_KEY_SCHEME = 'apiKey';
 export const ADMIN_TOKEN_SCHEME = 'adminToken';
@@ -10,11 +11,14 @@ export function serveOpenApi(app: INestApplication): void {
     .setOpenAPIVersion('3.1.0')
     .setTitle('Onceover')
     .setVersion('v1')
-    .setDescription('Checks phone numbers, e-mail addresses and other identifiers, and never charges twice.')
+    .setDescription(
+      'Checks phone numbers, e-mail addresses and other identifiers, and never charges twice. ' +
+        `Operators have [the console](/console), once \`OPERATOR_TOKEN\` is set.\n\n${TEST_KEYS_GUIDE}`,
+    )
     .addSecurity(API_KEY_SCHEME, {
       type: 'http',
       scheme: 'bearer',
-      description: 'An API key, which starts with `oo_`.',
+      description: 'An API key, which starts with `oo_`, or a test key.',
     })
     .addSecurity(ADMIN_TOKEN_SCHEME, {
       type: 'http',

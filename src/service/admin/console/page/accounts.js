@@ -49,6 +49,9 @@ function show({ accounts, page, pages, total, low }) {
   byId('account-rows').replaceChildren(
     accounts.length > 0 ? table(columnsFor(accounts), accounts) : nothing(total),
   );
+  // A shorter page would shrink the document, which scrolls it and moves the pager from under the pointer.
+  const rows = byId('account-rows');
+  rows.style.minHeight = pages > 1 ? `${rows.offsetHeight}px` : '';
   byId('low-accounts').replaceChildren(low > 0 ? badge(`${counted(low, 'account')} low`, 'warn') : '');
   byId('page').textContent = `Page ${count(page)} of ${count(pages)}`;
   byId('previous').disabled = page === 1;
@@ -67,13 +70,13 @@ function change(changes) {
   void loadAccounts();
 }
 
-function turn(by) {
+function movePage(by) {
   shown.page = Math.min(Math.max(1, shown.page + by), shown.pages);
   change({ page: String(shown.page) });
 }
 
-byId('next').addEventListener('click', () => turn(1));
-byId('previous').addEventListener('click', () => turn(-1));
+byId('next').addEventListener('click', () => movePage(1));
+byId('previous').addEventListener('click', () => movePage(-1));
 byId('account-sort').addEventListener('change', ({ target }) => change({ sort: target.value }));
 byId('account-filter').addEventListener('input', ({ target }) => {
   clearTimeout(typing);

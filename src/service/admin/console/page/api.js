@@ -73,7 +73,7 @@ export function loader(section, show, clear) {
     forget();
   });
   return async (asking) => {
-    const turn = ++latest;
+    const number = ++latest;
     const asked = JSON.stringify(asking);
     section.ariaBusy = 'true';
     if (shown && shown.asked !== asked) {
@@ -82,7 +82,7 @@ export function loader(section, show, clear) {
       forget();
     }
     const { status, answer } = await request(asking);
-    if (turn !== latest) return undefined;
+    if (number !== latest) return undefined;
     if (status === 401) return session.refuse();
     settle(status === 200 ? '' : describeFailure(answer));
     if (status !== 200) {

@@ -1,5 +1,6 @@
 import { loader, session } from './api.js';
 import { byId, el, empty, userText } from './dom.js';
+import { toTheSecond } from './format.js';
 import { story } from './story.js';
 
 function noMatch({ account, complete }, { key }) {
@@ -11,18 +12,24 @@ function noMatch({ account, complete }, { key }) {
     complete ? '.' : ' in what was searched.',
     account && ' Other accounts were not searched.',
     ' Case counts, and a call that was refused leaves no record.',
+    ' Once an erased call has expired, only its verification id finds it.',
   );
 }
 
+/** The search on show. */
+let search;
+let ranOutOfTime = false;
+
 function show(found, { body }) {
   const { matches, more, complete } = found;
+  ranOutOfTime = !complete;
   const notes = [
     matches.length === 0 && noMatch(found, body),
     more && empty('More accounts have this key. Name an account to see one of them.'),
     !complete &&
       el(
         'p.problem',
-        'The search ran out of time, so older uses may be missing. "onceover explain" has no limit.',
+        `The search ran out of time at ${toTheSecond(new Date().toISOString())}, and only Refresh repeats it. "onceover explain" has no limit.`,
       ),
   ];
   byId('matches').replaceChildren(...matches.map(story), ...notes.filter(Boolean));
@@ -30,10 +37,10 @@ function show(found, { body }) {
 
 const load = loader(byId('keys'), show, () => byId('matches').replaceChildren());
 
-/** The search on show. It reads the ledger, so only the Refresh button repeats it. */
-let search;
-
-export const loadKeys = () => search && load({ path: 'keys', body: search });
+/** A search that ran out of time keeps the database busy, so it is repeated only `onRequest`. */
+export function loadKeys(onRequest) {
+  if (search && (onRequest || !ranOutOfTime)) void load({ path: 'keys', body: search });
+}
 
 session.addEventListener('change', () => {
   search = undefined;
@@ -42,5 +49,5 @@ session.addEventListener('change', () => {
 byId('key-search').addEventListener('submit', (event) => {
   event.preventDefault();
   search = { key: byId('key').value, account: byId('key-account').value.trim() || undefined };
-  void loadKeys();
+  loadKeys(true);
 });

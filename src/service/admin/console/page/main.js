@@ -1,6 +1,5 @@
 import { session } from './api.js';
 import { byId } from './dom.js';
-import { loadKeys } from './keys.js';
 import { refresh } from './refresh.js';
 import { resetView, setView, takeViewFromAddress } from './view.js';
 
@@ -40,7 +39,7 @@ byId('sign-out').addEventListener('click', () => {
   resetView();
   session.end();
 });
-byId('refresh').addEventListener('click', () => void Promise.all([refresh(), loadKeys()]));
+byId('refresh').addEventListener('click', () => void refresh(true));
 byId('period').addEventListener('change', ({ target }) => {
   setView({ days: target.value, page: '1' });
   void refresh();

@@ -3,6 +3,7 @@ import { loadActivity } from './activity.js';
 import { session } from './api.js';
 import { byId } from './dom.js';
 import { age } from './format.js';
+import { loadKeys } from './keys.js';
 import { loadVendors } from './vendors.js';
 
 /** Longer than a request may take, so that one refresh ends before the next. */
@@ -20,7 +21,9 @@ function showAge() {
   else label.textContent = `${stale ? 'Not updating. Last updated' : 'Updated'} ${age(elapsed)}`;
 }
 
-export async function refresh() {
+export async function refresh(onRequest = false) {
+  // A search can fail for its own input, so it reports in its card and leaves the page's age alone.
+  loadKeys(onRequest);
   const loaded = await Promise.all([loadActivity(), loadVendors(), loadAccounts()]);
   if (loaded.includes(false)) failed = true;
   else if (loaded.every(Boolean)) [failed, updatedAt] = [false, Date.now()];

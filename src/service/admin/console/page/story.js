@@ -70,8 +70,9 @@ function useOf(match, use, index) {
   const facts = [
     match.uses.length > 1 && `Use ${index + 1} of ${match.uses.length}`,
     record && counted(record.attempts, 'attempt'),
-    record && counted(replays?.count ?? 0, 'replay'),
+    record ? counted(replays?.count ?? 0, 'replay') : 'Its replay count is no longer kept',
   ];
+  const vendors = Object.entries(use.vendors).map(([product, vendor]) => `${vendor} for ${product}`);
   return el(
     'div.use',
     el(
@@ -86,6 +87,7 @@ function useOf(match, use, index) {
         ? el('div.scrolls', table(columnsFor(entries), entries))
         : el('p.empty', 'Nothing was charged.'),
     ),
+    vendors.length > 0 && el('p.note', `Vendors: ${vendors.join(', ')}`),
     record && storedResponse(record),
   );
 }

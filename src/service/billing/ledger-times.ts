@@ -1,0 +1,48 @@
+import type { Database } from '../../shared/mysql/database.js';
+import { datetime, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
+import type { Micros } from './money.js';
+
+/** An entry's time is taken before its account's lock is granted, so times can be out of order by a few batches. */
+const NEAR_ENTRIES = 1000;
+
+type Ledgers = readonly { id: number; entries: number }[];
+
+/** Written with `<=`, because MySQL cannot read the moment at which the year 9999 ends. */
+export const madeBefore = (atMs: number): Sql => sql`created_at<=${datetime(atMs - 1)}`;
+
+/**
+ * For each account, the entries up to `first` were made before the moment, and those after `last` were not.
+ * No index finds entries by time, so this does a binary search on their numbers.
+ */
+export async function entriesAround(database: Database, accounts: Ledgers, atMs: number) {
+  const ranges = accounts.map(({ id, entries }) => ({ id, entries, low: 0, high: entries }));
+  const middleOf = ({ low, high }: (typeof ranges)[number]) => Math.floor((low + high) / 2);
+  for (let wide; (wide = ranges.filter(({ low, high }) => high - low > NEAR_ENTRIES)).length > 0;) {
+    const middles = matchPairs([sql`account_id`, sql`number`], wide, (range) => [range.id, middleOf(range)]);
+    const rows = await database.rows<{ id: number }>(
+      sql`SELECT account_id id FROM ledger FORCE INDEX (PRIMARY) WHERE ${middles} AND ${madeBefore(atMs)}`,
+    );
+    const earlier = new Set(rows.map(({ id }) => id));
+    for (const range of wide) range[earlier.has(range.id) ? 'low' : 'high'] = middleOf(range);
+  }
+  return ranges.map(({ id, entries, low, high }) => ({
+    id,
+    first: low - NEAR_ENTRIES,
+    last: Math.min(high + NEAR_ENTRIES, entries),
+  }));
+}
+
+/** Each account's balance at a moment, from its first `entries` entries. */
+export async function balancesAt(
+  database: Database,
+  accounts: Ledgers,
+  atMs: number,
+): Promise<Map<number, Micros>> {
+  const sums = (await entriesAround(database, accounts, atMs)).map(
+    ({ id, first, last }) => sql`
+      SELECT COALESCE(SUM(IF(number=${first},balance_after,IF(${madeBefore(atMs)},amount,0))),0) balance
+      FROM ledger FORCE INDEX (PRIMARY) WHERE account_id=${id} AND number BETWEEN ${first} AND ${last}`,
+  );
+  const results = (await database.run((session) => session.rowsOfEach(sums))) as { balance: string }[][];
+  return new Map(accounts.map(({ id }, index) => [id, BigInt(results[index]![0]!.balance)]));
+}
