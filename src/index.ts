@@ -35,10 +35,18 @@ export type {
   ResolvedResponse,
   SettleOptions,
 } from './idempotency/operator/key-details.js';
-export type { DeadLetter, IdempotencyOptions, IdempotentOptions, Key, Scope } from './idempotency/options.js';
+export type {
+  DeadLetter,
+  IdempotencyOptions,
+  IdempotentOptions,
+  Isolation,
+  Key,
+  Scope,
+} from './idempotency/options.js';
 export { PassThroughEngine } from './idempotency/testing/pass-through-engine.js';
 export { Recoverable, type RecoverableOptions } from './idempotency/recoverable.decorator.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
+export { afterCommit, afterTransaction, outsideTransaction } from './idempotency/transaction/hooks.js';
 export { Refusal } from './idempotency/refusal.js';
 export { plannedWrite, type CommitPlan, type PlanContext } from './idempotency/store/planned-writes.js';
 export { ResultCache } from './idempotency/result-cache/result-cache.js';

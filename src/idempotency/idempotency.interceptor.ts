@@ -6,15 +6,14 @@ import {
   type NestInterceptor,
 } from '@nestjs/common';
 import {
+  catchError,
   concatMap,
   concatWith,
   defer,
   ignoreElements,
-  lastValueFrom,
-  mergeAll,
   Observable,
   tap,
-  toArray,
+  throwError,
   type Subscriber,
 } from 'rxjs';
 import { scopeBytes } from './codec/record-key.js';
@@ -25,6 +24,8 @@ import type { Execution } from './execution.js';
 import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './transports/handler-arguments.js';
 import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
+import { Refusal } from './refusal.js';
+import { outsideTransaction } from './transaction/hooks.js';
 import { heldCallOf } from './transports/call/held-call.js';
 import { attachExchange, exchangeOf, type Exchange } from './transports/exchange.js';
 import { httpTransport } from './transports/http/http-transport.js';
@@ -79,7 +80,11 @@ export class IdempotencyInterceptor implements NestInterceptor {
       context,
       settings.key && { key: await select(settings.key, transport, context) },
     );
-    if (!key && !settings.required) return NO_KEY;
+    if (!key && !settings.required) {
+      if (settings.mode !== 'transactional') return NO_KEY;
+      const { context: shared, codec } = this.engine;
+      return transport.open(context, Attempt.withoutKey(shared, settings), settings, codec.values);
+    }
     if (!key) throw new IdempotencyError('idempotency_key_required', 'An idempotency key is required.');
 
     const account = select(settings.scope, transport, context);
@@ -137,7 +142,9 @@ export class IdempotencyInterceptor implements NestInterceptor {
       for (const value of values) subscriber.next(value);
     };
     const error = (thrown: unknown) =>
-      void run.threw(thrown).then(() => {
+      // Its transaction has been rolled back, so filters and the interceptors that handle the error do ordinary work.
+      void outsideTransaction(async () => {
+        await run.threw(thrown);
         emit('threw');
         fail(asHandlerError(thrown, settings.handler));
       });
@@ -165,14 +172,12 @@ export class IdempotencyInterceptor implements NestInterceptor {
       watch?.handlerStarts();
       return invoke();
     });
-    const handle = () =>
-      next.handle().pipe(
-        concatMap((value) => execution.commit().then(() => value)),
-        concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
-      );
-    if (settings?.mode !== 'transactional') return handle().pipe(tap(watch));
-    return defer(() => execution.transact(() => lastValueFrom(handle().pipe(toArray())))).pipe(
-      mergeAll(),
+    return next.handle().pipe(
+      concatMap((value) => execution.commit().then(() => value)),
+      concatWith(defer(() => execution.commit()).pipe(ignoreElements())),
+      catchError((error) =>
+        throwError(() => (error instanceof Refusal ? transport.toError(context, error) : error)),
+      ),
       tap(watch),
     );
   }

@@ -108,7 +108,9 @@ describe('under REPEATABLE READ, which MariaDB checks against the snapshot', () 
   test.concurrent('a handler that swallows a conflict commits all of its writes or none', async () => {
     const site = await openSite();
     await site.query(`INSERT INTO orders VALUES (1, 'x')`);
-    const run = await (await site.direct({}, appOptions)).own('k', { resumable: true });
+    const run = await (
+      await site.direct({ strictTransactions: false }, appOptions)
+    ).own('k', { resumable: true });
     const saving = run.transaction('save', async (manager) => {
       await placeOrder('before')(manager);
       await manager.query('SELECT * FROM orders');

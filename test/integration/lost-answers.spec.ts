@@ -7,9 +7,9 @@ const transactional = { transactional: true };
 const resumable = { resumable: true };
 
 /** A lease that no test outlasts: a key that frees itself in time was freed by its owner. */
-async function setUp() {
+async function setUp(leaseMs = 600_000) {
   const site = await openSite();
-  const [owner, other] = [await site.proxied({ leaseMs: 600_000 }), await site.direct()];
+  const [owner, other] = [await site.proxied({ leaseMs }), await site.direct()];
   const during = async <T>(write: Write, mishap: Mishap, work: () => Promise<T>) =>
     (await Promise.all([site.proxy.trap(write, mishap), work()]))[1];
   return { site, owner, other, during };
@@ -128,7 +128,8 @@ describe('MySQL falls silent', () => {
   });
 
   test.concurrent('a transactional COMMIT that never arrives leaves the work to the retry', async () => {
-    const { site, owner, other, during } = await setUp();
+    // MySQL keeps a silent transaction for about a lease.
+    const { site, owner, other, during } = await setUp(3000);
     const attempt = await owner.own('k', transactional);
     await attempt.within(() => placeOrder('lost')(owner.dataSource.manager));
     expect(await during('commit', 'delay', () => finish(attempt))).toBe('idempotency_commit_failed');

@@ -61,6 +61,8 @@ describe.each(['refuse', 'stall'] as const)('MySQL goes away (%s)', (outage) => 
 test.concurrent('a transaction does not hang on a pooled connection that has gone silent', async () => {
   const site = await openSite();
   const attempt = await (await site.proxied()).own('k', resumable);
+  await attempt.transaction('open a connection', (manager) => manager.query('DO 0'));
+  await sleep(1100);
   site.proxy.stall();
   await expect(attempt.transaction('save', placeOrder('never'))).rejects.toMatchObject({
     code: 'idempotency_commit_failed',

@@ -44,8 +44,9 @@ afterAll(async () => {
 });
 
 test("writes leave a demoted primary: ours unseen, and the app's after one failed attempt", async () => {
-  const primary = await swapPrimary();
   const first = await instance.own('k', { resumable: true });
+  await first.transaction('open a connection', (manager) => manager.query('DO 0'));
+  const primary = await swapPrimary();
   await expect(first.transaction('save', placeOrder('once'))).rejects.toThrow('read-only');
   await finish(first, '', 500);
 

@@ -6,11 +6,12 @@ import {
   Controller,
   HttpException,
   Post,
+  Req,
   RequestTimeoutException,
   UseInterceptors,
 } from '@nestjs/common';
 import { getRepositoryToken, TypeOrmModule } from '@nestjs/typeorm';
-import { catchError, concatMap, of, raceWith, retry, Subject, throwError } from 'rxjs';
+import { catchError, concatMap, defer, lastValueFrom, of, raceWith, retry, Subject, throwError } from 'rxjs';
 import {
   BeforeInsert,
   Column,
@@ -26,6 +27,7 @@ import {
   addTransactionalDataSource,
   deleteDataSourceByName,
   initializeTransactionalContext,
+  runInTransaction,
   StorageDriver,
 } from 'typeorm-transactional';
 import {
@@ -33,6 +35,7 @@ import {
   IdempotencyModule,
   IdempotencyService,
   Idempotent,
+  outsideTransaction,
   type Execution,
   type IdempotencyOptions,
 } from '../../src/index.js';
@@ -67,7 +70,7 @@ export const fail = (status: number): never => {
   throw new HttpException(`failed with ${status}`, status);
 };
 
-type Script = (execution: Execution, body: { name: string }) => unknown;
+type Script = (execution: Execution, body: { name: string }, request) => unknown;
 
 /** What the subscriber has heard in this test. */
 export const heard: string[] = [];
@@ -85,13 +88,39 @@ class Stamper {
   }
 }
 
+/** A transaction as apps write it with a query runner. */
+export async function withRunner(dataSource: DataSource, work, isolation?) {
+  const runner = dataSource.createQueryRunner();
+  await runner.connect();
+  try {
+    await runner.startTransaction(isolation);
+    const result = await work(runner.manager);
+    await runner.commitTransaction();
+    return result;
+  } catch (error) {
+    await runner.rollbackTransaction();
+    throw error;
+  } finally {
+    await runner.release();
+  }
+}
+
 /** Serves `/MODE`, and `/MODE/INTERCEPTOR` for each interceptor below. Every route runs `shop.script`. */
-export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptions> } = {}) {
+export function useShop({
+  poolSize = 2,
+  options = {} as Partial<IdempotencyOptions>,
+  storage = {},
+  more = {} as { imports?; providers?; entities? },
+} = {}) {
   const held = useDatabase();
   const timeIsUp = new Subject<void>();
   const shop = {
     held,
     runs: 0,
+    /** The errors that the library has logged in this test. */
+    logged: [] as string[],
+    /** What an interceptor that opens a transaction does in it before the handler. */
+    beforeHandler: (_manager): unknown => undefined,
     script: (() => undefined) as Script,
     app: undefined as unknown as RunningApp,
     dataSource: undefined as unknown as DataSource,
@@ -102,8 +131,32 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
     /** Makes the interceptor `limited` answer 408 for the requests that are running. */
     timeOut: () => timeIsUp.next(),
     /** The committed rows, as another connection sees them. */
-    rows: () => held.database.query<Note>('SELECT * FROM notes ORDER BY name'),
+    rows: () => shop.query<Note>('SELECT * FROM notes ORDER BY name'),
+    query: <Row = Record<string, unknown>>(text: string, values?: unknown[]) =>
+      outsideTransaction(() => held.database.query<Row>(text, values)),
     names: async () => (await shop.rows()).map(({ name }) => name),
+    /** Each way in which an app begins a transaction of its own. `work` gets its manager. */
+    nestings: {
+      'dataSource.transaction': (work, level?) =>
+        level ? shop.dataSource.transaction(level, work) : shop.dataSource.transaction(work),
+      'a query runner': (work, level?) => withRunner(shop.dataSource, work, level),
+      'typeorm-transactional': (work, isolationLevel?) =>
+        runInTransaction(() => work(shop.notes.manager), { isolationLevel }),
+      '@nestjs-cls/transactional': (work, isolationLevel?) =>
+        shop.txHost.withTransaction({ isolationLevel }, () => work(shop.txHost.tx)),
+    } as Record<string, (work, level?) => Promise<unknown>>,
+    /** The status of one call of `script`, and the names that are committed after it. */
+    async outcome(this: void, script: Script, path = '/transactional', sending?: Sending) {
+      shop.script = script;
+      return [(await shop.send(path, sending)).status, await shop.names()];
+    },
+    /** Expects that a call of `script` fails, keeps nothing, and logs its handler and `cause`. */
+    async expectRefusal(script: Script, cause: string, path = '/transactional') {
+      const before = await shop.names();
+      shop.logged.length = 0;
+      expect(await shop.outcome(script, path)).toEqual([500, before]);
+      expect(shop.logged).toContainEqual(expect.stringMatching(`^Scripted.handle was refused: .*${cause}`));
+    },
     send: (path: string, sending: Sending = {}) => shop.app.send(path, { key: newKey(), ...sending }),
     async twice(path: string, key = newKey()) {
       return [await shop.send(path, { key }), await shop.send(path, { key })] as const;
@@ -122,19 +175,50 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
     retried: retry(1),
     forgiving: catchError(() => of({ forgiven: true })),
     audited: concatMap((value) => shop.save('audit').then(() => value)),
+    logging: catchError((error) => shop.save('error log').then(() => Promise.reject(error))),
     limited: raceWith(timeIsUp.pipe(concatMap(() => throwError(() => new RequestTimeoutException())))),
   };
-  const modes = { plain: {}, resumable: { resumable: true }, transactional: { transactional: true } };
+  const inOuter = async (manager, request, next) => {
+    await shop.beforeHandler((request.manager = manager));
+    return lastValueFrom(next.handle());
+  };
+  const interceptors = {
+    ...Object.fromEntries(
+      Object.entries(operators).map(([name, operator]) => [
+        name,
+        (_request, next) => next.handle().pipe(operator),
+      ]),
+    ),
+    callback: (request, next) =>
+      defer(() => shop.dataSource.transaction((manager) => inOuter(manager, request, next))),
+    runner: (request, next) =>
+      defer(() => withRunner(shop.dataSource, (manager) => inOuter(manager, request, next))),
+    cls: (request, next) =>
+      defer(() => shop.txHost.withTransaction(() => inOuter(shop.txHost.tx, request, next))),
+  };
+  const modes = {
+    bare: undefined,
+    plain: {},
+    resumable: { resumable: true },
+    transactional: { transactional: true },
+    committed: { transactional: true, isolation: 'READ COMMITTED' },
+    repeatable: { transactional: true, isolation: 'REPEATABLE READ' },
+    'resumable-committed': { resumable: true, isolation: 'READ COMMITTED' },
+    optional: { transactional: true, required: false },
+    'optional-plain': { required: false },
+    lenient: { transactional: true, strictTransactions: false },
+  } as const;
   const controllers = Object.entries(modes).flatMap(([mode, chosen]) =>
-    Object.entries(operators).map(([name, operator]) => {
+    Object.entries(interceptors).map(([name, intercept]) => {
+      const unused = () => undefined;
       @Controller(`${mode}/${name}`)
       class Scripted {
         @Post()
-        @UseInterceptors({ intercept: (_context, next) => next.handle().pipe(operator) })
-        @Idempotent({ ...chosen, releaseOn: [423] })
-        handle(@CurrentExecution() execution: Execution, @Body() body) {
+        @UseInterceptors({ intercept: (context, next) => intercept(context.getArgByIndex(0), next) })
+        @(chosen ? Idempotent({ ...chosen, releaseOn: [423] }) : unused)
+        handle(@(chosen ? CurrentExecution() : unused) execution: Execution, @Body() body, @Req() request) {
           shop.runs++;
-          return shop.script(execution, body);
+          return shop.script(execution, body, request);
         }
       }
       return Scripted;
@@ -147,9 +231,10 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
         useFactory: () => ({
           ...held.database.options,
           poolSize,
-          entities: [Note],
+          entities: [Note, ...(more.entities ?? [])],
           subscribers: [Stamper],
           synchronize: true,
+          ...storage,
         }),
         dataSourceFactory: async (chosen) => addTransactionalDataSource(new DataSource(chosen!)),
       }),
@@ -164,8 +249,12 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
         ],
       }),
       IdempotencyModule.forRoot({ scope: () => 'acme', ...options }),
+      ...(more.imports ?? []),
     ];
-    shop.app = await listen(moduleOf({ imports, controllers }));
+    shop.app = await listen(moduleOf({ imports, controllers, providers: more.providers }), {
+      configure: (app) =>
+        app.useLogger({ log() {}, warn() {}, error: (text) => shop.logged.push(String(text)) }),
+    });
     const app = held.closeLater(shop.app.app);
     shop.dataSource = app.get(DataSource);
     shop.notes = app.get(getRepositoryToken(Note));
@@ -173,7 +262,8 @@ export function useShop({ poolSize = 2, options = {} as Partial<IdempotencyOptio
     shop.keys = app.get(IdempotencyService);
   });
   beforeEach(async () => {
-    shop.runs = heard.length = 0;
+    shop.runs = heard.length = shop.logged.length = 0;
+    shop.beforeHandler = () => undefined;
     await held.database.query('DELETE FROM notes ORDER BY id DESC');
   });
   afterAll(() => void deleteDataSourceByName('default'));

@@ -4,7 +4,7 @@ import { DataSource } from 'typeorm';
 import { runInTransaction } from 'typeorm-transactional';
 import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
-import { fail, Note, useShop } from './shop.js';
+import { fail, Note, useShop, withRunner } from './shop.js';
 
 const classes = [{ type: Decimal, name: 'Decimal', save: String, restore: (text) => new Decimal(text) }];
 const shop = useShop({ options: { classes } });
@@ -22,80 +22,50 @@ describe.each([
 ])("inside the app's own transaction, through %s", (_name, transact, manager) => {
   const save = (name) => manager().save(manager().create(Note, { name }));
 
-  describe.each(['step', 'transaction'])('a %s that writes', (kind) => {
-    it('is not saved if that transaction rolls back, while one that only charges is', async () => {
+  it.each(['step', 'transaction'])(
+    'a %s that writes is refused, and one that only charges is saved',
+    async (kind) => {
       shop.script = (execution) =>
         transact(async () => {
-          const pay = execution.step('pay', () => manager().count(Note).then(charge('card')));
-          const [{ id }] = await Promise.all([execution[kind]('save', () => save('row')), pay]);
-          return failOnce() || { id };
+          await execution.step('pay', () => manager().count(Note).then(charge('card')));
+          await execution[kind]('save', () => save('row'));
         });
-      const [first, second] = await shop.twice('/resumable');
-      expect([first.status, charges]).toEqual([500, ['card']]);
-      expect(await shop.rows()).toMatchObject([{ id: second.json.id }]);
-    });
+      expect([statuses(await shop.twice('/resumable')), charges, await shop.names()]).toEqual([
+        [500, 500],
+        ['card'],
+        [],
+      ]);
+      expect(shop.logged.join()).toContain('The step "save" is inside an open transaction');
+    },
+  );
 
-    it('is saved with that transaction', async () => {
-      shop.script = async (execution) => {
-        await transact(() => execution[kind]('save', () => save(`row ${shop.runs}`)));
-        failOnce();
-      };
-      expect(statuses(await shop.twice('/resumable'))).toEqual([500, 201]);
-      expect(await shop.names()).toEqual(['row 1']);
-    });
-
-    it('needs no second connection', async () => {
-      shop.script = (execution, { name }) =>
-        transact(() => save(name).then(() => execution[kind]('save', () => save(`${name}b`))));
-      expect(new Set(statuses(await shop.crowd('/resumable', 30)))).toEqual(new Set([201]));
-      expect(await shop.names()).toHaveLength(60);
-    });
-  });
-
-  it('a transaction that fails takes back only its own writes', async () => {
+  it.each(['step', 'transaction'])('the same transaction may be inside a %s', async (kind) => {
     shop.script = (execution) =>
-      transact(async () => {
-        await save('kept');
-        await execution
-          .transaction('save', () => save('undone').then(() => fail(400)))
-          .catch(() => undefined);
-      });
-    await shop.send('/resumable');
-    expect(await shop.names()).toEqual(['kept']);
+      execution[kind]('save', () => transact(() => save(`row ${shop.runs}`))).then(failOnce);
+    expect([statuses(await shop.twice('/resumable')), await shop.names()]).toEqual([[500, 201], ['row 1']]);
   });
 });
 
-it("a step that writes in a query runner's transaction, or in another step's, waits for it", async () => {
-  shop.script = async (execution) => {
-    const runner = shop.dataSource.createQueryRunner();
-    await runner.startTransaction();
-    await execution.step('a', () => runner.manager.insert(Note, { name: 'a' }));
-    await (shop.runs === 1 ? runner.rollbackTransaction() : runner.commitTransaction());
-    await runner.release();
-    await execution.transaction('outer', () => execution.step('b', () => shop.save('b')).then(failOnce));
-  };
-  expect(statuses(await shop.twice('/resumable'))).toEqual([500, 201]);
-  expect(await shop.names()).toEqual(['a', 'b']);
-});
-
-it('so does one in a raw transaction, or in that of another DataSource', async () => {
+it("a step may not write in a runner's transaction, a raw one, another step's or another DataSource's", async () => {
   const other = await new DataSource(shop.held.database.options).initialize();
-  const insert = (on, name) => () => on.query('INSERT INTO notes (name) VALUES (?)', [name]);
-  shop.script = async (execution) => {
+  const insert = (execution, on) =>
+    execution.step('a', () => on.query(`INSERT INTO notes (name) VALUES ('a')`));
+  const inRaw = async (execution) => {
     const runner = shop.dataSource.createQueryRunner();
     await runner.query('START TRANSACTION');
-    await execution.step('a', insert(runner, 'a'));
-    await runner.query(shop.runs === 1 ? 'ROLLBACK' : 'COMMIT').finally(() => runner.release());
-    await other.transaction((manager) => execution.step('b', insert(manager, 'b')).then(failOnce));
-    if (shop.runs === 2) fail(500);
+    await insert(execution, runner).finally(() => runner.query('COMMIT').finally(() => runner.release()));
   };
-  const key = newKey();
-  const answers = [...(await shop.twice('/resumable', key)), await shop.send('/resumable', { key })];
+  const answers: unknown[] = [];
+  for (const script of [
+    (execution) => withRunner(shop.dataSource, (manager) => insert(execution, manager)),
+    inRaw,
+    (execution) => execution.transaction('outer', () => insert(execution, shop.dataSource)),
+    (execution) => other.transaction((manager) => insert(execution, manager)),
+  ])
+    answers.push(await shop.outcome(script, '/resumable'));
   await other.destroy();
-  expect([statuses(answers), await shop.names()]).toEqual([
-    [500, 500, 201],
-    ['a', 'b'],
-  ]);
+  expect(answers).toEqual(Array(4).fill([500, []]));
+  expect(shop.logged.filter((line) => line.includes('"a" is inside an open transaction'))).toHaveLength(4);
 });
 
 describe('a step that is under way when the handler fails', () => {

@@ -7,13 +7,11 @@ import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
 import { fail, heard, Note, useShop } from './shop.js';
 
-const shop = useShop();
+// A lease that is short enough for a test to outlast the time for which MySQL keeps a silent connection.
+const shop = useShop({ options: { leaseMs: 3000 } });
 
 describe('in a transactional handler', () => {
-  const answer = async (script, path = '/transactional') => {
-    shop.script = script;
-    return [(await shop.send(path)).status, await shop.names()];
-  };
+  const answer = shop.outcome;
 
   it('a save that fails half-way leaves nothing, though its error is caught', async () => {
     const family = () => shop.notes.create({ name: 'parent', children: [{ name: 'taken' }] });
@@ -71,20 +69,21 @@ describe('in a transactional handler', () => {
         await runner.query(text);
       await runner.release();
     };
-    expect(await answer(script)).toEqual([201, ['a']]);
+    expect(await answer(script, '/committed')).toEqual([201, ['a']]);
   });
 
   it('a statement sees what others have committed, unless the first to run asks for a stricter level', async () => {
     const growth = async () => {
       const before = await shop.notes.count();
-      await shop.held.database.query('INSERT INTO notes (name) VALUES (UUID())');
+      await shop.query('INSERT INTO notes (name) VALUES (UUID())');
       return (await shop.notes.count()) - before;
     };
     const strict = () => shop.dataSource.transaction('REPEATABLE READ', growth);
     const texts: string[] = [];
-    for (shop.script of [growth, strict, () => growth().then(strict).catch(String), growth])
+    const afterWrite = () => shop.save('a').then(growth);
+    for (shop.script of [growth, strict, () => growth().then(strict), afterWrite])
       texts.push((await shop.send('/transactional')).text);
-    expect(texts).toEqual(['1', '0', expect.stringContaining('cannot be REPEATABLE READ'), '1']);
+    expect(texts).toEqual(['1', '0', '0', '1']);
   });
 
   it('a branch of Promise.all that is still writing leaves nothing when another throws', async () => {
@@ -148,7 +147,7 @@ describe('in a transactional handler', () => {
     });
     shop.script = (_execution, { name }) => shop.save(name);
     await shop.crowd('/transactional', 20).finally(() => shop.dataSource.subscribers.pop());
-    expect([counts.length, Math.min(...counts) > 0]).toEqual([40, true]);
+    expect([counts.length, Math.min(...counts) > 0]).toEqual([20, true]);
   });
 
   it('an interceptor that retries starts from a clean transaction', async () => {

@@ -1,32 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { runInTransaction } from 'typeorm-transactional';
 import { gate } from '../faults/wait.js';
 import { newKey } from '../support/library-app.js';
 import { fail, heard, Note, useShop } from './shop.js';
 
 const shop = useShop();
 
-async function withRunner(work) {
-  const runner = shop.dataSource.createQueryRunner();
-  await runner.connect();
-  await runner.startTransaction();
-  try {
-    await work(runner.manager);
-    await runner.commitTransaction();
-  } catch (error) {
-    await runner.rollbackTransaction();
-    throw error;
-  } finally {
-    await runner.release();
-  }
-}
-
-const NESTINGS = {
-  'dataSource.transaction': (work) => shop.dataSource.transaction(work),
-  'a query runner': withRunner,
-  'typeorm-transactional': (work) => runInTransaction(() => work(shop.notes.manager)),
-  '@nestjs-cls/transactional': (work) => shop.txHost.withTransaction(() => work(shop.txHost.tx)),
-};
+const NESTINGS = shop.nestings;
 
 const WAYS = {
   'an injected repository': (name) => shop.save(name),
@@ -71,9 +50,9 @@ describe.each(Object.entries(WAYS))('a write through %s', (_way, write) => {
   });
 
   it.each([
-    ['/transactional', (_execution, { name }) => write(name).then(() => write(`${name}b`))],
+    ['/committed', (_execution, { name }) => write(name).then(() => write(`${name}b`))],
     [
-      '/resumable',
+      '/resumable-committed',
       (execution, { name }) => execution.transaction('save', () => write(name).then(() => write(`${name}b`))),
     ],
   ])('needs no second connection on %s, for 30 calls on a pool of 2', async (path, script) => {
@@ -150,7 +129,7 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
       await write('b', true).catch(() => undefined);
       await write('c');
     };
-    await shop.send('/transactional');
+    await shop.send('/committed');
     expect(await shop.names()).toEqual(['a', 'c', 'c2']);
   });
 
@@ -162,7 +141,7 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
         await manager.update(Note, id, { name: String(Number(name) + 1) });
       });
     shop.script = () => Promise.all([increment(), increment(), increment()]);
-    expect([(await shop.send('/transactional')).status, await shop.names()]).toEqual([201, ['3']]);
+    expect([(await shop.send('/committed')).status, await shop.names()]).toEqual([201, ['3']]);
   });
 
   it("never takes a neighbour's rows with it unseen", async () => {
@@ -173,7 +152,7 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
         write('c'),
         sleep(2).then(() => shop.save('d')),
       ]).then(() => ({}));
-    const { status } = await shop.send('/transactional');
+    const { status } = await shop.send('/committed');
     // A runner has no callback, so nothing shows which statements to hold back for it.
     expect([status, await shop.names()]).toEqual(
       way === 'a query runner' ? [500, []] : [201, ['a', 'c', 'c2', 'd']],

@@ -1,11 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { DEADLINE_MS, noAnswer } from '../../shared/mysql/database.js';
+import { withDeadline } from '../../shared/mysql/deadline.js';
 import {
   DatabaseBusyError,
   DatabaseUnavailableError,
   describeError,
   isServerError,
-  isTableFull,
 } from '../../shared/mysql/errors.js';
+import type { Session } from '../../shared/mysql/session.js';
+import { sql } from '../../shared/mysql/sql.js';
 import { Refusal } from '../refusal.js';
 import { applyWrites } from '../store/commit-writes.js';
 import type { CommitResult } from '../store/planned-commit.js';
@@ -13,16 +15,13 @@ import type { Completion } from '../store/records.js';
 import { StalledWritesError } from '../store/shared-commits.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
+import type { RunHost } from './run.js';
 
 /** After this many tries that reached a shared write and ran out of time, the write is at fault. */
 const MAX_STALLED_COMMITS = 3;
 
 /** A shared write that MySQL has refused for this long, though not for a lock, counts as having thrown. */
 const MAX_REFUSED_MS = 3_600_000;
-
-/** How long a transaction keeps its connection and its locks in the hope of disk space. */
-const MAX_SPACE_WAIT_MS = 60_000;
-const SPACE_POLL_MS = 200;
 
 class KeyLost extends Error {}
 
@@ -38,14 +37,14 @@ export class CommitRefused extends Error {
  * waits for MySQL for as long as that can help, and calls `onOutage` when it begins to.
  */
 export function complete(
-  context: LifecycleContext,
+  host: RunHost,
   completion: Completion,
   joined: Transaction | undefined,
   onOutage: () => void,
 ): Promise<CommitResult> {
   return joined || completion.writes.some((write) => write.context)
-    ? completeInTransaction(context, completion, joined, onOutage)
-    : completeInBatch(context, completion, onOutage);
+    ? completeInTransaction(host, completion, joined, onOutage)
+    : completeInBatch(host.context, completion, onOutage);
 }
 
 async function completeInBatch(
@@ -79,62 +78,41 @@ async function completeInBatch(
 
 /** The app's functions are called once, so only what comes before and after them can be repeated. */
 async function completeInTransaction(
-  context: LifecycleContext,
+  host: RunHost,
   completion: Completion,
   joined: Transaction | undefined,
   onOutage: () => void,
 ): Promise<CommitResult> {
-  const { attempts, pending, codec } = context;
-  const transaction = joined ?? (await pending.persist(() => begin(context), onOutage));
+  const { attempts, pending, transactions, codec } = host.context;
+  const transaction = joined ?? (await pending.persist(() => begin(host), onOutage));
+  const untilUnlocked = () => pending.persist(() => attempts.probeWrite(completion), onOutage);
+  if (!joined) transaction.patience = { onOutage, untilUnlocked };
   const wasCommitted = () => pending.persist(() => attempts.isCompleted(completion), onOutage);
-  const resend = waitingForSpace(transaction, onOutage);
+  const store = async (session: Session) => {
+    if (!(await attempts.completeIn(session, completion))) throw new KeyLost();
+  };
   try {
-    if (!joined) {
-      transaction.waitOutLocks = () => pending.persist(() => attempts.probeWrite(completion), onOutage);
-      transaction.work.resend = resend;
-      await transaction.announceStart();
-    }
-    await applyWrites(transaction, [completion], codec.values);
-    transaction.work.participants.push({
-      async prepare(session) {
-        const store = () => attempts.completeIn(session, completion);
-        if (!(await (joined ? store() : resend(store)))) throw new KeyLost();
-      },
-    });
-    await transaction.commit(wasCommitted);
+    await applyWrites(transactions, transaction, [completion], codec.values);
+    await (host.ownership.isKeyless ? transaction.commit() : transaction.commit(store, wasCommitted));
     return true;
   } catch (cause) {
     await transaction.rollBack();
     if (cause instanceof KeyLost) return false;
-    if (cause instanceof Refusal) return cause;
+    if (cause instanceof Refusal && !transaction.wasBroken) return cause;
     throw new CommitRefused(cause);
   }
 }
 
-/** The app's function cannot be called again, but its statement can be sent again while the disk is full. */
-function waitingForSpace({ work }: Transaction, onOutage: () => void) {
-  const until = performance.now() + MAX_SPACE_WAIT_MS;
-  return async <T>(send: () => Promise<T>): Promise<T> => {
-    for (let tries = 0; !work.failure; tries++) {
-      try {
-        return await send();
-      } catch (error) {
-        if (!isTableFull(error) || performance.now() > until) throw error;
-      }
-      if (tries === 0) onOutage();
-      await sleep(SPACE_POLL_MS);
-    }
-    throw work.failure;
-  };
-}
-
-async function begin({ transactions }: LifecycleContext): Promise<Transaction> {
-  const transaction = transactions.create();
+/** A connection that broke while it was idle must show that now, before the app's function has been called. */
+async function begin(host: RunHost): Promise<Transaction> {
+  const transaction = host.context.transactions.create(host);
   try {
-    await transaction.work.connect();
+    await transaction.connection.begin(host.policy.isolation ?? 'READ COMMITTED');
+    await withDeadline(transaction.connection.control(sql`DO 0`), DEADLINE_MS, noAnswer);
     return transaction;
   } catch (error) {
+    transaction.fail(error as Error);
     await transaction.rollBack();
-    throw error;
+    throw new DatabaseUnavailableError(describeError(error));
   }
 }

@@ -1,22 +1,23 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
 import type { RecordIdentity } from '../codec/record-codec.js';
-import { IdempotencyError, noStepsIn } from '../errors.js';
+import { noStepsIn, type IdempotencyError } from '../errors.js';
 import type { Execution } from '../execution.js';
-import { followAppTransactions } from '../transaction/typeorm.patch.js';
 import type { Policy } from '../options.js';
 import type { CommitWrite, CommitWriter } from '../store/records.js';
-import { outsideScope } from '../transaction/scope.js';
-import type { Transaction } from '../transaction/transaction.js';
+import { outsideTransaction } from '../transaction/hooks.js';
+import { currentScope } from '../transaction/scope.js';
+import type { Transaction, TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import { inputStep, type StepJournal } from './step-journal.js';
 import { Steps } from './steps.js';
 
 /** What a run needs of its attempt. */
-export interface RunHost {
+export interface RunHost extends TransactionOwner {
   readonly context: LifecycleContext;
-  readonly ownership: RecordIdentity & { id: string; attempt: number; policy: Policy };
-  readonly ended: boolean;
+  readonly ownership: RecordIdentity & { id: string; attempt: number; policy: Policy; isKeyless?: boolean };
+  /** Throws if nothing more may be done under this attempt. */
+  assertOpen(): void;
   openJournal(): StepJournal;
 }
 
@@ -37,15 +38,13 @@ export class Run implements Execution {
   interrupted = false;
   /** Answers the caller in place of a handler that has been cut off. */
   onCutOff?: (error: IdempotencyError) => void;
-  private discarded = false;
   private steps?: Steps;
 
   constructor(private readonly host: RunHost) {
     const { context, ownership } = host;
     ({ id: this.id, attempt: this.attempt, key: this.key } = ownership);
     context.pending.enter(this);
-    if (ownership.policy.mode === 'transactional') this.joined = context.transactions.create();
-    if (ownership.policy.mode === 'resumable') followAppTransactions(1);
+    if (ownership.policy.mode === 'transactional') this.joined = context.transactions.create(host);
   }
 
   get ownership() {
@@ -65,7 +64,7 @@ export class Run implements Execution {
   }
 
   onCommit(writer: CommitWriter<never>, item?: unknown): void {
-    this.assertOpen();
+    this.host.assertOpen();
     this.writes.push(
       item === undefined
         ? { writer, context: new AsyncResource('onceover.onCommit') }
@@ -141,21 +140,19 @@ export class Run implements Execution {
   within<T>(work: () => T): T | Promise<T> {
     const { pending, transactions } = this.host.context;
     return pending.callHandler(this, () => {
-      if (this.joined) return this.joined.start(work);
-      return transactions.current() ? outsideScope(work) : work();
+      if (this.joined) return transactions.runHandler(this.joined, work);
+      return currentScope()?.transaction ? outsideTransaction(work) : work();
     });
   }
 
   /** Call just before the handler. It throws if the caller has had an answer already, such as a timeout. */
   start(): void {
-    this.assertOpen();
+    this.host.assertOpen();
     this.started = true;
   }
 
   returned(): void {
-    if (!this.end('returned')) return;
-    if (this.discarded) void this.discard();
-    else this.joined?.windDown();
+    if (this.end('returned') && this.joined) this.joined.isWindingDown = true;
   }
 
   /** Resolves when its writes are rolled back, so that filters and retries find the connection free. */
@@ -174,24 +171,18 @@ export class Run implements Execution {
 
   /** Rolls back what a transactional handler has written. */
   discard(): Promise<void> | undefined {
-    this.discarded = true;
-    return this.joined?.rollBack(this.state === 'running');
+    return this.joined?.rollBack();
   }
 
   private end(state: 'returned' | 'threw'): boolean {
     if (this.state !== 'running') return false;
     this.state = state;
     this.host.context.pending.leave(this);
-    if (this.host.ownership.policy.mode === 'resumable') followAppTransactions(-1);
     return true;
   }
 
   private openSteps(): Steps {
     if (this.joined) throw noStepsIn(this.host.ownership.policy.handler);
-    return (this.steps ??= new Steps(this.host.context, this.host.openJournal()));
-  }
-
-  private assertOpen(): void {
-    if (this.host.ended) throw new IdempotencyError('idempotency_lease_lost');
+    return (this.steps ??= new Steps(this.host.context, this.host.openJournal(), this.host));
   }
 }

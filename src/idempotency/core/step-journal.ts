@@ -1,9 +1,10 @@
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import type { Session } from '../../shared/mysql/session.js';
 import type { RecordIdentity, SavedSteps } from '../codec/record-codec.js';
 import { kindOfEntry, type StepEntry } from '../codec/step-entry.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
-import type { Participant } from '../transaction/levels.js';
+import type { Transaction } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import type { Lease } from './leases.js';
 
@@ -21,13 +22,11 @@ export class StepJournal {
   readonly recoverables = new Set<string>();
   readonly running = new Map<string, Promise<void>>();
   /** Once a save is in doubt or the key is lost, no later step can be trusted to run once. */
-  private failure?: IdempotencyError;
+  failure?: IdempotencyError;
   private bytes: number;
   /** Entries that the next step, or the end of the attempt, must store first. */
   private notes: SavedStep[] = [];
   private flushing?: Promise<void>;
-  /** Steps that wait for the app to commit the transaction that they wrote in. */
-  private readonly uncommitted = new Set<Promise<void>>();
 
   constructor(
     private readonly context: LifecycleContext,
@@ -40,7 +39,7 @@ export class StepJournal {
   }
 
   get isBusy(): boolean {
-    return this.running.size > 0 || this.uncommitted.size > 0;
+    return this.running.size > 0;
   }
 
   /** Whether some step has done its work, or yet may. */
@@ -51,7 +50,7 @@ export class StepJournal {
   }
 
   async whenIdle(): Promise<void> {
-    while (this.isBusy) await Promise.allSettled([...this.running.values(), ...this.uncommitted]);
+    while (this.isBusy) await Promise.allSettled(this.running.values());
   }
 
   assertOpen(): void {
@@ -89,41 +88,21 @@ export class StepJournal {
     await (this.flushing = this.store([...this.notes]).finally(() => (this.flushing = undefined)));
   }
 
-  /** Saves an entry together with the transaction that is given the participant, or just after one that is elsewhere. */
-  inTransaction(
-    name: string,
-    entry: StepEntry,
-    step: SavedStep,
-    isElsewhere: boolean,
-    onRollback: () => void,
-  ): Participant {
+  /** Commits a step's transaction, with its entry as the last write. */
+  async commitWith(transaction: Transaction, name: string, entry: StepEntry, step: SavedStep): Promise<void> {
     const { attempts } = this.context;
-    const earlier = this.entries.get(name);
-    this.entries.set(name, entry);
-    let end!: () => void;
-    const ended = new Promise<void>((resolve) => (end = resolve));
-    this.uncommitted.add(ended);
-    return {
-      prepare: async (session) => {
-        if (!isElsewhere && !(await attempts.saveStepIn(session, step)))
-          throw (this.failure = this.loseLease());
-      },
-      settle: async (fate) => {
-        if (fate === 'committed' && isElsewhere) {
-          this.note(name, entry, step);
-          await this.flush().catch(() => undefined);
-        }
-        if (fate === 'in doubt') this.failure ??= new IdempotencyError('idempotency_commit_failed');
-        if (fate === 'rolled back') {
-          if (earlier === undefined) this.entries.delete(name);
-          else this.entries.set(name, earlier);
-          this.bytes -= step.frame.length;
-          onRollback();
-        }
-        this.uncommitted.delete(ended);
-        end();
-      },
+    const save = async (session: Session) => {
+      if (!(await attempts.saveStepIn(session, step))) throw (this.failure = this.loseLease());
     };
+    try {
+      await transaction.commit(save, () => attempts.hasStep(step));
+      this.entries.set(name, entry);
+    } catch (error) {
+      if (transaction.outcome === 'in doubt')
+        this.failure ??= new IdempotencyError('idempotency_commit_failed');
+      this.bytes -= step.frame.length;
+      throw error;
+    }
   }
 
   private async guarded(work: () => Promise<void>): Promise<void> {

@@ -3,7 +3,7 @@ import { errorOfEntry, failureEntry, FORGOTTEN, kindOfEntry } from '../codec/ste
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
-import type { Attach } from '../transaction/transactions.js';
+import type { TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
 
@@ -22,13 +22,12 @@ export class Steps {
   constructor(
     private readonly context: LifecycleContext,
     private readonly journal: StepJournal,
+    private readonly owner: TransactionOwner,
   ) {}
 
   step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
     return this.once(name, async () => {
-      const { result, attach, isElsewhere } = await this.context.transactions.watch(fn);
-      // A step is never saved while its writes can still roll back.
-      if (attach) return void this.saveWith(attach, name, result, isElsewhere);
+      const result = await this.context.transactions.guardStep(name, fn);
       try {
         this.journal.note(name, ...this.encode(name, result, values));
       } catch (error) {
@@ -40,12 +39,11 @@ export class Steps {
   }
 
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
-    const { transactions, attempts } = this.context;
+    const { transactions } = this.context;
     return this.once(name, async () => {
-      let step: SavedStep;
-      await transactions.run(
-        async (manager, attach) => void (step = this.saveWith(attach, name, await fn(manager))),
-        () => attempts.hasStep(step),
+      const transaction = transactions.create(this.owner);
+      await transactions.runStep(name, transaction, fn, async (result) =>
+        this.journal.commitWith(transaction, name, ...this.encode(name, result)),
       );
     });
   }
@@ -103,12 +101,6 @@ export class Steps {
       if (!(error instanceof IdempotencyError)) this.failures.set(name, { error, saved });
       throw error;
     }
-  }
-
-  private saveWith(attach: Attach, name: string, result: unknown, isElsewhere = false): SavedStep {
-    const [entry, step] = this.encode(name, result);
-    attach(this.journal.inTransaction(name, entry, step, isElsewhere, () => this.used.delete(name)));
-    return step;
   }
 
   private encode(

@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { EntityManager } from 'typeorm';
-import { noStepsIn } from '../errors.js';
 import type { Execution } from '../execution.js';
-import type { Policy } from '../options.js';
 
-export type Transact = <T>(work: (manager: EntityManager) => Promise<T>) => Promise<T>;
+/** Runs `work` in a transaction. `step` is its name, if it is a step. */
+export type Transact = <T>(work: (manager: EntityManager) => Promise<T>, step?: string) => Promise<T>;
 
 /** What a handler gets when its call has no key: the same methods, and no record. */
 export class UnrecordedExecution implements Execution {
@@ -15,18 +14,14 @@ export class UnrecordedExecution implements Execution {
   released = false;
   private writes: ((manager: EntityManager) => unknown)[] = [];
 
-  constructor(
-    readonly transact: Transact,
-    private readonly policy?: Policy,
-  ) {}
+  constructor(private readonly transact: Transact) {}
 
   async step<T>(_name: string, fn: () => T | Promise<T>): Promise<T> {
-    if (this.policy?.mode === 'transactional') throw noStepsIn(this.policy.handler);
     return fn();
   }
 
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
-    return this.step(name, () => this.transact(async (manager) => fn(manager)));
+    return this.transact(async (manager) => fn(manager), name);
   }
 
   onCommit<Item>(write: (manager: EntityManager, items: Item[]) => unknown, item?: Item): void {

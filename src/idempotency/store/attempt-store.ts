@@ -90,6 +90,10 @@ export class AttemptStore {
     return (await this.table.appendSteps(session, [step], true)) === 1;
   }
 
+  async setResumableIn(session: Session, owned: Owned, isResumable: boolean): Promise<boolean> {
+    return (await this.table.setResumable(session, owned, isResumable)) === 1;
+  }
+
   async completeIn(session: Session, completion: Completion): Promise<boolean> {
     return (await this.table.complete(session, [completion], true)) === 1;
   }

@@ -1,14 +1,15 @@
 import { outsideRequests } from '../../shared/outside-requests.js';
 import type { StepValues } from '../codec/step-value.js';
-import { isPlanned, type CommitPlan } from './planned-writes.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
 import type { Transaction } from '../transaction/transaction.js';
+import type { Transactions } from '../transaction/transactions.js';
 
 /**
  * Makes the `onCommit` writes of some requests. A shared function gets copies of the items, since a batch
  * that fails is tried again and TypeORM's listeners change what they are given.
  */
 export async function applyWrites(
+  transactions: Transactions,
   transaction: Transaction,
   completions: readonly Completion[],
   values: StepValues,
@@ -16,17 +17,9 @@ export async function applyWrites(
   for (const [writer, writes] of groupWrites(completions)) {
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));
-    const write = () => writer(transaction.manager, items as never[]);
-    if (isPlanned(writer)) {
-      // Nothing need join, which keeps `AsyncLocalStorage` off: before Node 24 it slows every promise in the process.
-      const { onCommitted } = (await outsideRequests(write)) as CommitPlan;
-      transaction.work.attach({
-        settle: async (fate) => (fate === 'committed' ? onCommitted?.() : undefined),
-      });
-    } else {
-      const call = () => transaction.enter(write);
-      await (context ? context.runInAsyncScope(call) : outsideRequests(call));
-    }
+    const call = () =>
+      transactions.withManager(transaction, 'onCommit', (manager) => writer(manager, items as never[]));
+    await (context ? context.runInAsyncScope(call) : outsideRequests(call));
   }
 }
 

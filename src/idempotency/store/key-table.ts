@@ -189,6 +189,13 @@ export class KeyTable {
       ${this.update(inAppTransaction)} SET steps=CONCAT(COALESCE(steps,X''),${frames}) WHERE ${ownedBy(steps)}`);
   }
 
+  /** In the app's transaction. It also moves the lease a little, so that the row counts as changed under any driver flags. */
+  setResumable(session: Session, owned: Owned, isResumable: boolean): Promise<number> {
+    return session.write(sql`
+      ${this.update(true)} SET resumable=${isResumable}, lease_until=lease_until+INTERVAL 1000 MICROSECOND
+      WHERE ${ownedBy([owned])}`);
+  }
+
   /** Waits for a commit that is still under way, so that its outcome is known. */
   async hasStep(session: Session, step: SavedStep): Promise<boolean> {
     const [row] = await session.rows<{ steps: Buffer | null }>(sql`

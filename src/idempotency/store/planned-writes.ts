@@ -1,5 +1,6 @@
 import type { EntityManager } from 'typeorm';
 import type { Refusal } from '../refusal.js';
+import { afterCommit } from '../transaction/hooks.js';
 import type { CommitWriter, Completion } from './records.js';
 
 export interface PlanContext {
@@ -28,19 +29,15 @@ const planners = new WeakMap<object, Planner<never>>();
  * across the network. The planner must not change its items.
  */
 export function plannedWrite<Item>(planner: Planner<Item>): CommitWriter<Item> {
-  const write = async (manager: EntityManager, items: Item[]): Promise<CommitPlan> => {
+  const write = async (manager: EntityManager, items: Item[]): Promise<void> => {
     const plan = await planner(items, { query: (text) => manager.query(text), optimistic: false });
     const refusal = plan.refusals?.find(Boolean);
     if (refusal) throw refusal;
     for (const statement of plan.statements) await manager.query(statement);
-    return plan;
+    if (plan.onCommitted) afterCommit(plan.onCommitted);
   };
   planners.set(write, planner);
   return write;
-}
-
-export function isPlanned(writer: CommitWriter<never>): boolean {
-  return planners.has(writer);
 }
 
 /** The planner of a batch, if each of its requests has that one write and no other. */

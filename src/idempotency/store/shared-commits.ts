@@ -2,6 +2,7 @@ import { SILENCE_LIMIT_S, type Connection } from '../../shared/mysql/connection.
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import { classify, DatabaseBusyError } from '../../shared/mysql/errors.js';
 import { formatOf } from '../../shared/mysql/sibling.js';
+import { sql } from '../../shared/mysql/sql.js';
 import type { BatchFacts } from '../../shared/mysql/tenant-batcher.js';
 import type { StepValues } from '../codec/step-value.js';
 import { applyWrites } from './commit-writes.js';
@@ -69,7 +70,7 @@ export class SharedCommits {
     } catch (error) {
       for (const completion of completions) this.tried.add(completion);
       // A write that ran out of time may still be running, and must not go on as ordinary work.
-      void progress.writing?.rollBack(true);
+      void progress.writing?.rollBack();
       throw progress.refused && error instanceof DatabaseBusyError
         ? new StalledWritesError(error.reason, false)
         : error;
@@ -110,9 +111,10 @@ export class SharedCommits {
       return row?.owner.equals(one.owner) ? row.state : undefined;
     };
     const open = keysLast ? all.filter((one) => stateOf(one) === 'running') : all;
+    await connection.write(sql`START TRANSACTION`);
     const transaction = this.transactions.createOn(connection);
     const storeResponses = async () => {
-      const completed = await this.table.complete(await transaction.work.connect(), open);
+      const completed = await this.table.complete(connection, open);
       // Only the writes of those completed just now may commit. Failing makes the batcher tell them apart.
       if (completed > 0 && completed < open.length) throw new Error('Some of the batch had lost its key');
       return completed > 0;
@@ -138,20 +140,18 @@ export class SharedCommits {
     open: Completion[],
     progress: Progress,
   ) {
-    await transaction.work.connect();
     progress.writing = transaction;
     let failure: unknown;
     try {
-      await connection.withFormat(this.format, async () => {
-        await transaction.announceStart();
-        await applyWrites(transaction, open, this.values);
-      });
+      await connection.withFormat(this.format, () =>
+        applyWrites(this.transactions, transaction, open, this.values),
+      );
     } catch (error) {
       failure = error ?? new Error('An onCommit write failed');
     }
     progress.writing = undefined;
     // The app may have swallowed MySQL's error, or wrapped it in one of its own.
-    failure = transaction.work.failure ?? failure;
+    failure = transaction.failure ?? failure;
     if (!failure) return;
     progress.refused = classify(failure) === 'trouble';
     throw failure as Error;

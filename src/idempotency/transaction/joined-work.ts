@@ -1,239 +1,154 @@
 import type { QueryRunner } from 'typeorm';
-import type { Connection } from '../../shared/mysql/connection.js';
-import { atMost } from '../../shared/mysql/deadline.js';
-import { classify } from '../../shared/mysql/errors.js';
-import { identifier, sql, type Sql } from '../../shared/mysql/sql.js';
-import { setRunnerState } from './runner-state.js';
-import { ISOLATIONS } from './app-pool.js';
-import { Levels, type Level, type Participant } from './levels.js';
-import type { Link } from './link.js';
-import { currentScope, inScope } from './scope.js';
-import { isAtomicWrite, isLockingRead, kindOf } from './statements.js';
-import { MAX_TURN_MS, Turn, waitedTooLong } from './turn.js';
+import { identifier, sql } from '../../shared/mysql/sql.js';
+import type { Isolation } from '../options.js';
+import { IsolationRules, SessionRules } from './rules.js';
+import { stateOf } from './runner-state.js';
+import { Savepoint, Savepoints, type Call } from './savepoints.js';
+import { currentScope } from './scope.js';
+import type { Statement } from './statements.js';
+import type { Answer, Query, TransactionConnection } from './transaction-connection.js';
+import type { Listener, Transaction } from './transaction.js';
 
-interface Statement {
-  /** The levels that it writes in, once it has been sent. */
-  levels?: Level[];
-  done: Promise<unknown>;
-  reject(error: unknown): void;
-}
+const savepointName = (depth: number) => identifier(`onceover_${depth}`);
 
-const savepointName = (number: number) => identifier(`onceover_${number}`);
-
-/** The app's statements and nested transactions, on the one connection of a transaction of ours. */
+/** Runs the app's statements, and its own transactions as savepoints, on the one connection of a transaction of ours. */
 export class JoinedWork {
-  readonly levels = new Levels();
-  readonly participants: Participant[] = [];
-  /** Once it is set, nothing more runs and nothing commits. */
-  failure?: Error;
-  connection?: Connection;
-  /** Sends a write that takes effect whole or not at all, and may send it again. */
-  resend?: (send: () => Promise<unknown>) => Promise<unknown>;
-  private opening?: Promise<Connection>;
-  private namedIsolation?: string;
-  private readonly statements = new Set<Statement>();
-  private readonly turn = new Turn();
-  private onProgress?: () => void;
+  readonly savepoints = new Savepoints();
+  /** The app has asked, as with REQUIRES_NEW, for a write that does not depend on the work around it. */
+  holdsIndependentWrite = false;
+  private readonly isolation: IsolationRules;
+  private readonly session: SessionRules;
 
-  constructor(private readonly link: Link) {}
-
-  /** The connection is taken at the first statement, so work that comes before holds none. */
-  async connect(): Promise<Connection> {
-    if (this.failure) throw this.failure;
-    this.opening ??= this.link.open(this.namedIsolation).then(
-      (connection) => (this.connection = connection),
-      (error: Error) => Promise.reject((this.failure ??= error)),
-    );
-    return this.opening;
-  }
-
-  /** The connection, if one was asked for and has come. */
-  async opened(): Promise<Connection | undefined> {
-    return this.connection ?? this.opening?.catch(() => undefined);
-  }
-
-  query(
-    runner: QueryRunner,
-    text: string,
-    parameters: unknown,
-    send: () => Promise<unknown>,
-  ): Promise<unknown> {
-    const kind = kindOf(text);
-    if (kind === 'begin') return this.begin(runner);
-    if (kind === 'commit' || kind === 'rollback') return this.end(runner, kind === 'commit');
-    if (kind === 'implicit commit') {
-      return Promise.reject(
-        new Error('This statement would end the transaction that it has joined. Run it outside the handler'),
-      );
-    }
-    const { resend } = this;
-    const sendWrite = resend && isAtomicWrite(text) ? () => resend(send) : send;
-    const statement = {} as Statement;
-    this.statements.add(statement);
-    return (statement.done = new Promise((resolve, reject) => {
-      statement.reject = reject;
-      const sendLocked = () =>
-        this.lock(runner, JSON.stringify([text, parameters].flat().map(String))).then(send);
-      const locks = kind === 'read' && this.levels.size > 0 && isLockingRead(text);
-      this.send(runner, kind === 'write' ? statement : undefined, locks, locks ? sendLocked : sendWrite).then(
-        resolve,
-        reject,
-      );
-    }).finally(() => {
-      this.statements.delete(statement);
-      this.onProgress?.();
-    }));
-  }
-
-  /** Runs a nested transaction that has a callback, with the connection to itself. */
-  alone<T>(work: () => Promise<T>): Promise<T> {
-    return (currentScope()?.turn ?? this.turn).take(async (turn) => {
-      await this.sent(() => true);
-      return inScope({ turn }, work);
-    });
-  }
-
-  async begin(runner: QueryRunner, isolation?: string): Promise<void> {
-    if (this.failure) throw this.failure;
-    // First, because TypeORM rolls back a transaction that failed to start.
-    this.levels.begin(runner, currentScope()?.level).isFirst = this.link.restarts === true && !this.opening;
-    if (!this.opening) this.namedIsolation ??= isolation;
-    const inEffect = this.namedIsolation ?? this.link.isolation ?? 'REPEATABLE READ';
-    if (isolation && ISOLATIONS.indexOf(isolation) > ISOLATIONS.indexOf(inEffect))
-      throw new Error(
-        `A nested transaction cannot be ${isolation}, since the one around it has begun as ${inEffect}`,
-      );
-    setRunnerState(runner, { isTransactionActive: true });
-    await runner.broadcaster.broadcast('BeforeTransactionStart');
-    await runner.broadcaster.broadcast('AfterTransactionStart');
-  }
-
-  /** Subscribers hear of a nested commit only when it has become a real one. */
-  async end(runner: QueryRunner, commit: boolean): Promise<void> {
-    const level = this.levels.topOf(runner);
-    if (!level)
-      return commit ? undefined : this.fail('The app rolled back a transaction that it had not begun');
-    if (commit && this.failure) throw this.failure;
-    await runner.broadcaster.broadcast(commit ? 'BeforeTransactionCommit' : 'BeforeTransactionRollback');
-    if (!commit) await this.undo(level);
-    const heir = this.levels.end(level) ?? this;
-    setRunnerState(runner, { isTransactionActive: this.levels.topOf(runner) !== undefined });
-    this.onProgress?.();
-    level.participants.push(announcement(runner));
-    if (commit) heir.participants.push(...level.participants);
-    else for (const participant of level.participants.splice(0)) await participant.settle?.('rolled back');
-  }
-
-  /** `participant` goes with what `runner`, or else the running code, has written. */
-  attach(participant: Participant, runner?: QueryRunner): void {
-    (this.levels.around(runner, currentScope()?.level).at(-1) ?? this).participants.push(participant);
-  }
-
-  fail(reason: string): void {
-    this.failure ??= new Error(reason);
-  }
-
-  /** Whether a statement is under way or, with `levelsToo`, a nested transaction. */
-  isBusy(levelsToo: boolean): boolean {
-    return this.statements.size > 0 || (levelsToo && (this.levels.size > 0 || this.turn.isTaken));
-  }
-
-  /** Waits up to `ms` for work that nobody awaited. */
-  async finishWork(ms: number, levelsToo: boolean): Promise<void> {
-    for (const until = performance.now() + ms; this.isBusy(levelsToo) && performance.now() < until;) {
-      const progress = new Promise<void>((resolve) => (this.onProgress = resolve));
-      // A turn ends a moment after its level, and says nothing.
-      await atMost(this.isBusy(false) || this.levels.size > 0 ? until - performance.now() : 1, progress);
-    }
-  }
-
-  /** The driver never answers a statement whose connection was destroyed. */
-  rejectStatements(): void {
-    for (const statement of this.statements) statement.reject(this.failure);
-  }
-
-  private async send(
-    runner: QueryRunner,
-    write: Statement | undefined,
-    locks: boolean,
-    send: () => Promise<unknown>,
+  constructor(
+    private readonly transaction: Transaction,
+    private readonly connection: TransactionConnection,
+    isolation: Isolation | undefined,
   ) {
-    const scope = currentScope();
-    if (!this.connection) await this.connect();
-    const turn = scope?.turn ?? this.turn;
-    if (write && turn.isTaken) await turn.wait();
-    if (this.failure) throw this.failure;
-    const own = this.levels.around(runner, scope?.level);
-    this.levels.noteStatement(own, locks);
-    if (write) {
-      const underWay = [...this.statements].flatMap(({ levels }) => (levels ? [levels] : []));
-      write.levels = own;
-      // The driver sends statements in order, so this one need not wait for the answers.
-      for (const number of this.levels.noteWrite(write.levels, underWay))
-        void this.control(sql`SAVEPOINT ${savepointName(number)}`);
-    }
+    this.isolation = new IsolationRules(transaction, isolation);
+    this.session = new SessionRules(transaction);
+  }
+
+  /** False while TypeORM's plain reads are ordinary work. A route that names its level begins at its first statement. */
+  get hasBegun(): boolean {
+    return (this.isolation.level ?? this.isolation.named) !== undefined;
+  }
+
+  /** Takes the connection and begins, unless that has been done. `isApps` lets the app's transaction on `runner` choose the level. */
+  async start(
+    runner?: QueryRunner,
+    isApps = runner && stateOf(runner).givenTo === 'transaction',
+  ): Promise<void> {
+    const { isolation } = this;
+    if (isolation.level) return;
+    const wanted = isolation.named ?? (isApps ? stateOf(runner!).isolation : 'READ COMMITTED');
+    isolation.begun(await this.connection.begin(wanted), isApps ? runner : undefined);
+  }
+
+  async run(runner: QueryRunner, text: string, query: Query, statement: Statement): Promise<Answer> {
+    const { transaction, connection } = this;
+    const call = currentScope()?.call;
+    // A write waits for a savepoint that it is no part of, whose rollback would undo it and whose locks would not stop it.
+    const savepoint = await this.savepoints.take(
+      (open) => !statement.locks || !open.call || open.runner === runner || open.encloses(call),
+    );
     try {
-      const result = await send();
-      for (const level of write?.levels ?? []) level.wrote = true;
-      return result;
+      transaction.assertAlive();
+      this.session.check(runner, text, statement, connection.wasLastOurs);
+      if (!this.isolation.level) await this.start(runner);
+      this.isolation.check(runner, statement, call?.isSave === true);
+      transaction.hasWritten ||= statement.writes;
+      const answer = await connection.send(query, statement);
+      // A write that was under way at the rollback is undone, so its caller must not hear of success.
+      if (statement.writes) transaction.assertAlive();
+      if (statement.writes && savepoint.runner) this.noteWrite(savepoint, runner);
+      return answer;
+    } finally {
+      savepoint.release();
+    }
+  }
+
+  /** `isNested` says that the runner has a transaction open, and is only setting a savepoint in it. */
+  async begin(runner: QueryRunner, isNested: boolean, isOuter = false): Promise<void> {
+    const { transaction, isolation, savepoints } = this;
+    const state = stateOf(runner);
+    const around = currentScope()?.call;
+    const call = around?.savepoint || isOuter ? undefined : around;
+    const isApps = !isNested && !call?.isSave;
+    const parent = await savepoints.take(
+      (open) => open.runner === runner || open.encloses(around) || (!open.call && !isApps),
+    );
+    const savepoint = new Savepoint(runner, call);
+    try {
+      transaction.assertAlive();
+      savepoint.isOuter = isOuter;
+      savepoint.isFirst = !isolation.level && !isolation.named && !isNested;
+      if (!isolation.level) await this.start(runner, isApps || state.givenTo === 'transaction');
+      if (!savepoint.isFirst) {
+        if (isApps)
+          isolation.checkFurther(state.isolation, state.isolation ?? this.connection.defaultIsolation);
+        await this.connection.control(sql`SAVEPOINT ${savepointName(savepoints.stack.length)}`);
+      }
+      transaction.assertAlive();
     } catch (error) {
-      // MySQL may have rolled back. If the app swallows the error, the rest must not commit without the start.
-      if (classify(error) !== 'rejected') this.failure ??= error as Error;
+      parent.release();
       throw error;
     }
+    savepoints.stack.push(savepoint);
+    if (call) call.savepoint = savepoint;
+    state.transaction = transaction;
+    state.isolation = undefined;
   }
 
-  private async lock(runner: QueryRunner, read: string): Promise<void> {
-    const own = this.levels.around(runner, currentScope()?.level);
-    for (let holder: Level | undefined; (holder = this.levels.lock(runner, own, read));) {
-      const { waiters } = holder;
-      if (!(await atMost(MAX_TURN_MS, new Promise((resolve) => waiters.push(() => resolve(true))))))
-        throw waitedTooLong();
-    }
-    if (this.failure) throw this.failure;
-  }
-
-  private async undo(level: Level): Promise<void> {
-    await this.sent((levels) => levels.includes(level));
-    if (this.failure || level.savepoint === undefined) return;
-    if (!level.overlapped) {
-      this.levels.undoInside(level);
-      await this.control(
-        level.isFirst ? sql`ROLLBACK` : sql`ROLLBACK TO SAVEPOINT ${savepointName(level.savepoint)}`,
-      );
-    } else if (level.wrote) {
-      this.fail(
-        'A nested transaction was rolled back after other work had written beside it, so everything is rolled back. Run them one after another, or through DataSource.transaction()',
-      );
-    }
-  }
-
-  /** Waits for the answers to some of the writes that have been sent. */
-  private async sent(chosen: (levels: Level[]) => boolean): Promise<void> {
-    const writes = [...this.statements].filter(({ levels }) => levels && chosen(levels));
-    if (writes.length > 0) await atMost(MAX_TURN_MS, Promise.allSettled(writes.map(({ done }) => done)));
-  }
-
-  private async control(statement: Sql): Promise<void> {
-    await this.connection!.write(statement).catch((error: Error) => (this.failure ??= error));
-  }
-}
-
-/** Tells TypeORM's subscribers how a runner's transaction ended. They may use the runner, though it was released. */
-export function announcement(runner: QueryRunner, isOurs = false): Participant {
-  return {
-    async settle(fate) {
-      if (fate === 'in doubt') return;
-      const { isReleased } = runner;
-      setRunnerState(runner, { isReleased: false });
-      try {
-        await runner.broadcaster.broadcast(
-          fate === 'committed' ? 'AfterTransactionCommit' : 'AfterTransactionRollback',
+  /** Resolves to false if the runner has no transaction open here. `onCommit` goes with the writes that it keeps. */
+  async end(runner: QueryRunner, ending: 'commit' | 'rollback', onCommit?: Listener): Promise<boolean> {
+    const { transaction, isolation, savepoints } = this;
+    const savepoint = await savepoints.take((open) => open.runner === runner);
+    try {
+      transaction.assertAlive();
+      if (!savepoint.runner) return false;
+      if (ending === 'rollback' && [...savepoint.writers].some((writer) => writer !== runner))
+        throw transaction.refuse(
+          "it rolled back a transaction of its own that held another runner's write, as one under REQUIRES_NEW or NOT_SUPPORTED is",
+          "Make that write through the transaction's manager, or in outsideTransaction() if it must stay",
         );
-      } finally {
-        // It may have taken a connection, and the next subscriber may need one.
-        if (isReleased || isOurs) await runner.release();
+      if (savepoint.isFirst && (ending === 'rollback' || !transaction.hasWritten)) {
+        // Nothing is left of it, so the app's next transaction can be the first again, with its own level.
+        await this.connection.restart();
+        transaction.hasWritten = false;
+        isolation.begun(undefined);
+      } else if (ending === 'rollback') {
+        await this.connection.control(
+          sql`ROLLBACK TO SAVEPOINT ${savepointName(savepoints.stack.length - 1)}`,
+        );
       }
-    },
-  };
+      transaction.assertAlive();
+      if (savepoint.isFirst) isolation.setOwner(undefined);
+      if (onCommit && ending === 'commit') savepoint.listeners.push(onCommit);
+      savepoints.pop(ending);
+    } finally {
+      savepoint.release();
+    }
+    const state = stateOf(runner);
+    if (!state.givenTo && !savepoints.find((open) => open.runner === runner).runner)
+      state.transaction = undefined;
+    await transaction.tell(savepoint.listeners.splice(0), 'rolled back');
+    return true;
+  }
+
+  /** Ties `listener` to the savepoint around the running code. False if that has been rolled back. */
+  attach(listener: Listener, call: Call | undefined): boolean {
+    for (let outer = call; outer; outer = outer.parent)
+      if (outer.savepoint?.ending === 'rollback') return false;
+    this.savepoints.find((open) => !open.call || open.encloses(call)).listeners.push(listener);
+    return true;
+  }
+
+  private noteWrite(savepoint: Savepoint, runner: QueryRunner): void {
+    savepoint.writers.add(runner);
+    const hasItsOwn = savepoint.runner === runner && !savepoint.call?.isSave;
+    this.holdsIndependentWrite ||= this.savepoints.stack.some(
+      ({ runner: other, call }) =>
+        call && !call.isSave && other !== runner && (hasItsOwn || call.reroutesRepositories),
+    );
+  }
 }

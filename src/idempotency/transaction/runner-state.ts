@@ -1,9 +1,28 @@
 import type { QueryRunner } from 'typeorm';
+import type { Isolation } from '../options.js';
+import type { Transaction } from './transaction.js';
 
-/** Sets flags of a query runner that TypeORM declares read-only. */
-export function setRunnerState(
-  runner: QueryRunner,
-  state: Partial<Pick<QueryRunner, 'isTransactionActive' | 'isReleased'>>,
-): void {
-  Object.assign(runner, state);
+/** What we know about one of TypeORM's query runners. */
+export interface RunnerState {
+  /** The transaction of ours in which it has a nested one open. Its statements go there from any async context. */
+  transaction?: Transaction;
+  /** Its manager is one that we gave to a callback. Its outermost transaction is ours, and needs no savepoint. */
+  givenTo?: 'transaction' | 'onCommit';
+  /** The isolation level that it has asked for its next transaction. */
+  isolation?: Isolation;
+  /** The transaction that it has open on a connection of its own. */
+  own?: { startedAt: number; hasLocks: boolean; joining?: Promise<void> };
+  /** It has set a variable or the like, on its own connection or on ours. */
+  hasSetSession?: boolean;
+  hasSent?: boolean;
+  /** TypeORM is about to tell subscribers of a commit that is not real yet. */
+  mutesCommitEvent?: boolean;
+  /** Subscribers hear of its commits one after another. */
+  lastEvent?: Promise<void>;
+}
+
+const STATE = Symbol('onceover');
+
+export function stateOf(runner: QueryRunner): RunnerState {
+  return ((runner as { [STATE]?: RunnerState })[STATE] ??= {});
 }

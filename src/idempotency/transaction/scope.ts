@@ -1,20 +1,22 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { QueryRunner } from 'typeorm';
-import type { Level } from './levels.js';
+import type { Call } from './savepoints.js';
 import type { Transaction } from './transaction.js';
-import type { Turn } from './turn.js';
 
-/** Where the running code stands among transactions. */
+/** What the async context says about the running code. */
 export interface Scope {
-  /** Work on its DataSource joins it. */
+  /** The transaction of ours that its work joins. */
   transaction?: Transaction;
-  /** The nested transaction whose callback this is. */
-  level?: Level;
-  turn?: Turn;
-  /** The runner of the app's own transaction whose callback this is. */
-  host?: QueryRunner;
-  /** Collects the runners that a step writes through, each with the transaction that it had joined. */
-  writes?: Map<QueryRunner, Transaction | undefined>;
+  /** The transaction that it has left through `outsideTransaction`. */
+  left?: Transaction;
+  /** The innermost `save` or `manager.transaction` that it is part of. */
+  call?: Call;
+  /** The runner on which it last began a transaction that is not ours. */
+  outer?: QueryRunner;
+  /** The step that it is part of, with the transactions that were open before that step began. */
+  step?: { name: string; transaction?: Transaction; startedAt: number };
+  /** An object that stands for its request. Only `strictTransactions` sets it. */
+  request?: object;
 }
 
 const storage = new AsyncLocalStorage<Scope>();
@@ -27,9 +29,19 @@ export function inScope<T>(changes: Scope, work: () => T): T {
   return storage.run({ ...storage.getStore(), ...changes }, work);
 }
 
-/** Runs `work` as if no transaction or step were around it. */
-export function outsideScope<T>(work: () => T): T {
-  return storage.getStore() ? storage.run({}, work) : work();
+/** Sets the scope of the calling code from here on, for callers that give us no callback to wrap. */
+export function enterScope(scope: Scope): void {
+  storage.enterWith(scope);
+}
+
+/** Keeps an `enterScope` in `work` from reaching the caller. */
+export function containScope<T>(work: () => T): T {
+  retainScopes();
+  try {
+    return inScope({}, work);
+  } finally {
+    releaseScopes();
+  }
 }
 
 export function retainScopes(): void {
@@ -41,6 +53,7 @@ export function releaseScopes(): void {
   if (--users === 0) storage.disable();
 }
 
+/** Like `inScope`, but it keeps the storage on by itself until `work` has ended. */
 export async function withScope<T>(changes: Scope, work: () => T | Promise<T>): Promise<T> {
   retainScopes();
   try {

@@ -1,32 +1,91 @@
-export type StatementKind = 'read' | 'write' | 'begin' | 'commit' | 'rollback' | 'implicit commit';
+// Sorts the app's statements by a list of what is known to be safe. Whatever is not on it is handled with the most care.
+import { ISOLATIONS, type Isolation } from '../options.js';
+
+/** One of the statements with which TypeORM, or an app, begins and ends a transaction. */
+export type Control =
+  { action: 'begin' | 'commit' | 'rollback'; isNested: boolean } | { action: 'choose'; isolation: Isolation };
+
+export interface Statement {
+  /** It may read rows from a snapshot. */
+  reads: boolean;
+  locks: boolean;
+  writes: boolean;
+  /** It uses or changes something of its connection, such as a variable or a named lock. */
+  usesSession: boolean;
+  /** It may end the transaction, so MySQL must be asked afterwards. */
+  isUnknown: boolean;
+}
+
+const CONTROL =
+  /^\s*(?:(?<begin>START\s+TRANSACTION|BEGIN|SAVEPOINT typeorm_\d+)|(?<commit>COMMIT|RELEASE SAVEPOINT typeorm_\d+)|ROLLBACK(?: TO SAVEPOINT typeorm_\d+)?|SET TRANSACTION ISOLATION LEVEL (?<level>\w+ ?\w*))(?:\s+WORK)?[\s;]*$/i;
 
 /** Spaces, brackets, and comments that MySQL does not run. */
 const OPENING = /^(?:[\s(]+|\/\*(?!M?!)[^]*?\*\/|(?:--\s|#).*)*/;
 
-const KINDS: [StatementKind, RegExp][] = [
-  ['read', /^SELECT\b/i],
-  ['write', /^(INSERT|UPDATE|DELETE|(CREATE|DROP)\s+TEMPORARY|ROLLBACK\s+(WORK\s+)?TO)\b/i],
-  ['begin', /^(START\s+TRANSACTION|BEGIN(\s+WORK)?)[\s;]*$/i],
-  ['commit', /^COMMIT(\s+WORK)?[\s;]*$/i],
-  ['rollback', /^ROLLBACK(\s+WORK)?[\s;]*$/i],
-  [
-    'implicit commit',
-    /^(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|ANALYZE|OPTIMIZE|FLUSH|GRANT|REVOKE|START|COMMIT|ROLLBACK|SET\s+(SESSION\s+|@@(SESSION\.)?)?autocommit)\b/i,
-  ],
-];
+// Triggers and functions may not commit, so no single statement of these kinds can end a transaction.
+const QUERY = /^(SELECT|WITH|DO|SHOW|SET\s+@(?!@)(?![^]*autocommit))\b/i;
+const WRITE = /^(INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT|RELEASE\s+SAVEPOINT|ROLLBACK\s+(WORK\s+)?TO)\b/i;
 
-/** What a statement does to the transaction around it. One that is not known counts as a write. */
-export function kindOf(statement: string): StatementKind {
-  const text = statement.slice(OPENING.exec(statement)![0].length);
-  return KINDS.find(([, pattern]) => pattern.test(text))?.[0] ?? 'write';
+const COMMITS =
+  /^(ALTER|(CREATE|DROP)(?!\s+(OR\s+REPLACE\s+)?TEMPORARY|\s+PREPARE)|RENAME|TRUNCATE|LOCK|BEGIN|START|COMMIT|ROLLBACK)\b/i;
+const LOCKS = /\b(FOR\s+(UPDATE|SHARE)|LOCK\s+IN\s+SHARE|GET_LOCK)\b/i;
+const SESSION = /(?<![\w%'".])@|\b(LAST_INSERT_ID|ROW_COUNT|FOUND_ROWS|SQL_CALC_FOUND_ROWS|\w+_LOCKS?\s*\()/i;
+
+/** The keywords and built-in functions that stand before a bracket. Any other name may be a stored function, which can write. */
+const BUILT_IN = new Set(
+  `abs against all and any as avg between bin_to_uuid binary by case cast ceil ceiling char char_length coalesce concat
+  concat_ws convert convert_tz count curdate current_date current_timestamp date date_add date_format date_sub datediff
+  day dayofweek decimal dense_rank distinct do else exists extract field find_in_set floor found_rows from from_unixtime
+  get_lock greatest group_concat having hex hour if ifnull in index instr interval is_free_lock is_used_lock isnull join lag
+  last_insert_id lcase lead least left length like locate lower lpad match max md5 min minute mod month not now nullif on or
+  over point pow power rand rank regexp_like release_all_locks release_lock replace right round row_count row_number select sha1
+  sha2 sleep sqrt str_to_date substr substring substring_index sum then time timestamp timestampadd timestampdiff trim ucase
+  unhex union unix_timestamp upper using utc_date utc_timestamp uuid uuid_to_bin week when where year`.split(
+    /\s+/,
+  ),
+);
+const BEFORE_BRACKET = /(?<![\w$`.\u0080-\uffff])([\w$`.\u0080-\uffff]+|\*\/)\s*\(/g;
+
+function mayCallStoredFunction(text: string): boolean {
+  for (const [, name] of text.matchAll(BEFORE_BRACKET))
+    if (!BUILT_IN.has(name!.toLowerCase()) && !/^(json|st)_\w+$/i.test(name!)) return true;
+  return false;
 }
 
-export const isLockingRead = (statement: string) =>
-  /\b(FOR\s+(UPDATE|SHARE)|LOCK\s+IN\s+SHARE)\b/i.test(statement);
+const withoutOpening = (text: string) => text.slice(OPENING.exec(text)![0].length);
 
-/** Unlike a procedure or several statements, it leaves nothing behind when it fails. */
-export function isAtomicWrite(statement: string): boolean {
-  return (
-    /^\s*(INSERT|UPDATE|DELETE|REPLACE)\b/i.test(statement) && !statement.trimEnd().slice(0, -1).includes(';')
-  );
+export function controlOf(text: string): Control | undefined {
+  const groups = CONTROL.exec(text)?.groups;
+  if (!groups) return undefined;
+  if (groups.level) {
+    const isolation = ISOLATIONS.find((name) => name === groups.level!.trim().toUpperCase());
+    return isolation && { action: 'choose', isolation };
+  }
+  const action = groups.begin ? 'begin' : groups.commit ? 'commit' : 'rollback';
+  return { action, isNested: text.includes('typeorm_') };
+}
+
+/** `mayBeSeveral` says that the connection takes several statements in one text. */
+export function describeStatement(whole: string, mayBeSeveral: boolean): Statement {
+  const text = withoutOpening(whole);
+  const usesSession = SESSION.test(text);
+  if (!mayBeSeveral || !/;\s*\S/.test(text)) {
+    if (WRITE.test(text)) return { reads: false, locks: true, writes: true, usesSession, isUnknown: false };
+    if (QUERY.test(text)) {
+      const writes = mayCallStoredFunction(text) || /^WITH[^]*\b((?<!FOR\s+)UPDATE|DELETE)\b/i.test(text);
+      const locks = writes || LOCKS.test(text);
+      return { reads: writes || !locks, locks, writes, usesSession, isUnknown: false };
+    }
+  }
+  return { reads: true, locks: true, writes: true, usesSession: true, isUnknown: true };
+}
+
+/** Refusing these before they are sent only spares an operator. One that is missed is found out by asking MySQL. */
+export function isSureToCommit(text: string): boolean {
+  return COMMITS.test(withoutOpening(text));
+}
+
+/** Whether the statement sets a variable, or anything else that later statements on its connection depend on. */
+export function changesSession(text: string): boolean {
+  return /^(SET(?!\s+(TRANSACTION|STATEMENT))|USE)\b|^CALL[^]*@|:=|\bINTO\s+@/i.test(withoutOpening(text));
 }

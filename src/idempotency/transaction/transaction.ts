@@ -1,220 +1,291 @@
-import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import type { Connection } from '../../shared/mysql/connection.js';
 import { DEADLINE_MS, noAnswer, type Log } from '../../shared/mysql/database.js';
-import { atMost, withDeadline } from '../../shared/mysql/deadline.js';
-import { classify, describeError } from '../../shared/mysql/errors.js';
+import { atMost } from '../../shared/mysql/deadline.js';
+import { describeError } from '../../shared/mysql/errors.js';
+import type { Session } from '../../shared/mysql/session.js';
 import { sql } from '../../shared/mysql/sql.js';
-import { Attachment } from '../internals/attachment.js';
-import { setRunnerState } from './runner-state.js';
-import { announcement, JoinedWork } from './joined-work.js';
-import type { Fate, Participant } from './levels.js';
-import type { Link } from './link.js';
-import { currentScope, inScope, outsideScope, releaseScopes, retainScopes } from './scope.js';
+import { outsideRequests } from '../../shared/outside-requests.js';
+import type { Policy } from '../options.js';
+import { outsideTransaction } from './hooks.js';
+import { JoinedWork } from './joined-work.js';
+import type { TransactionPool } from './pool.js';
+import { currentScope, inScope, releaseScopes, retainScopes } from './scope.js';
+import { watchForEscapes } from './strict.patch.js';
+import { TransactionConnection } from './transaction-connection.js';
+import { surviveLeftoverWork } from './unhandled-rejections.patch.js';
 
-/** How long a commit waits for work that the app began in the transaction and did not await. */
-const STRAY_WORK_MS = 10_000;
-const UNLOCKED_WAIT_MS = 1000;
-const ROLLBACK_WAIT_MS = 1000;
-const ROLLED_BACK = 'The transaction that this work had joined was rolled back';
+export type Outcome = 'committed' | 'rolled back' | 'in doubt';
+export type Listener = (outcome: Outcome) => unknown;
 
-/** The transaction that each runner was made in, or has begun a level in. */
-export const joinedBy = new Attachment<QueryRunner, Transaction>();
+/** What a transaction needs of the attempt that it belongs to. */
+export interface TransactionOwner {
+  policy: Pick<Policy, 'handler' | 'isolation' | 'strictTransactions' | 'leaseMs'>;
+  /** Says, inside the transaction, whether a retry may take the key over. It throws if the key has another owner. */
+  setResumable?(session: Session, isResumable: boolean): Promise<void>;
+  onRefused?(): void;
+}
 
-/**
- * One database transaction that all of the app's work joins. It serves `transactional` handlers,
- * `execution.transaction` and `onCommit`.
- */
+/** For work that cannot be done again, and so waits for MySQL where other work would fail. */
+export interface Patience {
+  onOutage(): void;
+  /** Resolves once no lock can be what holds the commit up. */
+  untilUnlocked(): Promise<unknown>;
+}
+
+/** How long work may wait for a `save` or a nested transaction that sends nothing, and may be waiting for that work. */
+const STALL_MS = 10_000;
+
+const MULTI_STATEMENTS = 0x10000;
+
+/** The error of a statement in a transaction that was refused or rolled back. */
+export class TransactionError extends Error {
+  override readonly name = 'TransactionError';
+}
+
+/** One MySQL transaction that all of the app's work joins: that of a `transactional` handler, `transaction` or `onCommit`. */
 export class Transaction {
   readonly work: JoinedWork;
-  /** Work that begins after the end is ordinary work again. */
-  isOpen = true;
-  /** For work that cannot be done again. It resolves once no lock can be what holds the commit up. */
-  waitOutLocks?: () => Promise<unknown>;
-  private runner?: QueryRunner;
+  readonly connection: TransactionConnection;
+  /** They hear how the whole transaction ended. */
+  readonly listeners: Listener[] = [];
+  outcome?: Outcome;
+  /** Once it is set, nothing more runs and nothing commits. */
+  failure?: Error;
+  hasWritten = false;
+  /** It is that of a whole handler, and not of a step or of `onCommit`. */
+  isHandlers = false;
+  /** A statement that can commit was sent, and MySQL has not confirmed that it did not. */
+  mayHaveCommitted = false;
+  /** The handler has ended, so the transaction no longer waits for the app without limit. */
+  isWindingDown = false;
+  patience?: Patience;
+  /** Set once the app's work is over. It resolves, and never rejects, when the outcome is known. */
+  committing?: Promise<void>;
   private ending?: Promise<void>;
+  private rolledBackAt = Infinity;
+  private rollbackError?: Error;
+  private hasLogged = false;
+  private hasClosedKey = false;
+  private running = 0;
+  private onIdle?: () => void;
+  private readonly stopWatching?: () => void;
 
   constructor(
     readonly dataSource: DataSource,
-    private readonly link: Link,
-    private readonly log: Log,
+    source: TransactionPool | Connection,
+    private readonly owner: TransactionOwner,
+    readonly log: Log,
   ) {
-    this.work = new JoinedWork(link);
+    this.connection = new TransactionConnection(this, source);
+    this.connection.onIdle = (idleMs) => this.checkProgress(idleMs);
+    this.work = new JoinedWork(this, this.connection, owner.policy.isolation);
     retainScopes();
+    if (owner.policy.strictTransactions) this.stopWatching = watchForEscapes();
   }
 
-  get manager(): EntityManager {
-    return this.ownRunner().manager;
+  get policy() {
+    return this.owner.policy;
   }
 
-  /** Whether a statement of `runner`, from the running code, is ours. One in a level that the end cut off still is. */
-  takes(runner: QueryRunner | undefined): boolean {
-    return this.isOpen || this.work.levels.around(runner, currentScope()?.level).length > 0;
+  /** Where the driver does not say, as with replicas, the answer is the safe one. */
+  get takesSeveralStatements(): boolean {
+    const { pool } = this.dataSource.driver as {
+      pool?: { config: { connectionConfig?: { clientFlags: number } } };
+    };
+    return ((pool?.config.connectionConfig?.clientFlags ?? MULTI_STATEMENTS) & MULTI_STATEMENTS) !== 0;
   }
 
-  /** Runs code whose work joins. */
-  enter<T>(work: () => T): T {
-    const isCurrent = currentScope()?.transaction === this;
-    return isCurrent ? work() : inScope({ transaction: this, level: undefined, turn: undefined }, work);
+  get isOpen(): boolean {
+    return !this.committing && !this.ending;
   }
 
-  /** Tells subscribers of the start, then runs `work`. */
-  start<T>(work: () => T): T | Promise<T> {
-    const announcing = this.announceStart();
-    return announcing ? announcing.then(() => this.enter(work)) : this.enter(work);
-  }
-
-  announceStart(): Promise<void> | undefined {
-    if (!this.hasSubscribers) return undefined;
-    return this.enter(async () => {
-      const runner = this.ownRunner();
-      this.work.attach(announcement(runner, true));
-      await runner.broadcaster.broadcast('BeforeTransactionStart');
-      await runner.broadcaster.broadcast('AfterTransactionStart');
-    });
-  }
-
-  private get hasSubscribers(): boolean {
-    return this.dataSource.subscribers.length > 0;
+  /** After a rollback, the handler's leftover work must not commit the second half of what a retry will do again. */
+  get governsWork(): boolean {
+    return this.outcome !== 'committed' && performance.now() < this.rolledBackAt + this.policy.leaseMs;
   }
 
   /** Whether MySQL ended it, as by a deadlock, so that whatever the app made of the error says nothing of the request. */
   get wasBroken(): boolean {
-    return classify(this.work.failure) !== 'rejected';
+    return this.failure !== this.rollbackError;
   }
 
-  windDown(): void {
-    this.link.windDown?.();
+  /** Runs code whose work joins. */
+  enter<T>(work: () => T): T {
+    const scope = currentScope();
+    if (scope?.transaction === this) return work();
+    return inScope(
+      { transaction: this, call: undefined, left: undefined, request: scope?.request ?? this },
+      work,
+    );
+  }
+
+  /** Makes the commit wait for `work`. */
+  async during<T>(work: () => Promise<T>): Promise<T> {
+    this.running++;
+    try {
+      return await work();
+    } finally {
+      if (--this.running === 0) this.onIdle?.();
+    }
+  }
+
+  /** Like `listeners`, but `listener` hears of a rollback as soon as the savepoint around the running code has one. */
+  onOutcome(listener: Listener): void {
+    const isAttached = !this.outcome && !this.failure && this.work.attach(listener, currentScope()?.call);
+    if (!isAttached) void this.tell([listener], this.outcome ?? 'rolled back');
+  }
+
+  /** Calls listeners in order, and waits for them all. Their errors are logged, since nothing can change the outcome now. */
+  async tell(listeners: Listener[], outcome: Outcome): Promise<void> {
+    if (listeners.length === 0) return;
+    const calls = listeners.map(async (listener) => outsideTransaction(() => listener(outcome)));
+    for (const call of await Promise.allSettled(calls))
+      if (call.status === 'rejected')
+        this.log.error(
+          `A callback of ${this.policy.handler} failed after its transaction: ${describeError(call.reason)}`,
+        );
+  }
+
+  assertAlive(): void {
+    if (!this.failure) return;
+    if (this.failure === this.rollbackError) this.logOnce(this.failure);
+    throw this.failure;
+  }
+
+  /** Returns the first error that the transaction has failed with. */
+  fail(error: Error): Error {
+    if (this.failure || this.outcome) return this.failure ?? error;
+    this.failure = error;
+    surviveLeftoverWork();
+    this.listeners.unshift(...this.work.savepoints.abandon());
+    this.onIdle?.();
+    return error;
+  }
+
+  /** Fails the transaction and its request, for something that one transaction cannot do. */
+  refuse(cause: string, remedy: string): Error {
+    if (this.failure) return this.failure;
+    const error = new TransactionError(`${this.policy.handler} was refused: ${cause}. ${remedy}.`);
+    this.fail(error);
+    this.logOnce(error);
+    this.owner.onRefused?.();
+    return error;
+  }
+
+  async closeKeyToRetries(session: Session): Promise<void> {
+    this.hasClosedKey = true;
+    await this.owner.setResumable?.(session, false).catch((error: Error) => Promise.reject(this.fail(error)));
   }
 
   /**
-   * Commits, or else rolls back and throws. If the answer to the COMMIT is lost, `wasCommitted` finds out,
-   * or throws if it cannot.
+   * Waits for the app's work, makes `lastWrite` and commits, or else rolls back and throws. If the answer to the
+   * COMMIT is lost, `wasCommitted` finds out, or throws if it cannot.
    */
-  async commit(wasCommitted?: () => Promise<boolean>): Promise<void> {
-    let connection: Connection;
+  async commit(
+    lastWrite?: (session: Session) => Promise<void>,
+    wasCommitted?: () => Promise<boolean>,
+  ): Promise<void> {
+    let ended!: () => void;
     try {
-      if (this.runner && this.hasSubscribers)
-        await this.enter(() => this.runner!.broadcaster.broadcast('BeforeTransactionCommit'));
-      connection = await this.prepare();
+      await this.finishWork(new Promise((resolve) => (ended = resolve)));
+      await this.work.start();
+      const connection = this.connection.connection!;
+      // The key's row is locked last, because a duplicate's insert waits for it with its whole batch.
+      if (this.hasClosedKey) await this.answerTo(this.owner.setResumable?.(connection, true));
+      if (lastWrite) await this.answerTo(this.connection.waitingForSpace(() => lastWrite(connection)));
+      this.assertAlive();
     } catch (error) {
-      await this.rollBack();
+      await this.rollBack().finally(ended);
       throw error;
     }
-    // A rollback may have begun while the participants wrote.
-    if (this.ending) throw new Error(ROLLED_BACK);
-    await (this.ending = this.sendCommit(connection, wasCommitted));
-  }
-
-  /** Ends the app's work and makes the participants' writes. All that is left is the COMMIT. */
-  async prepare(): Promise<Connection> {
-    const { work } = this;
-    const connection = work.connection ?? (await work.connect());
-    if (work.isBusy(true)) await work.finishWork(STRAY_WORK_MS, true);
-    if (work.isBusy(true)) work.fail('A statement or a nested transaction was still open at the commit');
-    if (work.failure) throw work.failure;
-    this.stopJoining();
-    for (const participant of work.participants) {
-      // The key's row is locked last, because a duplicate's insert waits for it with its whole batch.
-      if (participant.prepare) await this.answerTo(participant.prepare(connection));
+    let outcome: Outcome = 'in doubt';
+    // From here on only MySQL decides.
+    this.ending = this.committing;
+    try {
+      await this.answerTo(this.connection.connection!.write(sql`COMMIT`));
+      outcome = 'committed';
+      await this.connection.close();
+    } catch (error) {
+      this.connection.destroy();
+      if (wasCommitted) outcome = (await wasCommitted()) ? 'committed' : 'rolled back';
+      if (outcome !== 'committed') throw error;
+    } finally {
+      const telling = this.settle(outcome);
+      ended();
+      await telling;
     }
-    return connection;
   }
 
-  /**
-   * It never rejects. Statements fail until the rollback is done, which stops the other branches of a
-   * `Promise.all`. With `stillRunning` they fail until this is called again, since as ordinary work they
-   * would commit the second half of what a retry will do again.
-   */
-  rollBack(stillRunning = false): Promise<void> {
-    this.ending ??= this.sendRollback(stillRunning);
-    return this.ending.catch(() => undefined).then(() => (stillRunning ? undefined : this.stopJoining()));
+  /** It never rejects, and does nothing once the COMMIT has been sent. */
+  rollBack(): Promise<void> {
+    if (this.ending) return this.ending;
+    // The key's row says whether a retry may run, but the same attempt must not run the work again either.
+    if (this.mayHaveCommitted) this.owner.onRefused?.();
+    if (this.work.holdsIndependentWrite)
+      this.refuse(
+        'its rollback would undo a write that was meant to stand alone, as under REQUIRES_NEW or NOT_SUPPORTED',
+        'Make that write in outsideTransaction()',
+      );
+    this.failWithRollback();
+    return (this.ending = this.connection.rollBack().then(() => this.settle('rolled back')));
   }
 
-  stopJoining(): void {
-    if (!this.isOpen) return;
-    this.isOpen = false;
-    if (this.runner) setRunnerState(this.runner, { isTransactionActive: false });
-    releaseScopes();
-  }
-
-  /** For a transaction that the app began, and has now ended. */
-  leave(fate: Fate): Promise<void> {
-    this.stopJoining();
-    return (this.ending ??= this.settle(fate));
-  }
-
-  /** Tells the participants. Their errors are logged, since nothing can change the fate now. */
-  private async settle(fate: Fate): Promise<void> {
-    const { participants, levels } = this.work;
-    if (fate !== 'committed') this.work.fail(ROLLED_BACK);
-    const all: Participant[] = [participants, ...levels.all().map((level) => level.participants)].flatMap(
-      (list) => list.splice(0),
+  private failWithRollback(): void {
+    if (this.failure) return;
+    this.rollbackError = new TransactionError(
+      `${this.policy.handler} was still working after its transaction was rolled back, and that work was refused. Await it, or run it in outsideTransaction().`,
     );
-    for (const participant of all) {
-      try {
-        await outsideScope(() => participant.settle?.(fate));
-      } catch (error) {
-        this.log.error(`A subscriber failed after a transaction was ${fate}: ${describeError(error)}`);
-      }
+    this.fail(this.rollbackError);
+  }
+
+  /** Work that arrives later waits for `committing`. */
+  private async finishWork(committing: Promise<void>): Promise<void> {
+    this.isWindingDown = true;
+    const { stack } = this.work.savepoints;
+    while (!this.failure && (this.running > 0 || stack.length > 1)) {
+      const progress = new Promise<true>((resolve) => (this.onIdle = () => resolve(true)));
+      // With a connection, its timer does this.
+      if (!(await atMost(STALL_MS, progress)) && !this.connection.connection) this.checkProgress(STALL_MS);
     }
-    if (!this.isOpen) await this.runner?.release();
+    this.assertAlive();
+    this.committing = committing;
+  }
+
+  private checkProgress(idleMs: number): void {
+    if (idleMs < STALL_MS || !(this.isWindingDown || this.work.savepoints.hasWaiters)) return;
+    this.refuse(
+      `its work or its commit waited ${STALL_MS} ms for a save, a transaction or a response that made no progress`,
+      'End each transaction before the next begins, and before the handler returns',
+    );
+    void this.rollBack();
   }
 
   /** A statement that is late may be waiting for a lock, or its connection may be dead. */
-  private async answerTo(statement: Promise<unknown>): Promise<void> {
-    const answered = statement.then(() => true);
+  private async answerTo(statement: Promise<unknown> | undefined): Promise<void> {
+    if (!statement) return;
+    const answered = this.connection.track(statement).then(() => true);
     if (await atMost(DEADLINE_MS, answered)) return;
-    if (!this.waitOutLocks) throw noAnswer();
-    await Promise.race([answered, this.waitOutLocks()]);
-    if (!(await atMost(UNLOCKED_WAIT_MS, answered))) throw noAnswer();
+    if (this.patience) await Promise.race([answered, this.patience.untilUnlocked()]);
+    if (!this.patience || !(await atMost(DEADLINE_MS / 3, answered))) throw noAnswer();
   }
 
-  private async sendCommit(connection: Connection, wasCommitted?: () => Promise<boolean>): Promise<void> {
-    let fate: Fate = 'in doubt';
-    try {
-      await this.answerTo(connection.write(sql`COMMIT`));
-      fate = 'committed';
-      this.link.close?.(connection);
-    } catch (error) {
-      connection.destroy();
-      this.link.close?.();
-      if (wasCommitted) fate = (await wasCommitted()) ? 'committed' : 'rolled back';
-      if (fate !== 'committed') throw error;
-    } finally {
-      await this.settle(fate);
+  private settle(outcome: Outcome): Promise<void> {
+    if (outcome === 'committed') {
+      this.listeners.unshift(...this.work.savepoints.abandon());
+      releaseScopes();
+    } else {
+      this.failWithRollback();
+      this.rolledBackAt = performance.now();
+      outsideRequests(() => setTimeout(releaseScopes, this.policy.leaseMs).unref());
     }
+    this.outcome = outcome;
+    this.stopWatching?.();
+    return this.tell(this.listeners.splice(0), outcome);
   }
 
-  private async sendRollback(stillRunning: boolean): Promise<void> {
-    const { work } = this;
-    await this.runner?.broadcaster.broadcast('BeforeTransactionRollback').catch(() => undefined);
-    work.fail(ROLLED_BACK);
-    const connection = await work.opened();
-    if (connection) {
-      await work.finishWork(ROLLBACK_WAIT_MS, false);
-      try {
-        // A connection to a demoted primary still answers, and must not go back to the pool.
-        if (work.isBusy(false) || classify(work.failure) === 'connection') throw noAnswer();
-        await withDeadline(connection.write(sql`ROLLBACK`), DEADLINE_MS, noAnswer);
-        // Code that was cut off cannot give back what it took on the connection, such as a named lock.
-        if (stillRunning) connection.destroy();
-        this.link.close?.(stillRunning ? undefined : connection);
-      } catch {
-        connection.destroy();
-        work.rejectStatements();
-        this.link.close?.();
-      }
-    }
-    if (!stillRunning) this.stopJoining();
-    await this.settle('rolled back');
-  }
-
-  private ownRunner(): QueryRunner {
-    if (!this.runner) {
-      this.runner = this.dataSource.createQueryRunner();
-      setRunnerState(this.runner, { isTransactionActive: this.isOpen });
-      joinedBy.set(this.runner, this);
-    }
-    return this.runner;
+  private logOnce(error: Error): void {
+    if (!this.hasLogged) outsideTransaction(() => this.log.error(error.message));
+    this.hasLogged = true;
   }
 }

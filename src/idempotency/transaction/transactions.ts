@@ -1,130 +1,133 @@
-import type { PoolConnection } from 'mysql2';
 import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import { Connection } from '../../shared/mysql/connection.js';
+import type { Connection } from '../../shared/mysql/connection.js';
 import type { Log } from '../../shared/mysql/database.js';
-import { sql } from '../../shared/mysql/sql.js';
-import { appHasTransaction, dataSourceOf, hasOwnTransaction, patchTypeorm } from './typeorm.patch.js';
+import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { UnrecordedExecution } from '../core/unrecorded-execution.js';
 import type { Policy, Settings } from '../options.js';
-import { AppPool } from './app-pool.js';
-import type { Participant } from './levels.js';
-import { PoolLink } from './link.js';
-import { currentScope, outsideScope, withScope } from './scope.js';
-import { joinedBy, Transaction } from './transaction.js';
-
-/** Makes a participant wait for the transaction that some work wrote in. */
-export type Attach = (participant: Participant) => void;
-
-export interface Watched<T> {
-  result: T;
-  /** Present if the work wrote in a transaction that is still open. */
-  attach?: Attach;
-  /** That transaction is on another DataSource, so nothing of ours can be written in it. */
-  isElsewhere?: boolean;
-}
+import { appHasTransaction, followCallers, stepInTransaction } from './own-transactions.js';
+import { TransactionPool } from './pool.js';
+import { joinOuter } from './routing.js';
+import { stateOf, type RunnerState } from './runner-state.js';
+import { currentScope, withScope } from './scope.js';
+import { Transaction, type TransactionOwner } from './transaction.js';
+import { delayCommitHooks } from './typeorm-transactional.patch.js';
+import { patchTypeorm } from './typeorm.patch.js';
 
 /** Begins and finds transactions on the app's DataSource. */
 export class Transactions {
-  readonly pool: AppPool;
+  private readonly pool: TransactionPool;
 
   constructor(
     readonly dataSource: DataSource,
-    _settings: Settings,
+    private readonly settings: Settings,
     private readonly log: Log,
   ) {
     patchTypeorm(dataSource);
-    this.pool = new AppPool(dataSource);
+    this.pool = new TransactionPool(dataSource, settings.leaseMs, log);
   }
 
-  /**
-   * On a connection of the app's pool. A handler is written as if each statement and transaction saw all
-   * that was committed before it. One snapshot for all of them would let a count that follows a lock be stale.
-   */
-  create(isolation: string | null = 'READ COMMITTED'): Transaction {
-    const { isolationLevel } = this.dataSource.options as { isolationLevel?: string };
-    return new Transaction(
-      this.dataSource,
-      new PoolLink(this.pool, isolationLevel ?? isolation ?? undefined),
-      this.log,
-    );
+  /** Call at boot for each route. */
+  expect({ mode }: Policy): void {
+    if (mode !== 'plain') followCallers();
   }
 
-  expect(_policy: Policy): void {}
-
-  async close(): Promise<void> {}
-
-  unrecordedExecution(policy?: Policy): UnrecordedExecution {
-    return new UnrecordedExecution((work) => this.run(work), policy);
+  /** It takes a connection at its first statement. */
+  create(owner: TransactionOwner): Transaction {
+    return new Transaction(this.dataSource, this.pool, owner, this.log);
   }
 
-  /** On a connection of ours. */
+  /** For the writes that a batch of requests share, on a connection where a transaction has begun. */
   createOn(connection: Connection): Transaction {
-    const open = () => connection.write(sql`START TRANSACTION`).then(() => connection);
-    return new Transaction(this.dataSource, { open, isolation: 'READ COMMITTED' }, this.log);
+    const policy = {
+      ...this.settings,
+      handler: 'A shared onCommit write',
+      isolation: 'READ COMMITTED',
+    } as const;
+    return new Transaction(this.dataSource, connection, { policy }, this.log);
   }
 
-  /** The transaction of ours that the running code is in. */
-  current(): Transaction | undefined {
+  /** The open transaction that the running code is in: one of ours, or the runner of the app's own. */
+  current(): Transaction | QueryRunner | undefined {
     const transaction = currentScope()?.transaction;
-    return transaction?.dataSource === this.dataSource && transaction.isOpen ? transaction : undefined;
+    return transaction?.dataSource === this.dataSource && transaction.isOpen ? transaction : this.outer();
   }
 
-  /** Runs `work` in a transaction: a nested one if the running code is in any, so that it needs no second connection. */
-  async run<T>(
-    work: (manager: EntityManager, attach: Attach) => Promise<T>,
-    wasCommitted?: () => Promise<boolean>,
+  /** Runs a handler in its transaction, which first takes in that of an outer interceptor. */
+  runHandler<T>(transaction: Transaction, handler: () => T): T | Promise<T> {
+    const outer = this.outer();
+    transaction.isHandlers = true;
+    if (!outer) return transaction.enter(handler);
+    return transaction.enter(async () => {
+      delayCommitHooks(transaction);
+      await joinOuter(transaction, outer);
+      return handler();
+    });
+  }
+
+  /** Runs a callback of `transaction` or `onCommit`. To TypeORM and its subscribers, its manager is in a transaction. */
+  async withManager<T>(
+    transaction: Transaction,
+    givenTo: RunnerState['givenTo'],
+    work: (manager: EntityManager) => T | Promise<T>,
   ): Promise<T> {
-    const outer = this.current() ?? this.enclosingHost();
-    if (outer) {
-      const attach: Attach = (participant) => outer.work.attach(participant);
-      return outer.enter(() => this.dataSource.transaction((manager) => work(manager, attach)));
-    }
-    // It is written as a transaction, so it has the session's level, as one of the app's own would.
-    const transaction = this.create(null);
-    let result: T;
+    const runner = this.dataSource.createQueryRunner();
+    Object.assign(stateOf(runner), { transaction, givenTo });
     try {
-      result = await transaction.start(() =>
-        work(transaction.manager, (participant) => transaction.work.attach(participant)),
-      );
+      await transaction.enter(() => runner.startTransaction());
+      const result = await transaction.enter(() => work(runner.manager));
+      await transaction.enter(() => runner.commitTransaction());
+      return result;
     } catch (error) {
-      await transaction.rollBack();
+      await runner.rollbackTransaction().catch(() => undefined);
       throw error;
+    } finally {
+      // Work that was not awaited may use the manager until the end.
+      transaction.listeners.unshift(() => {
+        stateOf(runner).transaction = undefined;
+        return runner.release();
+      });
     }
-    await transaction.commit(wasCommitted);
-    return result;
   }
 
-  async watch<T>(work: () => T | Promise<T>): Promise<Watched<T>> {
-    if (!appHasTransaction() && !this.current()) return { result: await work() };
-    const outerWrites = currentScope()?.writes;
-    const writes = new Map<QueryRunner, Transaction | undefined>();
-    const result = await withScope({ writes }, work);
-    let watched: Watched<T> = { result };
-    for (const [runner, joined] of writes) {
-      outerWrites?.set(runner, joined);
-      const transaction = joined ?? this.adopt(runner);
-      if (!transaction?.isOpen) continue;
-      const attach: Attach = (participant) => transaction.work.attach(participant, runner);
-      watched = { result, attach, isElsewhere: transaction.dataSource !== this.dataSource };
+  /** Runs the function of `execution.transaction`, and commits it through `commit`. */
+  async runStep<T>(
+    name: string,
+    transaction: Transaction,
+    work: (manager: EntityManager) => T | Promise<T>,
+    commit: (result: T) => Promise<void> = () => transaction.commit(),
+  ): Promise<T> {
+    try {
+      if (this.current()) throw stepInTransaction(name);
+      const result = await this.withManager(transaction, 'transaction', work);
+      await commit(result);
+      return result;
+    } catch (error) {
+      // TypeORM and the app wrap the error of an outage, which the attempt must recognise.
+      throw transaction.failure instanceof DatabaseUnavailableError ? transaction.failure : error;
+    } finally {
+      await transaction.rollBack();
     }
-    return watched;
   }
 
-  /** typeorm-transactional makes `dataSource.manager` that of the transaction around the running code. */
-  private enclosingHost(): Transaction | undefined {
-    const host = this.dataSource.manager.queryRunner ?? currentScope()?.host;
-    return host && dataSourceOf(host.manager) === this.dataSource ? this.adopt(host) : undefined;
+  /** Runs the function of a step, and refuses its writes to a transaction that was open before it. */
+  guardStep<T>(name: string, work: () => T | Promise<T>): T | Promise<T> {
+    const transaction = currentScope()?.transaction;
+    if (!transaction && !appHasTransaction()) return work();
+    return withScope({ step: { name, transaction, startedAt: performance.now() } }, work);
   }
 
-  /** Lets work join a transaction that the app has begun, and that the app will end. */
-  private adopt(host: QueryRunner): Transaction | undefined {
-    if (!hasOwnTransaction(host)) return undefined;
-    const earlier = joinedBy.get(host);
-    if (earlier?.isOpen) return earlier;
-    const raw = outsideScope(() => host.connect() as Promise<PoolConnection>);
-    const link = { open: async () => new Connection(await raw) };
-    const transaction = new Transaction(dataSourceOf(host.manager), link, this.log);
-    joinedBy.set(host, transaction);
-    return transaction;
+  /** For a call that has no key. */
+  unrecordedExecution(policy?: Policy): UnrecordedExecution {
+    const owner = { policy: policy ?? { ...this.settings, handler: 'A handler' } };
+    return new UnrecordedExecution((work, name = 'onCommit') => this.runStep(name, this.create(owner), work));
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+
+  private outer(): QueryRunner | undefined {
+    const runner = currentScope()?.outer as (QueryRunner & { driver: unknown }) | undefined;
+    return runner?.driver === this.dataSource.driver && stateOf(runner).own ? runner : undefined;
   }
 }

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { DataSource } from 'typeorm';
-import type { Fate, Participant } from './levels.js';
-import { loadTransactionalHooks } from '../optional-packages.js';
+import { outsideTransaction } from './hooks.js';
+import type { Outcome, Transaction } from './transaction.js';
 
 /** How typeorm-transactional marks a DataSource that it has been given. */
 const MARK = '@transactional/data-source';
@@ -11,40 +11,49 @@ let currentHooks: (() => EventEmitter) | undefined;
 
 /** At boot. It loads nothing in an app that does not use typeorm-transactional. */
 export async function prepareCommitHooks(dataSource: DataSource): Promise<void> {
-  if (MARK in dataSource) currentHooks ??= await loadTransactionalHooks();
+  if (currentHooks || !(MARK in dataSource)) return;
+  try {
+    // Inside a `try`, a bundler lets this pass in an app that lacks the package.
+    const hooks = await import('typeorm-transactional/dist/hooks/index.js');
+    currentHooks = (hooks.default ?? hooks).getTransactionalContextHook;
+  } catch (cause) {
+    throw new Error("Cannot load typeorm-transactional's hooks, which would run before the commit", {
+      cause,
+    });
+  }
 }
 
 /**
- * typeorm-transactional calls `runOnTransactionCommit` hooks when its own transaction ends, though ours
- * may yet roll it back. This makes the hooks of the running code wait for the participant's fate.
+ * typeorm-transactional calls `runOnTransactionCommit` hooks when its own transaction ends, though ours may yet
+ * roll it back. This makes the hooks of the running code wait for `transaction`. False if it has no new ones.
  */
-export function delayCommitHooks(): Participant | undefined {
+export function delayCommitHooks(transaction: Transaction): boolean {
   let hooks: EventEmitter | undefined;
   try {
     hooks = currentHooks?.();
   } catch {
     // The running code is in none of its transactions.
   }
-  if (!hooks || delayed.has(hooks)) return undefined;
+  if (!hooks || delayed.has(hooks)) return false;
   delayed.add(hooks);
 
-  let settle!: (fate: Fate) => void;
-  const settled = new Promise<Fate>((resolve) => (settle = resolve));
+  const ended = new Promise<Outcome>((resolve) => transaction.onOutcome(resolve));
   const source = hooks;
   const emit = source.emit.bind(source);
   source.emit = (name: string, error?: unknown) => {
-    if (name !== 'commit') return emit(name, error);
+    if (name !== 'commit') return outsideTransaction(() => emit(name, error));
     const waiting = new EventEmitter().setMaxListeners(0);
     for (const event of source.eventNames())
       for (const listener of source.listeners(event)) waiting.on(event, listener as () => void);
     source.removeAllListeners();
-    void settled.then((fate) => {
+    const emitLater = (outcome: Outcome) => {
       const failure =
-        fate === 'committed' ? undefined : new Error(`The transaction around this one is ${fate}`);
-      if (fate !== 'in doubt') waiting.emit(failure ? 'rollback' : 'commit', failure);
+        outcome === 'committed' ? undefined : new Error(`The transaction around this one is ${outcome}`);
+      if (outcome !== 'in doubt') waiting.emit(failure ? 'rollback' : 'commit', failure);
       waiting.emit('end', failure);
-    });
+    };
+    void outsideTransaction(() => ended.then(emitLater));
     return true;
   };
-  return { settle };
+  return true;
 }

@@ -1,204 +1,187 @@
-// Every way into TypeORM ends in a query runner, so its methods are where work is sent to our transaction.
-// Outside one, each wrapper calls TypeORM's own method and does nothing else.
+// Every statement of TypeORM's goes to the connection that its query runner gives. Inside a transaction of ours
+// the runner gives a stand-in, so TypeORM's own methods, loggers and subscribers run as they always do.
 import { Readable } from 'node:stream';
-import type { DataSource, EntityManager, QueryRunner } from 'typeorm';
-import { currentScope, inScope, outsideScope, withScope } from './scope.js';
-import { kindOf } from './statements.js';
-import { joinedBy, type Transaction } from './transaction.js';
+import type { DataSource, EntityManager, QueryRunner, SelectQueryBuilder } from 'typeorm';
+import { afterCommit, outsideTransaction } from './hooks.js';
+import { noteOwnBegin, noteOwnEnd, noteOwnStatement } from './own-transactions.js';
+import { route, type Sending } from './routing.js';
+import { stateOf } from './runner-state.js';
+import { containScope, currentScope, inScope } from './scope.js';
+import type { Query } from './transaction-connection.js';
+import type { Transaction } from './transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
-import { setRunnerState } from './runner-state.js';
 
-type Method<This> = (this: This, ...args: unknown[]) => Promise<unknown>;
-type Runner = QueryRunner & { driver: unknown; transactionDepth: number };
-type Manager = EntityManager & { dataSource?: DataSource; connection: DataSource };
-type Callback = (manager: EntityManager) => Promise<unknown>;
-
-const MAX_CONTROL_LENGTH = 24;
+type Runner = QueryRunner & { driver: unknown };
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+type Callback = (error: unknown, rows?: unknown, fields?: unknown) => void;
 
 const patched = new WeakSet<object>();
 
-/** The runners on which the app has a real transaction open. */
-const hosts = new Set<QueryRunner>();
-
-/** Hosts whose statements have gone to a transaction of ours, and not to their own. */
-const diverted = new WeakMap<QueryRunner, Transaction>();
-
-let followers = 0;
-
-export const appHasTransaction = () => hosts.size > 0;
-
-export const hasOwnTransaction = (runner: QueryRunner) => hosts.has(runner);
-
-/** TypeORM 0.3 and 1 have different names for it. */
-export function dataSourceOf(manager: EntityManager): DataSource {
-  return (manager as Manager).dataSource ?? (manager as Manager).connection;
-}
-
-/** While any resumable handler runs, the callbacks of the app's transactions know which one they are in. */
-export function followAppTransactions(change: 1 | -1): void {
-  followers += change;
-}
+/** Set while a query builder's statement asks for its connection. */
+let isFromTypeorm = false;
 
 export function patchTypeorm(dataSource: DataSource): void {
-  const once = (target: object, patch: (target: never) => void) => {
-    if (!patched.has(target)) patch(target as never);
+  const runner = dataSource.createQueryRunner();
+  const once = (target: unknown, patch: (target: object) => void) => {
+    if (!target || patched.has(target)) return;
     patched.add(target);
+    patch(target);
   };
-  once(Object.getPrototypeOf(dataSource.createQueryRunner()) as object, patchRunners);
-  once(Object.getPrototypeOf(dataSource.manager) as object, patchManagers);
-  once(dataSource, patchDataSource);
+  once(Object.getPrototypeOf(runner), patchRunners);
+  once(Object.getPrototypeOf(runner.broadcaster), patchBroadcasters);
+  once(Object.getPrototypeOf(runner.manager), patchManagers);
+  once(Object.getPrototypeOf(dataSource.createQueryBuilder()), patchSelects);
+  once(dataSource.queryResultCache, (cache) => patchCache(cache, dataSource));
 }
 
-function ambient(driver: unknown, runner?: QueryRunner): Transaction | undefined {
+function wrap<This>(
+  target: object,
+  name: string,
+  wrapper: (self: This, native: Method, args: unknown[]) => unknown,
+) {
+  const methods = target as Record<string, Method>;
+  const native = methods[name]!;
+  methods[name] = function (...args) {
+    return wrapper(this as This, native, args);
+  };
+}
+
+function ambient(driver: unknown): Transaction | undefined {
   const transaction = currentScope()?.transaction;
-  return transaction && transaction.dataSource.driver === driver && transaction.takes(runner)
+  return transaction && transaction.dataSource.driver === driver && transaction.governsWork
     ? transaction
     : undefined;
 }
 
-function transactionOf(runner: Runner): Transaction | undefined {
-  const joined = ambient(runner.driver, runner) ?? joinedBy.get(runner);
-  return joined?.takes(runner) ? joined : undefined;
+const transactionOf = (runner: Runner) => stateOf(runner).transaction ?? ambient(runner.driver);
+
+/** TypeORM 1 and 0.3 have different names for it. */
+function dataSourceOf(manager: EntityManager): DataSource {
+  const names = manager as { dataSource?: DataSource; connection?: DataSource };
+  return (names.dataSource ?? names.connection)!;
 }
 
-function wrap<This>(
-  prototype: object,
-  name: string,
-  wrapper: (self: This, native: () => Promise<unknown>, args: unknown[]) => Promise<unknown>,
-): void {
-  const methods = prototype as Record<string, Method<This>>;
-  const original = methods[name]!;
-  methods[name] = function (...args) {
-    return wrapper(this, () => original.apply(this, args), args);
+function standIn(transaction: Transaction, sending: Omit<Sending, 'query'>) {
+  const send = (...query: Query) => route(transaction, { ...sending, query });
+  return {
+    // TypeORM 1 uses the driver's promises, and 0.3 its callbacks.
+    promise: () => ({ query: send }),
+    query(text: Query[0], values: unknown, callback?: Callback) {
+      const answer = callback ?? (values as Callback);
+      send(text, callback && values).then(([rows, fields]) => answer(null, rows, fields), answer);
+    },
   };
 }
 
-function patchRunners(prototype: Runner): void {
+function patchRunners(prototype: object): void {
   wrap<Runner>(prototype, 'connect', (runner, native) => {
     const transaction = transactionOf(runner);
-    return transaction ? transaction.work.connect().then(({ raw }) => raw) : native();
+    const connect = async () => native.call(runner);
+    return transaction
+      ? Promise.resolve(standIn(transaction, { runner, isFromTypeorm, connect }))
+      : native.call(runner);
   });
 
-  wrap<Runner>(prototype, 'query', (runner, native, [text, parameters]) => {
-    const transaction = runner.isReleased ? undefined : transactionOf(runner);
-    // TypeORM begins and ends its transactions with these statements, and so may the app.
-    const control = (text as string).length <= MAX_CONTROL_LENGTH ? kindOf(text as string) : undefined;
-    if (control === 'begin' && !transaction) return native().then((result) => (hosts.add(runner), result));
-    if ((control === 'commit' || control === 'rollback') && hosts.has(runner))
-      return endTransaction(runner, native, control === 'commit');
-    const writes = currentScope()?.writes;
-    if ((writes || (transaction && hosts.has(runner))) && kindOf(text as string) === 'write') {
-      writes?.set(runner, transaction);
-      if (transaction && transaction !== joinedBy.get(runner)) diverted.set(runner, transaction);
+  wrap<Runner>(prototype, 'query', async (runner, native, args) => {
+    if (!transactionOf(runner)) noteOwnStatement(runner, args[0] as string);
+    // Query builders ask for a structured result, and `query` calls `connect` before it first waits.
+    isFromTypeorm = args[2] === true;
+    try {
+      return native.apply(runner, args);
+    } finally {
+      isFromTypeorm = false;
     }
-    return transaction ? transaction.work.query(runner, text as string, parameters, native) : native();
   });
 
   // An open stream would hold up every later statement on the one connection, so its rows are read first.
-  wrap<Runner>(prototype, 'stream', async (runner, native, [text, parameters, onEnd]) => {
-    if (!transactionOf(runner)) return native();
-    const rows = (await runner.query(text as string, parameters as unknown[])) as unknown[];
-    await (onEnd as (() => unknown) | undefined)?.();
-    return Readable.from(rows);
+  wrap<Runner>(prototype, 'stream', async (runner, native, args) => {
+    if (!transactionOf(runner)) return native.apply(runner, args);
+    const [text, values, onEnd] = args as [string, unknown[], (() => unknown)?];
+    const { records } = await runner.query(text, values, true).finally(onEnd);
+    return Readable.from(records);
   });
 
   wrap<Runner>(prototype, 'startTransaction', (runner, native, [isolation]) => {
     const transaction = transactionOf(runner);
-    if (!transaction) return native();
-    if (!hosts.has(runner)) joinedBy.set(runner, transaction);
-    return transaction.work.begin(runner, isolation as string | undefined);
+    if (!transaction) noteOwnBegin(runner);
+    // The route's level takes the place of the DataSource's.
+    return native.call(runner, isolation ?? transaction?.policy.isolation);
   });
-
-  wrap<Runner>(prototype, 'commitTransaction', (runner, native) => endTransaction(runner, native, true));
-  wrap<Runner>(prototype, 'rollbackTransaction', (runner, native) => endTransaction(runner, native, false));
 
   wrap<Runner>(prototype, 'release', (runner, native) => {
-    const transaction = joinedBy.get(runner);
-    if (hosts.delete(runner)) return Promise.resolve(transaction?.rollBack()).then(native);
-    if (!transaction?.work.levels.topOf(runner)) return native();
-    return transaction.work.end(runner, false).then(() => runner.release());
+    const state = stateOf(runner);
+    if (state.transaction?.isOpen && !state.givenTo)
+      state.transaction.refuse(
+        'it released a query runner whose transaction was open',
+        'Commit or roll back first',
+      );
+    noteOwnEnd(runner);
+    // This may hand the connection to another request, which is no doing of the handler's.
+    return outsideTransaction(() => native.call(runner));
   });
 }
 
-async function endTransaction(runner: Runner, native: () => Promise<unknown>, commit: boolean) {
-  const transaction = transactionOf(runner);
-  if (transaction && (!hosts.has(runner) || transaction.work.levels.topOf(runner))) {
-    await transaction.work.end(runner, commit);
-    if (hosts.has(runner)) setRunnerState(runner, { isTransactionActive: true });
-    return;
-  }
-  if (!commit)
-    diverted.get(runner)?.work.fail('The app rolled back a transaction whose writes had joined ours');
-  const adopted = joinedBy.get(runner);
-  try {
-    await outsideScope(() => (adopted?.isOpen ? endAdopted(runner, adopted, native, commit) : native()));
-  } finally {
-    if (runner.transactionDepth === 0) hosts.delete(runner);
+function patchBroadcasters(prototype: object): void {
+  wrap<{ queryRunner: QueryRunner }>(prototype, 'broadcast', (broadcaster, native, args) => {
+    const state = args[0] === 'AfterTransactionCommit' ? stateOf(broadcaster.queryRunner) : undefined;
+    if (!state?.mutesCommitEvent) return native.apply(broadcaster, args);
+    state.mutesCommitEvent = false;
+    return Promise.resolve();
+  });
+}
+
+function patchManagers(prototype: object): void {
+  for (const name of ['transaction', 'save', 'remove', 'softRemove', 'recover']) {
+    wrap<EntityManager>(prototype, name, (manager, native, args) => {
+      const scope = currentScope();
+      const runner = manager.queryRunner as Runner | undefined;
+      const transaction = runner ? transactionOf(runner) : ambient(dataSourceOf(manager).driver);
+      const isSave = name !== 'transaction';
+      // A new scope keeps `noteOwnBegin` from taking the caller for part of this transaction.
+      if (!transaction)
+        return isSave ? native.apply(manager, args) : containScope(() => native.apply(manager, args));
+      // typeorm-transactional gives repositories the manager of its transaction, even in `outsideTransaction`.
+      if (scope?.left === transaction) return native.apply(dataSourceOf(manager).createEntityManager(), args);
+      const reroutesRepositories = !isSave && delayCommitHooks(transaction);
+      const call = { parent: scope?.call, isSave, reroutesRepositories };
+      return transaction.during(async () => inScope({ call }, () => native.apply(manager, args)));
+    });
   }
 }
 
-/** The app ends a transaction of its own, in which steps wait to be saved. */
-async function endAdopted(
-  runner: Runner,
-  transaction: Transaction,
-  native: () => Promise<unknown>,
-  commit: boolean,
-): Promise<void> {
-  if (commit && runner.transactionDepth > 1) {
-    // Only a savepoint from before the steps is released, and they go on waiting.
-    joinedBy.set(runner, undefined);
-    await native().finally(() => joinedBy.set(runner, transaction));
-    return;
-  }
-  try {
-    if (commit) await transaction.prepare();
-  } catch (error) {
-    await transaction.leave('rolled back');
-    throw error;
-  }
-  transaction.stopJoining();
-  try {
-    await native();
-  } catch (error) {
-    await transaction.leave(commit ? 'in doubt' : 'rolled back');
-    throw error;
-  }
-  await transaction.leave(commit ? 'committed' : 'rolled back');
-}
-
-function patchManagers(prototype: { transaction: Method<Manager> }): void {
-  const original = prototype.transaction;
-  prototype.transaction = function (...args) {
-    const runner = this.queryRunner as Runner | undefined;
-    const transaction = runner ? transactionOf(runner) : ambient(dataSourceOf(this).driver);
-    if (!transaction && followers === 0) return original.apply(this, args);
-
-    const follow =
-      (callback: Callback): Callback =>
-      (manager) =>
-        transaction
-          ? inScope({ level: transaction.work.levels.topOf(manager.queryRunner!) }, () => callback(manager))
-          : withScope({ host: manager.queryRunner }, () => callback(manager));
-    const followed = args.map((arg) => (typeof arg === 'function' ? follow(arg as Callback) : arg));
-    if (!transaction) return original.apply(this, followed);
-    const hooks = delayCommitHooks();
-    if (hooks) transaction.work.attach(hooks);
-    return withScope({}, () =>
-      transaction.enter(() => transaction.work.alone(() => original.apply(this, followed))),
-    );
-  };
-}
-
-function patchDataSource(dataSource: DataSource): void {
-  const create = dataSource.createQueryRunner.bind(dataSource);
-  dataSource.createQueryRunner = (mode) => {
-    const runner = create(mode);
-    const transaction = ambient(dataSource.driver);
-    if (!transaction) return runner;
-    joinedBy.set(runner, transaction);
-    // TypeORM names a mode for a read, which may lock rows only in a transaction. For a `save` it names
-    // none, and the `save` must begin a nested transaction so that it stays all or nothing.
-    if (mode !== undefined) setRunnerState(runner, { isTransactionActive: true });
+/** TypeORM lets a read lock rows only if its runner is in a transaction. */
+function patchSelects(prototype: object): void {
+  type Select = Pick<SelectQueryBuilder<object>, 'expressionMap'> & { queryRunner?: QueryRunner };
+  wrap<Select>(prototype, 'obtainQueryRunner', (select, native) => {
+    const runner = native.call(select) as Runner;
+    if (
+      !select.queryRunner &&
+      select.expressionMap.lockMode?.startsWith('pessimistic') &&
+      ambient(runner.driver)
+    )
+      Object.assign(runner, { isTransactionActive: true });
     return runner;
-  };
+  });
+}
+
+/** The query cache belongs to all requests, so it does not join. It gets no rows that may yet be rolled back. */
+function patchCache(cache: object, dataSource: DataSource): void {
+  const runnerArguments = { getFromCache: 1, storeInCache: 2, remove: 1, clear: 0 };
+  for (const [name, index] of Object.entries(runnerArguments)) {
+    wrap(cache, name, async (self, native, args) => {
+      const transaction = ambient(dataSource.driver);
+      if (!transaction) return native.apply(self, args);
+      const call = async () => {
+        const runner = dataSource.createQueryRunner();
+        try {
+          return await native.apply(self, Object.assign([...args], { [index]: runner }));
+        } finally {
+          await runner.release();
+        }
+      };
+      // Until the commit, another request can cache the old rows again, so a removal is made twice.
+      if (transaction.hasWritten && name !== 'getFromCache') void afterCommit(call);
+      return transaction.hasWritten && name === 'storeInCache' ? undefined : outsideTransaction(call);
+    });
+  }
 }

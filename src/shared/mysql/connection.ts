@@ -1,4 +1,5 @@
-import type { PoolConnection } from 'mysql2';
+import type { PoolConnection, QueryOptions } from 'mysql2';
+import { outsideRequests } from '../outside-requests.js';
 import { DatabaseUnavailableError } from './errors.js';
 import { Session } from './session.js';
 import { sql, type Sql } from './sql.js';
@@ -81,13 +82,11 @@ export class Connection extends Session {
     this.lastWrites.push(...statements);
   }
 
-  /** The first row of a statement that selects integers, whatever the app has told the driver of rows and types. */
-  async integers(statement: Sql): Promise<number[]> {
-    const typeCast = (field: { string(): string | null }) => Number(field.string());
-    const [rows] = await this.raw
-      .promise()
-      .query({ sql: statement.text, rowsAsArray: true, nestTables: false, typeCast });
-    return (rows as unknown as number[][])[0]!;
+  /** The first row of a statement as text, whatever the app has told the driver of rows and types. */
+  async firstRow(statement: Sql): Promise<string[]> {
+    const typeCast = (field: { string(): string | null }) => field.string();
+    const options = { sql: statement.text, rowsAsArray: true, nestTables: false, typeCast };
+    return ((await this.send(options)) as string[][])[0]!;
   }
 
   /** Runs the app's own statements, which expect its ways of writing values and reading rows. */
@@ -119,10 +118,12 @@ export class Connection extends Session {
     hangUp(this.raw);
   }
 
-  private send(text: string): Promise<unknown> {
+  private send(query: string | QueryOptions): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (this.closed) return reject(new DatabaseUnavailableError('the connection was dropped'));
-      this.raw.query(text, (error, result) => (error ? reject(error) : resolve(result)));
+      outsideRequests(() =>
+        this.raw.query(query as string, (error, result) => (error ? reject(error) : resolve(result))),
+      );
     });
   }
 }

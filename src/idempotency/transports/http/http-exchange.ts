@@ -167,7 +167,10 @@ export class HttpExchange implements Exchange {
     const { held, settings } = this;
     let response: StoredResponse | undefined;
     const toStore = () => {
-      response = whole ? toStored(sent, this.before, settings.maxResponseBytes) : undefined;
+      response =
+        whole && !this.attempt.ownership.isKeyless
+          ? toStored(sent, this.before, settings.maxResponseBytes)
+          : undefined;
       return withinLimit(sent.status, response, settings.maxResponseBytes);
     };
     try {

@@ -1,0 +1,131 @@
+// Decides where each statement of the app's goes: to a transaction of ours, or to the app's pool.
+import type { PoolConnection } from 'mysql2';
+import type { QueryRunner } from 'typeorm';
+import { commitEventOf } from './commit-events.js';
+import { outsideTransaction } from './hooks.js';
+import { noteOwnStatement, stepInTransaction } from './own-transactions.js';
+import { stateOf } from './runner-state.js';
+import { currentScope } from './scope.js';
+import { controlOf, describeStatement, type Control } from './statements.js';
+import { sendOn, type Answer, type Query } from './transaction-connection.js';
+import type { Transaction } from './transaction.js';
+
+/** One statement on its way from a query runner to the driver. */
+export interface Sending {
+  runner: QueryRunner;
+  query: Query;
+  /** One of TypeORM's query builders wrote it. */
+  isFromTypeorm: boolean;
+  /** Gives the runner's own connection, as it would be without us. */
+  connect: () => Promise<unknown>;
+}
+
+const NO_ROWS: Answer = [{ affectedRows: 0 }];
+
+const textOf = ([text]: Query) => (typeof text === 'string' ? text : text.sql);
+
+export async function route(transaction: Transaction, sending: Sending): Promise<Answer> {
+  const { runner, query } = sending;
+  const text = textOf(query);
+  const control = controlOf(text);
+  const scope = currentScope();
+  if (!control && scope?.left === transaction) return sendOnPool(transaction, sending);
+  if (transaction.committing) await transaction.committing;
+  if (transaction.outcome === 'committed') return sendOnOwn(sending, control);
+  if (control) return transaction.during(() => routeControl(transaction, sending, control));
+
+  const statement = describeStatement(text, transaction.takesSeveralStatements);
+  if (statement.writes && scope?.step?.transaction === transaction) throw stepInTransaction(scope.step.name);
+  const state = stateOf(runner);
+  if (!statement.locks && !statement.usesSession && !state.hasSetSession) {
+    const isEarly = sending.isFromTypeorm && !transaction.work.hasBegun && !state.transaction && !state.own;
+    if (isEarly || !transaction.isOpen) return sendOnPool(transaction, sending);
+  }
+  return transaction.during(async () => {
+    if (state.own) await joinOuter(transaction, runner);
+    return transaction.work.run(runner, text, query, statement);
+  });
+}
+
+/** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
+export function joinOuter(transaction: Transaction, runner: QueryRunner): Promise<void> {
+  const state = stateOf(runner);
+  const own = state.own!;
+  transaction.assertAlive();
+  if (own.hasLocks || !transaction.isHandlers)
+    throw transaction.refuse(
+      `it runs inside a transaction that ${own.hasLocks ? 'has already written or locked rows' : 'the app has opened'}, and cannot commit with that`,
+      'Take that transaction off this route, or begin it inside',
+    );
+  if (own.joining) return own.joining;
+  transaction.listeners.push(() => {
+    // After a rollback, the interceptor handles the error on its own connection.
+    state.transaction = own.joining = undefined;
+  });
+  return (own.joining = transaction.work.begin(runner, false, true));
+}
+
+async function routeControl(transaction: Transaction, sending: Sending, control: Control): Promise<Answer> {
+  const { runner } = sending;
+  const state = stateOf(runner);
+  if (control.action === 'choose') {
+    state.isolation = control.isolation;
+    return NO_ROWS;
+  }
+  const { action, isNested } = control;
+  if (action === 'begin') {
+    if (state.own) await joinOuter(transaction, runner);
+    if (isNested || !state.givenTo) await transaction.work.begin(runner, isNested);
+    return NO_ROWS;
+  }
+  if (!state.own || state.own.joining) await endNested(transaction, runner, action, isNested);
+  return state.own && !(isNested && state.own.joining) ? sendOnOwn(sending, control) : NO_ROWS;
+}
+
+async function endNested(
+  transaction: Transaction,
+  runner: QueryRunner,
+  ending: 'commit' | 'rollback',
+  isNested: boolean,
+): Promise<void> {
+  const state = stateOf(runner);
+  if (ending === 'rollback' && transaction.failure) {
+    if (!isNested && !state.givenTo) state.transaction = undefined;
+    return;
+  }
+  transaction.assertAlive();
+  // Only TypeORM's own methods set this flag, and only they tell subscribers.
+  const isHeard =
+    ending === 'commit' && runner.isTransactionActive && transaction.dataSource.subscribers.length > 0;
+  const event = isHeard ? commitEventOf(runner) : undefined;
+  if (state.givenTo && !isNested) {
+    if (event) transaction.onOutcome(event);
+  } else if (!(await transaction.work.end(runner, ending, event))) {
+    // After `SET autocommit=0`, a bare ROLLBACK is meant to undo something.
+    if (ending === 'rollback' && (state.hasSetSession || state.own))
+      throw transaction.refuse('it rolled back a transaction that it had not begun', 'Begin one first');
+    return;
+  }
+  state.mutesCommitEvent = isHeard;
+}
+
+async function sendOnOwn({ runner, query, connect }: Sending, control: Control | undefined): Promise<Answer> {
+  const raw = (await outsideTransaction(connect)) as PoolConnection;
+  const { isolation } = stateOf(runner);
+  // The runner asked for its level just before our commit.
+  if (control?.action === 'begin' && isolation)
+    await sendOn(raw, [`SET TRANSACTION ISOLATION LEVEL ${isolation}`]);
+  noteOwnStatement(runner, textOf(query));
+  return sendOn(raw, query);
+}
+
+/** The connection goes back at once, even if the runner lives on. */
+function sendOnPool({ dataSource: { driver } }: Transaction, { runner, query }: Sending): Promise<Answer> {
+  return outsideTransaction(async () => {
+    const isReplica = runner.getReplicationMode() === 'slave';
+    const raw = (await (isReplica
+      ? driver.obtainSlaveConnection()
+      : driver.obtainMasterConnection())) as PoolConnection;
+    return sendOn(raw, query).finally(() => raw.release());
+  });
+}

@@ -1,0 +1,100 @@
+import type { QueryRunner } from 'typeorm';
+import type { Listener } from './transaction.js';
+
+/** One call of `save` or of `manager.transaction`. The async context tells which code is part of it. */
+export interface Call {
+  parent?: Call;
+  isSave: boolean;
+  /** typeorm-transactional made it, so any work that does not use its runner is meant to be independent of it. */
+  reroutesRepositories?: boolean;
+  savepoint?: Savepoint;
+}
+
+/** A transaction that the app has begun inside ours. At the bottom of the stack, one stands for ours. */
+export class Savepoint {
+  /** Nothing came before it, so a ROLLBACK undoes it and MySQL needs no savepoint. */
+  isFirst = false;
+  /** An outer interceptor began it, so all of the handler's work is inside it. */
+  isOuter = false;
+  ending?: 'commit' | 'rollback';
+  readonly writers = new Set<QueryRunner>();
+  readonly listeners: Listener[] = [];
+  private isTaken = false;
+  private readonly waiters: (() => void)[] = [];
+  private next = 0;
+
+  /** Without `call`, the app drives `runner` itself, and nothing tells which other code is inside. */
+  constructor(
+    readonly runner?: QueryRunner,
+    readonly call?: Call,
+  ) {}
+
+  get hasWaiters(): boolean {
+    return this.next < this.waiters.length;
+  }
+
+  /** Waits for the connection. Each statement takes it in order, and a savepoint inside keeps it until its end. */
+  take(): Promise<void> | undefined {
+    if (this.isTaken) return new Promise((resolve) => this.waiters.push(resolve));
+    this.isTaken = true;
+    return undefined;
+  }
+
+  release(): void {
+    if (this.hasWaiters) return this.waiters[this.next++]!();
+    this.isTaken = false;
+    this.next = this.waiters.length = 0;
+  }
+
+  /** Whether the code of `call` is part of the call that began it. */
+  encloses(call: Call | undefined): boolean {
+    while (call && call !== this.call) call = call.parent;
+    return call !== undefined || this.isOuter;
+  }
+}
+
+/** The open savepoints of one transaction. Work that is not part of one waits until it has ended. */
+export class Savepoints {
+  readonly stack = [new Savepoint()];
+
+  get top(): Savepoint {
+    return this.stack.at(-1)!;
+  }
+
+  get hasWaiters(): boolean {
+    return this.stack.some((savepoint) => savepoint.hasWaiters);
+  }
+
+  /** The innermost one that `isInside` accepts, or else the bottom. */
+  find(isInside: (savepoint: Savepoint) => boolean): Savepoint {
+    return this.stack.findLast((savepoint, index) => index === 0 || isInside(savepoint))!;
+  }
+
+  /** Resolves to the savepoint that `find` gives, once it is on top and the connection is free. The caller releases it. */
+  async take(isInside: (savepoint: Savepoint) => boolean): Promise<Savepoint> {
+    for (;;) {
+      const savepoint = this.find(isInside);
+      await savepoint.take();
+      if (!savepoint.ending) return savepoint;
+      savepoint.release();
+    }
+  }
+
+  /** Ends the one on top, and lets the work that waited for it go on. */
+  pop(ending: 'commit' | 'rollback'): void {
+    const ended = this.stack.pop()!;
+    ended.ending = ending;
+    if (ending === 'commit') {
+      for (const listener of ended.listeners.splice(0)) this.top.listeners.push(listener);
+      for (const writer of ended.writers) if (this.top.runner) this.top.writers.add(writer);
+    }
+    this.top.release();
+  }
+
+  /** Ends them all, because the transaction has failed. Returns their listeners, oldest first. */
+  abandon(): Listener[] {
+    const listeners = this.stack.flatMap((savepoint) => savepoint.listeners.splice(0));
+    while (this.stack.length > 1) this.pop('rollback');
+    return listeners;
+  }
+}
