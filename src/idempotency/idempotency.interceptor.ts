@@ -92,20 +92,17 @@ export class IdempotencyInterceptor implements NestInterceptor {
     // A selector that finds nothing, as for a raw body that was not kept, must not make all payloads equal.
     const chosen = settings.payload && (await select(settings.payload, transport, context));
     const fingerprint = transport.fingerprint(context, chosen);
-    const begun = await this.engine.lifecycle.begin({
+    const call = {
       scope,
       key,
       fingerprint: Buffer.isBuffer(fingerprint) ? fingerprint : await fingerprint,
-      former: transport.former?.(context, key, chosen),
-      lastChance: transport.lastChance?.(context),
       policy: settings,
       label: settings.describe && (await labelOf(settings, transport.request(context), context)),
       callerLeft: () => subscriber.closed || transport.callerLeft?.(context) === true,
-      waitMs:
-        transport.waitMs && !settings.setsWait
-          ? transport.waitMs(context, this.engine.settings)
-          : settings.waitMs,
-    });
+      waitMs: settings.waitMs,
+    };
+    const begun = await (transport.begin?.(context, call, chosen, this.engine) ??
+      this.engine.lifecycle.begin(call));
 
     const { values } = this.engine.codec;
     const answered = subscriber.closed || transport.isAnswered(context);

@@ -11,6 +11,7 @@ import type { IdempotencyError } from '../../src/idempotency/errors.js';
 import { IdempotencyService } from '../../src/idempotency/idempotency.service.js';
 import { loadTransformer } from '../../src/idempotency/codec/serialized-form.js';
 import { resolveSettings, routeSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
+import { beginMessage } from '../../src/idempotency/transports/rpc/begin-message.js';
 import { connectionOptions } from '../../src/shared/mysql/url.js';
 import { MysqlProxy } from '../faults/proxy.js';
 import { until } from '../faults/wait.js';
@@ -22,7 +23,7 @@ export interface Asking {
   resumable?: boolean;
   transactional?: boolean;
   retentionMs?: number;
-  call?: Partial<Call>;
+  call?: Partial<Call> & Parameters<typeof beginMessage>[2];
 }
 
 export type Instance = Awaited<ReturnType<typeof openInstance>>;
@@ -66,7 +67,11 @@ export async function openInstance(
     const { scope = 'a', payload = 'payload', resumable, transactional, retentionMs = 3_600_000 } = asking;
     const call = { scope: scopeBytes(scope), key: keyBytes(key), fingerprint: fingerprint(payload) };
     const policy = routeSettings(engine.settings, { resumable, transactional, retentionMs }, 'test');
-    const outcome = await engine.lifecycle.begin({ ...call, policy, waitMs: 0, ...asking.call });
+    const outcome = await beginMessage(
+      engine,
+      { ...call, policy, waitMs: 0, ...asking.call },
+      asking.call ?? {},
+    );
     if (!(outcome instanceof Attempt)) return outcome;
     const run = outcome.newRun();
     runs.push(run);

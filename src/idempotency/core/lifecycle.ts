@@ -16,13 +16,10 @@ import type { Policy } from '../options.js';
 import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
 import { Attempt } from './attempt.js';
 import type { LifecycleContext } from './context.js';
-import { LastChanceQueue, type LastChance } from './last-chance.js';
 
 /** A call as the lifecycle sees it, whatever transport it came by. */
 export interface Call extends RecordKey {
   fingerprint: Buffer;
-  /** What an earlier release stored for the same call. It is used if there is such a record. */
-  former?: { key: Buffer; fingerprint: Buffer };
   policy: Policy;
   waitMs: number;
   label?: string;
@@ -30,7 +27,8 @@ export interface Call extends RecordKey {
   mayBeNested?: boolean;
   /** Whether nobody is left to wait for the answer. */
   callerLeft?: () => boolean;
-  lastChance?: LastChance;
+  /** The caller has admitted the call itself. Load and a shutdown do not refuse it, and `waitMs` also covers an outage. */
+  admitted?: boolean;
 }
 
 const NO_STEPS: SavedSteps = { entries: new Map(), bytes: 0 };
@@ -48,8 +46,6 @@ type Decision = Attempt | StoredResponse | 'busy' | 'again';
  * transport.
  */
 export class Lifecycle {
-  private readonly lastChances: LastChanceQueue;
-
   /**
    * Paces 503s to one batch for each iteration of the event loop. Sending thousands at once, and reading the
    * retries that they cause, would block the loop until admitted calls missed their deadlines with MySQL.
@@ -60,34 +56,26 @@ export class Lifecycle {
     run: async () => [],
   });
 
-  constructor(private readonly context: LifecycleContext) {
-    this.lastChances = new LastChanceQueue(context.pending, () => context.inFlight.isFull);
-  }
+  constructor(private readonly context: LifecycleContext) {}
 
   /** Resolves to an attempt that the caller must end, or to a response to replay. */
-  begin(call: Call): Promise<Attempt | StoredResponse> {
-    if (!call.lastChance) return this.claimOrWait(call);
-    return this.lastChances.inTurn(call.lastChance, () => this.claimOrWait(call));
-  }
-
-  private async claimOrWait(call: Call): Promise<Attempt | StoredResponse> {
-    const { pending, events, log } = this.context;
+  async begin(call: Call): Promise<Attempt | StoredResponse> {
+    const { pending, events } = this.context;
     const waitUntil = performance.now() + call.waitMs;
     try {
-      if (call.former) call = await this.asRecorded(call, call.former);
       for (let pollMs = 10, rounds = 1; ; rounds++) {
         let decision: Decision = 'busy';
         try {
           decision = await pending.during(() => this.claimOrRead(call));
         } catch (error) {
-          const canWait = call.lastChance && error instanceof DatabaseUnavailableError;
+          const canWait = call.admitted && error instanceof DatabaseUnavailableError;
           if (!canWait || performance.now() >= waitUntil) throw error;
         }
         if (typeof decision !== 'string') return decision;
         if (decision === 'again' && rounds < MAX_ROUNDS) continue;
 
         const leftMs = waitUntil - performance.now();
-        if (leftMs <= 0 || !(call.lastChance || pending.admits(call.policy.mode, call.mayBeNested))) {
+        if (leftMs <= 0 || !(call.admitted || pending.admits(call.policy.mode, call.mayBeNested))) {
           events.emit('inProgress', call, {});
           throw new IdempotencyError('request_in_progress');
         }
@@ -97,32 +85,36 @@ export class Lifecycle {
         rounds = 0;
       }
     } catch (error) {
-      if (error instanceof IdempotencyError && error.status !== 503) throw error;
-      await this.refusals.submit().catch(() => undefined);
-      if (error instanceof IdempotencyError) throw error;
-      if (!(error instanceof DatabaseUnavailableError))
-        log.error(
-          `A key could not be claimed: ${isMissingTable(error) ? TABLES_MISSING : describeError(error)}`,
-        );
-      throw new IdempotencyError(
-        'idempotency_store_unavailable',
-        isMissingTable(error) ? TABLES_MISSING : undefined,
-      );
+      throw await this.refusalFor(error);
     }
   }
 
-  private async asRecorded(call: Call, { key, fingerprint }: NonNullable<Call['former']>): Promise<Call> {
-    const { claims, inFlight } = this.context;
-    const record = await inFlight.during(call.scope, () => claims.find({ scope: call.scope, key }));
-    const comparable = record && !record.fingerprint.equals(ERASED_FINGERPRINT);
-    return comparable && this.context.codec.hasFingerprint(record, fingerprint)
-      ? { ...call, key, fingerprint }
-      : call;
+  /** Whether the key has a record with this payload. It claims nothing. */
+  async isRecorded(call: Call): Promise<boolean> {
+    const { claims, codec, inFlight } = this.context;
+    try {
+      const record = await inFlight.during(call.scope, () => claims.find(call));
+      if (!record || record.fingerprint.equals(ERASED_FINGERPRINT)) return false;
+      return codec.hasFingerprint(record, call.fingerprint);
+    } catch (error) {
+      throw await this.refusalFor(error);
+    }
+  }
+
+  /** No handler has started, so any error that is not already a refusal becomes a 503. */
+  private async refusalFor(error: unknown): Promise<IdempotencyError> {
+    if (error instanceof IdempotencyError && error.status !== 503) return error;
+    await this.refusals.submit().catch(() => undefined);
+    if (error instanceof IdempotencyError) return error;
+    const message = isMissingTable(error) ? TABLES_MISSING : undefined;
+    if (!(error instanceof DatabaseUnavailableError))
+      this.context.log.error(`A key could not be claimed: ${message ?? describeError(error)}`);
+    return new IdempotencyError('idempotency_store_unavailable', message);
   }
 
   /** The reason why this process cannot start a handler for the call now, if there is one. */
-  private obstacleTo({ scope, policy, lastChance, mayBeNested }: Call): string | undefined {
-    if (lastChance) return undefined;
+  private obstacleTo({ scope, policy, admitted, mayBeNested }: Call): string | undefined {
+    if (admitted) return undefined;
     if (!this.context.pending.admits(policy.mode, mayBeNested)) return 'shutting down';
     return this.context.inFlight.hasRoomFor(scope) ? undefined : 'overloaded';
   }

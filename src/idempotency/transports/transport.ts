@@ -7,7 +7,8 @@ import type { Events } from '../core/events.js';
 import type { Call } from '../core/lifecycle.js';
 import type { PendingWork } from '../core/pending-work.js';
 import type { UnrecordedExecution } from '../core/unrecorded-execution.js';
-import type { RouteSettings, Settings } from '../options.js';
+import type { Engine } from '../engine.js';
+import type { RouteSettings } from '../options.js';
 import type { Exchange } from './exchange.js';
 
 /** Follows a call that has no key: the start of its handler, and its end once its writes have committed. */
@@ -29,12 +30,13 @@ export interface Transport {
   key(context: ExecutionContext, chosen?: { key: unknown }): Buffer | undefined;
   /** `chosen` is what the `payload` option gave. It stands in for the body unless it is undefined. */
   fingerprint(context: ExecutionContext, chosen: unknown): Buffer | Promise<Buffer>;
-  /** The key and the fingerprint that version 0.1 stored for this call, where they differ from today's. */
-  former?(context: ExecutionContext, key: Buffer, chosen: unknown): Call['former'];
-  /** How long a duplicate waits on a route that does not say, where that is not the module's `waitMs`. */
-  waitMs?(context: ExecutionContext, settings: Settings): number;
-  /** Set for a call that nobody can send again. */
-  lastChance?(context: ExecutionContext): Call['lastChance'];
+  /** Takes the place of `Lifecycle.begin`, for a transport that adds rules of its own to it. */
+  begin?(
+    context: ExecutionContext,
+    call: Call,
+    chosen: unknown,
+    engine: Engine,
+  ): Promise<Attempt | StoredResponse>;
   /** The caller has had its answer, such as a timeout. */
   isAnswered(context: ExecutionContext): boolean;
   /** The caller has hung up, where the transport can tell. */

@@ -1,11 +1,11 @@
 import { Logger } from '@nestjs/common';
-import type { LastChance } from '../../core/last-chance.js';
 import type { PendingWork, Work } from '../../core/pending-work.js';
 import { IdempotencyError } from '../../errors.js';
 import type { RouteSettings } from '../../options.js';
 import type { CallResult } from '../call/call-result.js';
 import { HeldCall } from '../call/held-call.js';
 import type { Transport } from '../transport.js';
+import type { LastChance } from './begin-message.js';
 import type { KeylessRun } from './keyless-run.js';
 import type { MessageExchange } from './message-exchange.js';
 import type { Message } from './message.js';

@@ -14,6 +14,7 @@ import { decodeResult, type CallResult } from '../call/call-result.js';
 import { heldCallOf, subkey } from '../call/held-call.js';
 import { isEvent, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
+import { beginMessage } from './begin-message.js';
 import { consumeKafka } from './kafka.js';
 import { KeylessRun } from './keyless-run.js';
 import { MessageCall } from './message-call.js';
@@ -44,6 +45,20 @@ function fingerprintAt(destination: unknown, context: ExecutionContext, chosen: 
   return fingerprint(['message', destination, chosen === undefined ? context.getArgByIndex(0) : chosen]);
 }
 
+/** Version 0.1 read a binary Kafka header as text, and took an object pattern in its sender's order. */
+function formerRecord(context: ExecutionContext, key: Buffer, chosen: unknown) {
+  const { message, settings } = callOf(context);
+  const declared = asDeclared(message, context.getHandler());
+  const sent = message.destination ?? declared;
+  const text = settings?.key ? undefined : message.formerKey();
+  const hasOtherKey = text !== undefined && Buffer.byteLength(text) <= MAX_KEY_BYTES;
+  if (!hasOtherKey && sent === declared) return undefined;
+  return {
+    key: hasOtherKey ? recordKey(context, Buffer.from(text)) : key,
+    fingerprint: fingerprintAt(sent, context, chosen),
+  };
+}
+
 const rpcTransport: Transport = {
   enter: (context, settings, pending) => callOf(context).enter(settings, pending),
 
@@ -65,23 +80,16 @@ const rpcTransport: Transport = {
   fingerprint: (context, chosen) =>
     fingerprintAt(asDeclared(callOf(context).message, context.getHandler()), context, chosen),
 
-  former(context, key, chosen) {
-    const { message, settings } = callOf(context);
-    const declared = asDeclared(message, context.getHandler());
-    const sent = message.destination ?? declared;
-    const text = settings?.key ? undefined : message.formerKey();
-    const hasOtherKey = text !== undefined && Buffer.byteLength(text) <= MAX_KEY_BYTES;
-    if (!hasOtherKey && sent === declared) return undefined;
-    return {
-      key: hasOtherKey ? recordKey(context, Buffer.from(text)) : key,
-      fingerprint: fingerprintAt(sent, context, chosen),
-    };
+  begin(context, call, chosen, engine) {
+    const { message, settings, lastChance } = callOf(context);
+    const hasDefaultWait = message.isEvent && !settings!.setsWait;
+    const waitMs = hasDefaultWait ? Math.max(call.waitMs, eventWaitMs(call.policy.leaseMs)) : call.waitMs;
+    return beginMessage(
+      engine,
+      { ...call, waitMs },
+      { former: formerRecord(context, call.key, chosen), lastChance },
+    );
   },
-
-  waitMs: (context, { waitMs, leaseMs }) =>
-    callOf(context).message.isEvent ? Math.max(waitMs, eventWaitMs(leaseMs)) : waitMs,
-
-  lastChance: (context) => callOf(context).lastChance,
 
   isAnswered: (context) => callOf(context).answered,
 

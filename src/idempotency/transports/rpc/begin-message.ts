@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Call } from '../../core/lifecycle.js';
+import type { Engine } from '../../engine.js';
+
+/** Set for an event that nobody can send again. It waits where another call would be refused, even in a shutdown. */
+export interface LastChance {
+  /** Tells the broker to send no more. */
+  stopIntake?: () => Promise<unknown>;
+}
+
+interface MessageOptions {
+  /** The key and the fingerprint that version 0.1 stored for this message, where they differ from today's. */
+  former?: Pick<Call, 'key' | 'fingerprint'>;
+  lastChance?: LastChance;
+}
+
+const ROOM_POLL_MS = 5;
+
+/** The end of each engine's queue of events that are waiting for room under `maxInFlight`. */
+const queues = new WeakMap<Engine, Promise<void>>();
+
+/** `Lifecycle.begin` for a message. */
+export function beginMessage(engine: Engine, call: Call, { former, lastChance }: MessageOptions) {
+  const { lifecycle, pending, context } = engine;
+  // Both calls count as in flight at once, before the next event in the queue looks for room.
+  const begin = async () => {
+    const isFormer = former && (await lifecycle.isRecorded({ ...call, ...former }));
+    return lifecycle.begin({ ...call, ...(isFormer && former), admitted: lastChance !== undefined });
+  };
+  if (!lastChance) return begin();
+
+  if (lastChance.stopIntake) pending.atStop(lastChance.stopIntake);
+  const hasRoom = (queues.get(engine) ?? Promise.resolve()).then(async () => {
+    while (context.inFlight.isFull) await sleep(ROOM_POLL_MS);
+  });
+  queues.set(engine, hasRoom);
+  return pending.during(() => hasRoom.then(begin));
+}
