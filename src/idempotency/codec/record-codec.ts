@@ -1,7 +1,6 @@
 import type { Sealer } from '../../shared/encryption/sealer.js';
 import type { Log } from '../../shared/mysql/database.js';
 import { IdempotencyError } from '../errors.js';
-import type { RecordKey } from '../store/records.js';
 import { clip } from './record-key.js';
 import { kindOfEntry, type StepEntry } from './step-entry.js';
 import type { StepValues } from './step-value.js';
@@ -27,9 +26,13 @@ export function withinLimit(
 }
 
 /** The record that a stored value belongs to. An encrypted value opens only with the same identity. */
-export interface RecordIdentity extends RecordKey {
+export interface RecordIdentity {
+  scope: Buffer;
+  key: Buffer;
   executionId: Buffer;
 }
+
+type RecordKey = Omit<RecordIdentity, 'executionId'>;
 
 export interface SavedSteps {
   entries: ReadonlyMap<string, StepEntry>;
