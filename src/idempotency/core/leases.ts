@@ -5,7 +5,6 @@ import { renewAfterMs, renewIntervalMs } from '../durations.js';
 import type { KeyTable } from '../store/key-table.js';
 import { nameOf, type Owned } from '../store/records.js';
 import type { InFlight } from './in-flight.js';
-import { Roster } from './roster.js';
 
 const RENEW_ROWS = 500;
 
@@ -18,7 +17,7 @@ export interface Lease extends Owned {
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
 export class Leases {
-  private readonly held = new Roster<Lease>();
+  private readonly held = new Set<Lease>();
   private readonly renewal: Periodic;
 
   constructor(
@@ -49,7 +48,7 @@ export class Leases {
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
   isHeldHere(owner: Buffer): boolean {
-    return this.held.some((lease) => lease.owner.equals(owner));
+    return [...this.held].some((lease) => lease.owner.equals(owner));
   }
 
   /** Whether the lease is certain to be still ours. It is false after a long pause of the process, or an outage. */
@@ -78,7 +77,7 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = this.held.list(({ renewedAt, leaseMs }) => now - renewedAt >= renewAfterMs(leaseMs));
+    const due = [...this.held].filter(({ renewedAt, leaseMs }) => now - renewedAt >= renewAfterMs(leaseMs));
     for (let start = 0; start < due.length; start += RENEW_ROWS) {
       const batch = due.slice(start, start + RENEW_ROWS);
       if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);

@@ -4,7 +4,6 @@ import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { FIRST_NOTICE_MS, NOTICE_MS, RETRY_MS } from '../durations.js';
 import type { Mode, Policy } from '../options.js';
-import { Roster } from './roster.js';
 
 const MAX_NAMED = 10;
 
@@ -15,7 +14,7 @@ export interface Work {
 
 /** Knows what a shutdown must wait for, and repeats the writes that an outage refused. */
 export class PendingWork {
-  private readonly works = new Roster<Work>();
+  private readonly works = new Set<Work>();
   private readonly waits = new Set<() => void>();
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
@@ -51,7 +50,7 @@ export class PendingWork {
     if (!this.isStopping || (!this.refusesAll && mode !== 'plain')) return true;
     if (!mayBeNested) return false;
     // A call of `run` may come from a handler that is being waited for, which must not fail for it.
-    if (!this.hasCaughtUp) return this.works.some(({ ownership }) => ownership !== undefined);
+    if (!this.hasCaughtUp) return [...this.works].some(({ ownership }) => ownership !== undefined);
     return (this.lateHandlers.getStore() ?? []).some(
       (caller) => this.works.has(caller) && (mode !== 'plain' || caller.ownership?.policy.mode === 'plain'),
     );
@@ -116,12 +115,12 @@ export class PendingWork {
     if (this.intakes.size > 0)
       await Promise.all(Array.from(this.intakes, (stop) => stop())).then(() => sleep(0));
     await this.finishClaims();
-    await this.waitFor(this.works.list());
+    await this.waitFor([...this.works]);
     this.hasCaughtUp = true;
     // Then waits for the nested calls of `run` that were admitted during that wait.
     await this.finishClaims();
     await this.waitFor(
-      this.works.list(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
+      [...this.works].filter(({ ownership }) => this.refusesAll || ownership?.policy.mode === 'plain'),
     );
   }
 
@@ -136,7 +135,7 @@ export class PendingWork {
    * pass.
    */
   private async finishClaims(): Promise<void> {
-    await this.waitFor(this.works.list(({ ownership }) => !ownership));
+    await this.waitFor([...this.works].filter(({ ownership }) => !ownership));
     await sleep(0);
   }
 

@@ -40,25 +40,6 @@ function flag(name: string, isSet: (hold: HeldResponse) => boolean): PropertyDes
  * sent, after serializers, filters and `@Res()`, on every platform.
  */
 export class HeldResponse {
-  // Shared by all responses. V8 puts a closure that is assigned to a property straight into the old
-  // generation, where it would keep its whole request alive until a full collection.
-  private static readonly METHODS: Methods = {
-    writeHead: this.intercept('writeHead', (hold, args) => hold.writeHead(args)),
-    flushHeaders: this.intercept('flushHeaders', (hold) => void hold.writeHead([hold.raw.statusCode])),
-    write: this.intercept('write', (hold, args) => hold.write(args)),
-    end: this.intercept('end', (hold, args) => hold.end(args)),
-  };
-
-  private static intercept(
-    name: keyof Methods,
-    held: (hold: HeldResponse, args: unknown[]) => unknown,
-  ): Method {
-    return function (...args) {
-      const hold = (this as Patched)[HOLD];
-      return hold.passing ? hold.original[name].apply(this, args) : held(hold, args);
-    };
-  }
-
   head?: Omit<Outgoing, 'body'>;
   ended = false;
   passing = false;
@@ -81,8 +62,10 @@ export class HeldResponse {
     const earlier = (raw as Partial<Patched>)[HOLD];
     this.original = earlier?.original ?? { writeHead, flushHeaders, write, end };
     (raw as Patched)[HOLD] = this;
-    if (earlier) return;
-    Object.assign(raw, HeldResponse.METHODS);
+    this.intercept('writeHead', (args) => this.writeHead(args));
+    this.intercept('flushHeaders', () => void this.writeHead([raw.statusCode]));
+    this.intercept('write', (args) => this.write(args));
+    this.intercept('end', (args) => this.end(args));
     Object.defineProperties(raw, HELD_FLAGS);
   }
 
@@ -116,6 +99,11 @@ export class HeldResponse {
     this.chunks = [];
     this.ready = this.replaced = this.ended = true;
     this.onReady({ status, headers, body }, whole);
+  }
+
+  private intercept(name: keyof Methods, held: (args: unknown[]) => unknown): void {
+    const { raw, original } = this;
+    (raw as unknown as Methods)[name] = (...args) => (this.passing ? original[name].apply(raw, args) : held(args));
   }
 
   private sendHead(status: number, headers: OutgoingHttpHeaders): void {
