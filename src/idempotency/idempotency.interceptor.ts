@@ -21,13 +21,20 @@ import { Attempt } from './core/attempt.js';
 import { Engine } from './engine.js';
 import { asHandlerError, IdempotencyError } from './errors.js';
 import type { Execution } from './execution.js';
-import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Gate } from './transports/handler-arguments.js';
+import {
+  CALL_ARGUMENT,
+  EXCHANGE,
+  EXECUTION,
+  GATE,
+  slotsOf,
+  type Gate,
+} from './transports/handler-arguments.js';
 import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { Refusal } from './refusal.js';
 import { outsideTransaction } from './transaction/hooks.js';
 import { heldCallOf } from './transports/call/held-call.js';
-import { attachExchange, exchangeOf, type Exchange } from './transports/exchange.js';
+import type { Exchange } from './transports/exchange.js';
 import { httpTransport } from './transports/http/http-transport.js';
 import type { Transport } from './transports/transport.js';
 
@@ -50,7 +57,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
     return new Observable((subscriber) => {
       const fail = (error: unknown) => subscriber.error(transport.toError(context, error));
       // An outer interceptor that retries subscribes again, within the same attempt.
-      const earlier = exchangeOf(context);
+      const earlier = slotsOf(context)[EXCHANGE] as Exchange | undefined;
       if (earlier) return this.run(earlier, context, settings, next, subscriber, fail);
 
       this.begin(transport, context, settings, subscriber).then(
@@ -58,7 +65,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
           if (exchange === NO_KEY)
             return void this.runUnrecorded(transport, context, next, settings).subscribe(subscriber);
           if (!exchange) return transport.discard?.(context, this.engine.events);
-          attachExchange(context, exchange);
+          slotsOf(context)[EXCHANGE] = exchange;
           this.run(exchange, context, settings, next, subscriber, fail);
         },
         (error: unknown) => {
@@ -89,7 +96,8 @@ export class IdempotencyInterceptor implements NestInterceptor {
 
     const account = select(settings.scope, transport, context);
     const scope = scopeBytes(typeof account === 'object' ? await account : account);
-    // A selector that finds nothing, as for a raw body that was not kept, must not make all payloads equal.
+    // If `payload` gives undefined, as for a raw body that was not kept, the body is used. Otherwise all payloads
+    // would be equal.
     const chosen = settings.payload && (await select(settings.payload, transport, context));
     const fingerprint = transport.fingerprint(context, chosen);
     const call = {
@@ -194,7 +202,10 @@ function select<T>(
   }
 }
 
-/** A label is only for people, and is taken before validation, so a request is not refused for the want of one. */
+/**
+ * A label is only for operators, and is taken before validation, so an error in `describe` does not refuse the
+ * request.
+ */
 async function labelOf(
   { describe }: RouteSettings,
   request: unknown,
@@ -214,7 +225,7 @@ function giveArguments(
   start: (args: unknown[], invoke: () => unknown) => unknown,
 ): void {
   const gate: Gate = (handler, instance, given, bare) => {
-    // Nest hands a resolver its plain arguments only while it has no decorated one, as it now has.
+    // Nest passes its default arguments only to a resolver with no decorated parameter, and we have added one.
     const args =
       bare && context.getType<string>() === 'graphql' ? context.getArgs().slice(0, CALL_ARGUMENT) : given;
     return start(args, () => handler.apply(instance, args));

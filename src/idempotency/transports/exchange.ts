@@ -1,6 +1,4 @@
-import type { ExecutionContext } from '@nestjs/common';
 import type { Attempt } from '../core/attempt.js';
-import { slotsOf } from './handler-arguments.js';
 
 /** An attempt as one transport carries it. The transport finishes the attempt when the answer is ready. */
 export interface Exchange {
@@ -10,14 +8,4 @@ export interface Exchange {
   /** Turns what the handler returned into what Nest is given. */
   adopt?(result: unknown): unknown;
   handlerEnded?(how: 'returned' | 'threw'): void;
-}
-
-const EXCHANGE = Symbol('exchange');
-
-export function exchangeOf(context: ExecutionContext): Exchange | undefined {
-  return slotsOf(context)[EXCHANGE] as Exchange | undefined;
-}
-
-export function attachExchange(context: ExecutionContext, exchange: Exchange): void {
-  slotsOf(context)[EXCHANGE] = exchange;
 }

@@ -9,6 +9,9 @@ export type Gate = (handler: Handler, instance: unknown, args: unknown[], bare: 
 export const GATE = Symbol('gate');
 export const EXECUTION = Symbol('execution');
 
+/** Where a call keeps its `Exchange`, once it has an attempt. */
+export const EXCHANGE = Symbol('exchange');
+
 /**
  * Outside HTTP, handlers share their arguments, so we add one that holds the state of a single call. This is
  * its index, after the last argument that any transport passes.

@@ -37,7 +37,7 @@ export interface Transport {
     chosen: unknown,
     engine: Engine,
   ): Promise<Attempt | StoredResponse>;
-  /** The caller has had its answer, such as a timeout. */
+  /** The caller has already been answered, for instance by an interceptor's timeout. */
   isAnswered(context: ExecutionContext): boolean;
   /** The caller has hung up, where the transport can tell. */
   callerLeft?(context: ExecutionContext): boolean;

@@ -103,7 +103,8 @@ export class HeldResponse {
 
   private intercept(name: keyof Methods, held: (args: unknown[]) => unknown): void {
     const { raw, original } = this;
-    (raw as unknown as Methods)[name] = (...args) => (this.passing ? original[name].apply(raw, args) : held(args));
+    (raw as unknown as Methods)[name] = (...args) =>
+      this.passing ? original[name].apply(raw, args) : held(args);
   }
 
   private sendHead(status: number, headers: OutgoingHttpHeaders): void {

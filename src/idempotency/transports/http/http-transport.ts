@@ -1,6 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { optionalKey } from '../../codec/record-key.js';
-import { exchangeOf } from '../exchange.js';
+import { EXCHANGE, slotsOf } from '../handler-arguments.js';
 import { REPLAY } from '../replay.js';
 import type { Transport } from '../transport.js';
 import { toHttpError } from './http-error.js';
@@ -38,7 +38,7 @@ export const httpTransport: Transport = {
     subscriber.error(REPLAY);
   },
 
-  toError: (context, error) => toHttpError(error, responseOf(context), !exchangeOf(context)),
+  toError: (context, error) => toHttpError(error, responseOf(context), !slotsOf(context)[EXCHANGE]),
 
   discard(context, events) {
     const request = requestOf(context);
