@@ -12,7 +12,6 @@ import { DataSource } from 'typeorm';
 import { AppHooks } from './app-hooks.js';
 import { Engine } from './engine.js';
 import { IdempotencyService } from './idempotency.service.js';
-import { speedUpExpress } from './transports/http/express-objects.patch.js';
 import { watchJsonBodies } from './transports/http/sent-json.patch.js';
 import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
@@ -114,6 +113,5 @@ export class IdempotencyModule extends ConfigurableModuleClass implements OnModu
     const server = httpAdapter?.getHttpServer() as EventEmitter | undefined;
     if (!server?.prependListener) return;
     watchJsonBodies(server, (url) => this.routes.mayUseKeyOption(url));
-    if (httpAdapter.getType() === 'express') speedUpExpress(server);
   }
 }
