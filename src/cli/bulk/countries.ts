@@ -22,7 +22,7 @@ export function countryOf(text: string): string | undefined {
   return (codesByName ??= listCountries()).get(foldName(text));
 }
 
-/** The main country of a calling code such as `+55`. Those that share a code share its numbering plan. */
+/** The main country of a calling code such as `+55`. Countries that share a code share its numbering plan. */
 export function countryOfCallingCode(text: string): string | undefined {
   const digits = /^'?(?:\+|00)? ?(\d{1,3})$/.exec(text.trim())?.[1];
   return digits === undefined ? undefined : phoneMetadata.country_calling_codes[digits]?.[0];

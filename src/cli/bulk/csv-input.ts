@@ -19,7 +19,7 @@ const HEAD_CHARS = 256 * 1024;
 const MAX_STRAY_NULS = 3;
 const MAX_ROW_BYTES = 1024 * 1024;
 
-/** The delimiter is the one under which a row names the column. */
+/** Tries each delimiter, and takes the one that gives a row with the column's name. */
 export async function openCsv(path: string, column: string, encoding: string | undefined): Promise<Table> {
   const file = await openTextFile(path, encoding);
   const text = await readHead(file);

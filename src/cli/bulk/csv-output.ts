@@ -7,7 +7,7 @@ const BATCH_CHARS = 256 * 1024;
 /** What a spreadsheet may run, including the full-width signs that some East Asian versions accept. */
 const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r])/;
 
-/** A signed number or a phone number. With no letters but an exponent or extension, it can call nothing. */
+/** A signed number or a phone number. It has no letters but an exponent or extension, so it calls no function. */
 const NUMBER = /^ *[+-](?![a-z])[\d\p{Zs}\p{Pd}\p{Cf}\p{Sc}().,/%]*((e[+-]?|(x|ext\.?|#) ?)\d+ *)?$/iu;
 
 export function asText(cell: string): string {
@@ -27,7 +27,7 @@ export class CsvWriter implements OutputWriter {
     // Spreadsheets choose the delimiter by the extension. For a .csv, some locales expect the input's semicolon.
     const forCsv = inputDelimiter === ';' ? ';' : ',';
     this.delimiter = /\.csv$/i.test(path) ? forCsv : /\.(tsv|tab)$/i.test(path) ? '\t' : inputDelimiter;
-    // Without the mark, Excel reads UTF-8 in the system's own encoding.
+    // Without a byte-order mark, Excel would decode the file in the system's own encoding.
     write('\uFEFF');
   }
 

@@ -4,7 +4,7 @@ import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promi
 import { basename, dirname, join, relative } from 'node:path';
 import { BulkError } from './bulk-error.js';
 import { digestOf, draftPath, ifFound } from './files.js';
-import { JobRecord, recordPath, type Progress, type RunStart } from './job-record.js';
+import { JobRecord, recordPath, type Progress, type Published, type RunStart } from './job-record.js';
 
 export interface DestinationOptions {
   file: string;
@@ -23,7 +23,7 @@ export class Destination {
     readonly record: JobRecord,
     private readonly existing: BigIntStats | undefined,
     /** What the record says of the existing output, if this job wrote it. */
-    private readonly published: JobRecord['output'],
+    private readonly published: Published,
   ) {}
 
   /** Checks everything and writes nothing. `work` is what, beside the input's path, identifies the job. */
@@ -36,7 +36,7 @@ export class Destination {
 
     const job = JSON.stringify([relative(dirname(path), await realpath(file)), work]);
     const record = await JobRecord.open(path, { job, inputDigest: await digestOf(file), fresh, overwrite });
-    const { answered, digests } = record.output;
+    const { answered, digests } = record.fields;
     const digest = existing?.size ? await digestOf(path) : undefined;
     const ours = digest !== undefined && digests.includes(digest);
     if (digest !== undefined && !ours && !overwrite) {

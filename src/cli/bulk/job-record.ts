@@ -6,7 +6,7 @@ import { BulkError } from './bulk-error.js';
 import { draftPath, ifFound } from './files.js';
 
 /** The stored form. Version 0.1 wrote only the first six fields. */
-interface Fields {
+export interface JobFields {
   /** The input's path, the column, the products and the job's name. */
   job: string;
   startedAt: string;
@@ -25,8 +25,9 @@ interface Fields {
     /** On the service's clock, so that a wrong clock here cannot make the job's own answers stale. */
     answeredBeforeMs: number;
   };
+  /** Set for a job that bypasses the cache, whose keys no other job shares. */
   freshSalt?: string;
-  /** Goes into every key. It stays with the output, so that a new API key does not pay for its rows again. */
+  /** Goes into every key, so that an identifier cannot be found by trying each. Kept here to outlast an API key. */
   keySecret?: string;
   /** The digest of the input, as the latest run read it. */
   input?: string;
@@ -57,6 +58,8 @@ export interface Progress {
   stoppedEarly: boolean;
 }
 
+export type Published = Pick<JobFields, 'answered' | 'digests'>;
+
 const MINUTE_MS = 60_000;
 
 export function recordPath(output: string): string {
@@ -71,7 +74,7 @@ export class JobRecord {
 
   private constructor(
     private readonly path: string,
-    private fields: Fields,
+    readonly fields: JobFields,
     /** An earlier run of this job had begun. */
     readonly resumed: boolean,
   ) {
@@ -96,7 +99,7 @@ export class JobRecord {
       round: run.fresh ? 0 : (earlier?.round ?? 0),
       answered: earlier?.answered ?? 0,
       digests: earlier?.digests ?? [],
-      // Not random, so that two runs that start together, or one that lost its record, still share their keys.
+      // The salt is not random, so that concurrent runs, or one that lost its record, still share their keys.
       freshSalt: run.fresh ? deriveKey(output, input) : undefined,
       keySecret: found?.keySecret,
       input,
@@ -104,38 +107,12 @@ export class JobRecord {
     return new JobRecord(path, fields, false);
   }
 
-  get startedAt(): string {
-    return this.fields.startedAt;
-  }
-
-  get finished(): boolean {
-    return this.fields.finishedAt !== undefined;
-  }
-
-  get retries(): number {
-    return this.fields.round;
-  }
-
-  /** Set for a job that bypasses the cache, whose keys no other job shares. */
-  get freshSalt(): string | undefined {
-    return this.fields.freshSalt;
-  }
-
-  /** Set by `begin`. */
-  get keySecret(): string {
-    return this.fields.keySecret!;
-  }
-
-  get output(): Pick<Fields, 'answered' | 'digests'> {
-    return { answered: this.fields.answered, digests: this.fields.digests };
-  }
-
-  /** Must come before the run's first call. Keys of earlier runs keep the retention that they were given. */
+  /** Must come before the run's first call. It never extends the job's life, since earlier keys keep their expiry. */
   begin({ products, retentionDays, serviceTimeMs, keySecret }: RunStart): void {
     this.fields.keySecret ??= keySecret;
     if (!this.resumed) {
       const cutoff = ({ cache_ttl_s }: Product) =>
-        Date.now() - DAY_MS - (this.freshSalt === undefined ? cache_ttl_s * 1000 : 0);
+        Date.now() - DAY_MS - (this.fields.freshSalt === undefined ? cache_ttl_s * 1000 : 0);
       const checkedBeforeMs = Object.fromEntries(products.map((product) => [product.id, cutoff(product)]));
       this.fields.staleness = { checkedBeforeMs, answeredBeforeMs: serviceTimeMs };
     }
@@ -158,9 +135,9 @@ export class JobRecord {
     if (this.shortenTo(Math.floor((answeredAtMs + this.retentionMs) / MINUTE_MS) * MINUTE_MS)) this.save();
   }
 
-  end(progress: Progress, output: JobRecord['output']): void {
+  end(progress: Progress, output: Published): void {
     if (progress.complete) this.fields.finishedAt ??= new Date().toISOString();
-    this.fields = { ...this.fields, ...output, round: progress.retries };
+    Object.assign(this.fields, output, { round: progress.retries });
     this.save();
   }
 
@@ -178,7 +155,7 @@ export class JobRecord {
   }
 }
 
-function continues(earlier: Fields, run: RunRequest): boolean {
+function continues(earlier: JobFields, run: RunRequest): boolean {
   if (run.fresh && earlier.freshSalt === undefined) return false;
   if (earlier.finishedAt === undefined) return true;
   // A kill can come after the output is in place, so for a day even a fresh job is only replayed.
@@ -186,17 +163,17 @@ function continues(earlier: Fields, run: RunRequest): boolean {
   return earlier.input === run.inputDigest && !freshAgain;
 }
 
-function expired({ startedAt }: Fields): BulkError {
+function expired({ startedAt }: JobFields): BulkError {
   return new BulkError(
     `This job began on ${startedAt.slice(0, 10)}. Keys that it relies on may have expired, and their rows would be ` +
       'paid for again. Pass --overwrite to start it as a new job, or put the rows that you still need in a file of their own.',
   );
 }
 
-async function readFields(path: string): Promise<Fields | undefined> {
+async function readFields(path: string): Promise<JobFields | undefined> {
   const text = await ifFound(readFile(path, 'utf8'));
   try {
-    return text === undefined ? undefined : (JSON.parse(text) as Fields);
+    return text === undefined ? undefined : (JSON.parse(text) as JobFields);
   } catch {
     throw new BulkError(`${path} is damaged. Delete it and run again, as a new job.`);
   }

@@ -7,13 +7,12 @@ import { CsvWriter } from './csv-output.js';
 import { mapInOrder } from './map-in-order.js';
 import { isWorkbookName, outputCells, type OutputWriter, type WriteBytes } from './output.js';
 import { Pacer } from './pacer.js';
-import { explain, type Plan } from './plan.js';
+import type { Plan } from './plan.js';
 import { rowCountry } from './row-country.js';
 import { unanswered, type RowResult } from './row-result.js';
 import { RowVerifier } from './row-verifier.js';
 import { readRows, type Row } from './rows.js';
 import { shapeProblem } from './shapes.js';
-import { Spending } from './spending.js';
 import { Summary } from './summary.js';
 
 /** Checks a plan's rows side by side and writes them in order, holding only a window of them at a time. */
@@ -25,24 +24,13 @@ export class Job {
   private readonly verifier: RowVerifier;
   private readonly summary: Summary;
 
-  private constructor(
+  constructor(
     client: OnceoverClient,
     private readonly plan: Plan,
-    private readonly spending: Spending,
   ) {
-    const { options, kind, products } = plan;
-    this.caller = new Caller(client, new Pacer(plan.balance.rate_limit), spending);
-    this.verifier = new RowVerifier(this.caller, plan.destination.record, {
-      kind,
-      products,
-      name: options.job,
-      retryInconclusive: options.retryInconclusive ?? false,
-    });
-    this.summary = new Summary(options.products, plan.balance.currency);
-  }
-
-  static async start(client: OnceoverClient, plan: Plan): Promise<Job> {
-    return new Job(client, plan, await Spending.start(client).catch(explain));
+    this.caller = new Caller(client, new Pacer(plan.balance.rate_limit), plan.spending);
+    this.verifier = new RowVerifier(this.caller, plan);
+    this.summary = new Summary(plan.options.products, plan.balance.currency);
   }
 
   /** Starts no further call. The rows that are left are written as pending. */
@@ -51,15 +39,14 @@ export class Job {
   }
 
   async run(): Promise<Summary> {
-    const { destination, options, products, balance } = this.plan;
+    const { destination, options, products, balance, spending } = this.plan;
     const { summary } = this;
     try {
       await this.assertInputUnchanged();
-      const { serviceTimeMs } = this.spending;
       await destination.begin({
         products,
         retentionDays: balance.retention_days,
-        serviceTimeMs,
+        serviceTimeMs: spending.serviceTimeMs,
         keySecret: options.keySecret,
       });
       await this.writeRows(await this.openWriter());
@@ -74,7 +61,7 @@ export class Job {
         retries: this.verifier.retries,
       };
       if (await destination.publish(progress)) summary.output = options.out;
-      const { spent, unconfirmed } = await this.spending.total();
+      const { spent, unconfirmed } = await spending.total();
       summary.spent = formatMoney(spent);
       summary.unconfirmed = formatMoney(unconfirmed);
       return summary;

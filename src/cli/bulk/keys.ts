@@ -1,27 +1,20 @@
 import { hash } from 'node:crypto';
 import { deriveKey, type VerificationRequest } from '../../client/index.js';
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
+import type { JobFields } from './job-record.js';
 import type { Subject } from './subject.js';
 
-// Stored keys were made by this file. Any change to what goes into a key would make jobs pay for their rows again.
+// The service stores these keys, so any change to what goes into one would make jobs pay for their rows again.
 
-export interface KeyScope {
-  /** Keeps the identifier from being found by trying each one against the key. */
-  secret: string;
-  /** The value of `--job`. */
-  name: string;
-  freshSalt: string | undefined;
-}
-
-/** `deriveKey` refuses the missing parts that this list can have. */
-export function rowKey(scope: KeyScope, round: number, request: VerificationRequest): string {
+/** `name` is the value of `--job`. This calls `hash` because `deriveKey` refuses parts that are undefined. */
+export function rowKey(job: JobFields, name: string, round: number, request: VerificationRequest): string {
   const { identifier, country, products } = request;
-  const parts = [scope.secret, scope.name, scope.freshSalt, round, identifier, country, products];
+  const parts = [job.keySecret, name, job.freshSalt, round, identifier, country, products];
   return `bulk-v2-${hash('sha256', JSON.stringify(parts), 'base64url')}`;
 }
 
 /** The key that version 0.1 used. It has no secret, so only a job which that version began may send it. */
-export function legacyKey({ name }: KeyScope, round: number, request: VerificationRequest): string {
+export function legacyKey(name: string, round: number, request: VerificationRequest): string {
   return `bulk-${deriveKey(name, round, request)}`;
 }
 

@@ -1,4 +1,4 @@
-/** How far the work may run ahead of an item that is slow. Past this, everything waits for it. */
+/** How many later items may be held while the oldest is still running. Past either limit, no new item starts. */
 const MAX_ITEMS = 8192;
 const MAX_CHARS = 4 * 1024 * 1024;
 
@@ -20,7 +20,7 @@ export async function* mapInOrder<Item extends { chars: number }, Result>(
       running--;
       wake?.();
     };
-    // A failure is thrown in its turn, where the result is awaited.
+    // A rejection is thrown below, when this item is the oldest.
     entry.result.then(end, end);
     window.push(entry);
     chars += item.chars;

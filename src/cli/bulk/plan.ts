@@ -10,7 +10,7 @@ import { findColumn, fold, quote } from './header.js';
 import { openTable, type InputOptions } from './open-table.js';
 import { addedNames, isWorkbookName } from './output.js';
 import type { CountrySource } from './row-country.js';
-import { takesCountry } from './subject.js';
+import { Spending } from './spending.js';
 import { survey, type Survey } from './survey.js';
 import { MAX_CELL_CHARS, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type Table } from './table.js';
 
@@ -38,6 +38,7 @@ export interface Plan extends Survey {
   /** The kind of identifier that they take. */
   kind: IdentifierKind;
   balance: Balance;
+  spending: Spending;
   maxCost: Micros;
 }
 
@@ -59,8 +60,6 @@ export async function makePlan(client: OnceoverClient, options: BulkOptions): Pr
   const countries = countrySource(table, kind, options);
   const found = await survey(table, column, kind, countries);
   if (isWorkbookName(options.out)) assertFitsSheet(found, options.products);
-  const balance = await client.balance(LOOKUP).catch(explain);
-  const maxCost = BigInt(found.rows) * sumMoney(products.map(({ price }) => parseMoney(price)));
   return {
     ...found,
     options,
@@ -71,8 +70,9 @@ export async function makePlan(client: OnceoverClient, options: BulkOptions): Pr
     destination,
     products,
     kind,
-    balance,
-    maxCost,
+    balance: await client.balance(LOOKUP).catch(explain),
+    spending: await Spending.start(client).catch(explain),
+    maxCost: BigInt(found.rows) * sumMoney(products.map(({ price }) => parseMoney(price))),
   };
 }
 
@@ -82,7 +82,7 @@ function countrySource(
   { country, countryColumn }: BulkOptions,
 ): CountrySource {
   const column = countryColumn === undefined ? undefined : findColumn(table.header, countryColumn);
-  if (!takesCountry(kind)) return { column: undefined, fallback: undefined };
+  if (kind !== 'phone' && kind !== 'vat') return { column: undefined, fallback: undefined };
   if (country !== undefined && countryOf(country) === undefined) {
     throw new BulkError(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
   }
@@ -121,7 +121,7 @@ function choose(catalogue: Product[], ids: string[]): Product[] {
   return products;
 }
 
-export function explain(error: unknown): never {
+function explain(error: unknown): never {
   if (!(error instanceof OnceoverError)) throw error;
   const setting = error.status === 401 || error.status === 403 ? 'ONCEOVER_API_KEY' : 'ONCEOVER_URL';
   throw new BulkError(`The service cannot be used. Check ${setting}. ${error.reason}`, { cause: error });

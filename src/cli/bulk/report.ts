@@ -22,10 +22,10 @@ export function describePlan(plan: Plan): string {
     `To check: ${rows(plan.rows)}${example}`,
     plan.badRows > 0 && `Rejected: ${rows(plan.badRows)}, which the output marks and which cost nothing`,
     `Products: ${plan.products.map(({ id, price }) => `${id} at ${price}`).join(', ')}`,
-    record.freshSalt !== undefined && '          Asked afresh, without the cache.',
+    record.fields.freshSalt !== undefined && '          Asked afresh, without the cache.',
     `Cost:     at most ${money(formatMoney(plan.maxCost))}, with ${money(balance.available)} available`,
     record.resumed &&
-      `          This ${record.finished ? 'repeats' : 'resumes'} the job of ${record.startedAt.slice(0, 10)}, and replays its answers for free.`,
+      `          This ${record.fields.finishedAt ? 'repeats' : 'resumes'} the job of ${record.fields.startedAt.slice(0, 10)}, and replays its answers for free.`,
     !record.resumed && options.retryInconclusive && '          Recent answers are replayed for free.',
     plan.maxCost > parseMoney(balance.available) &&
       '          If funds run out, the job stops and can be resumed.',

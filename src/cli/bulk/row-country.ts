@@ -12,7 +12,7 @@ export interface CountrySource {
 
 const COUNTRY_HEADER = /country|pais|^(?:code)?(?:pays|paese|land|kraj|ddi)$/;
 
-/** A column that has no country in this many rows, and no telling name, is not looked at further. */
+/** A column is skipped once this many cells held no country, unless its name says that it holds countries. */
 const TRIAL_ROWS = 200;
 
 export function rowCountry(

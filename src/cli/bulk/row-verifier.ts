@@ -1,21 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import type { Product, VerificationRequest, VerificationResult } from '../../client/index.js';
 import { parseMoney, sumMoney } from '../../service/billing/money.js';
-import type { IdentifierKind } from '../../service/catalog/identifier.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 import type { Caller } from './caller.js';
 import type { JobRecord } from './job-record.js';
-import { legacyKey, legacySubject, rowKey, type KeyScope } from './keys.js';
+import { legacyKey, legacySubject, rowKey } from './keys.js';
+import type { Plan } from './plan.js';
 import type { RowResult } from './row-result.js';
 import { normalizedSubject, type Subject } from './subject.js';
-
-export interface RowVerifierOptions {
-  kind: IdentifierKind;
-  products: readonly Product[];
-  /** Sets this job's keys apart from those of jobs with another name. */
-  name: string | undefined;
-  retryInconclusive: boolean;
-}
 
 /** `legacy` is set on a subject that version 0.1 has paid for. */
 type KeyedSubject = Subject & { legacy?: true };
@@ -32,44 +24,41 @@ const MAX_BUSY_ROUNDS = 5;
 export class RowVerifier {
   /** The most times that any row has been asked again for having no verdict. */
   retries: number;
-  private readonly running = new Map<string, Promise<RowResult>>();
-  /** Rows that this run has asked about in vain. Without it, each duplicate would ask the vendor again. */
-  private readonly retried = new LRUCache<string, RowResult>({ max: 10_000 });
+  private readonly record: JobRecord;
+  /**
+   * Running calls, since a duplicate row would get a 409 and wait a second for the same answer. Rows with no
+   * verdict stay here too, since each duplicate would ask the vendor again.
+   */
+  private readonly shared = new LRUCache<string, Promise<RowResult>>({ max: 10_000 });
 
   constructor(
     private readonly caller: Caller,
-    private readonly record: JobRecord,
-    private readonly options: RowVerifierOptions,
+    private readonly plan: Plan,
   ) {
-    this.retries = record.retries;
+    this.record = plan.destination.record;
+    this.retries = this.record.fields.round;
   }
 
   async verify(typed: string, country: string | undefined): Promise<RowResult> {
     const subject = await this.subjectOf(typed, country);
     const name = `${subject.country} ${subject.identifier}`;
-    // A duplicate that is sent while the first copy runs would get a 409, and wait a second for the same answer.
-    const duplicate = this.running.get(name) ?? this.retried.get(name);
+    const duplicate = this.shared.get(name);
     if (duplicate) return { ...(await duplicate), replayed: true };
 
     const running = this.runRounds(subject);
-    this.running.set(name, running);
-    try {
-      const result = await running;
-      if (result.status === 'failed' || (result.status === 'inconclusive' && this.options.retryInconclusive))
-        this.retried.set(name, result);
-      return result;
-    } finally {
-      this.running.delete(name);
-    }
+    this.shared.set(name, running);
+    const result = await running;
+    if (result.status !== 'failed' && result.status !== 'inconclusive') this.shared.delete(name);
+    return result;
   }
 
   private async subjectOf(typed: string, country: string | undefined): Promise<KeyedSubject> {
-    const { kind, products } = this.options;
+    const { kind, products, options } = this.plan;
     const subject = normalizedSubject(kind, typed, country);
     if (!this.record.isLegacy) return subject;
     for (const spelling of [legacySubject(kind, typed, country), subject]) {
       const request = this.requestFor(spelling, products);
-      if (await this.caller.hasAnswer(request, legacyKey(this.scope, 0, request)))
+      if (await this.caller.hasAnswer(request, legacyKey(options.job ?? '', 0, request)))
         return { ...spelling, legacy: true };
     }
     return subject;
@@ -77,12 +66,12 @@ export class RowVerifier {
 
   private async runRounds(subject: KeyedSubject): Promise<RowResult> {
     const results = new Map<string, VerificationResult>();
-    let open = this.options.products;
+    let open: readonly Product[] = this.plan.products;
     let retries = 0;
     let busyRounds = 0;
     for (let round = 0; ; round++) {
       const request = this.requestFor(subject, open);
-      const key = subject.legacy ? await this.storedKey(request, round) : rowKey(this.scope, round, request);
+      const key = await this.keyFor(subject, round, request);
       const cost = sumMoney(open.map(({ price }) => parseMoney(price)));
       const answer = await this.caller.call(request, key, cost);
       if ('status' in answer) return { ...answer, results: [...results.values()] };
@@ -102,8 +91,8 @@ export class RowVerifier {
       const failed = verification.results.some(({ status }) => status === 'failed');
       // The retries of earlier runs are replayed, so that what they found stays in the output.
       const retry =
-        (verification.replayed && retries < this.record.retries) ||
-        (replayed && this.options.retryInconclusive);
+        (verification.replayed && retries < this.record.fields.round) ||
+        (replayed && this.plan.options.retryInconclusive);
       if (stale.length > 0 || (failed && replayed)) this.record.dependOnKeyFrom(answeredAt);
       else if (verification.results.some(wasVendorBusy) && busyRounds < MAX_BUSY_ROUNDS) busyRounds++;
       else if (open.length > 0 && retry) retries++;
@@ -114,20 +103,21 @@ export class RowVerifier {
     }
   }
 
-  /** Version 0.1's key if the service has an answer under it, so that no new key without the secret is stored. */
-  private async storedKey(request: VerificationRequest, round: number): Promise<string> {
-    const key = legacyKey(this.scope, round, request);
-    const stored = round === 0 || (await this.caller.hasAnswer(request, key));
-    return stored ? key : rowKey(this.scope, round, request);
+  /** Version 0.1's key is used only where the service has an answer under it, so that no new one is stored. */
+  private async keyFor(
+    { legacy }: KeyedSubject,
+    round: number,
+    request: VerificationRequest,
+  ): Promise<string> {
+    const name = this.plan.options.job ?? '';
+    const old = legacy && legacyKey(name, round, request);
+    if (old && (round === 0 || (await this.caller.hasAnswer(request, old)))) return old;
+    return rowKey(this.record.fields, name, round, request);
   }
 
   private requestFor({ identifier, country }: Subject, products: readonly Product[]): VerificationRequest {
-    const fresh = this.record.freshSalt === undefined ? undefined : true;
+    const fresh = this.record.fields.freshSalt === undefined ? undefined : true;
     return { identifier, products: products.map(({ id }) => id).sort(), country, fresh };
-  }
-
-  private get scope(): KeyScope {
-    return { secret: this.record.keySecret, name: this.options.name ?? '', freshSalt: this.record.freshSalt };
   }
 }
 

@@ -55,8 +55,8 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
 }
 
 /**
- * Two stray quotes, such as ditto marks, make valid CSV in which the rows between them are one cell. They show
- * when several lines of the record, each read as a row, are as wide as the header and have an identifier.
+ * Two stray quotes, such as ditto marks, make valid CSV in which the rows between them are one cell. That is
+ * taken to have happened if several lines of the record are as wide as the header and have an identifier.
  */
 function holdsOtherRows(
   cells: string[],

@@ -11,8 +11,8 @@ const PAGE_ENTRIES = 1000;
 const LEDGER_READ = { deadlineMs: 10_000 };
 
 /**
- * Adds up what a run has been charged. A new answer says so itself. A replay that answers a resent call may be
- * that call's own charge or an older one, and only the ledger can tell which.
+ * Adds up what a run has been charged. A new answer states its charge. When a resent call gets a replay, the
+ * charge may be this run's or an earlier run's, and only the ledger can tell which.
  */
 export class Spending {
   private spent: Micros = 0n;

@@ -33,7 +33,7 @@ export class Spool<Item> {
   }
 }
 
-/** With no name, the file is gone when the process ends, even by a kill. */
+/** The file is unlinked at once, so it disappears when the process ends, even by a kill. */
 function openNamelessFile(): number {
   const path = join(tmpdir(), `onceover-${randomUUID()}`);
   const fd = openSync(path, 'wx+', 0o600);

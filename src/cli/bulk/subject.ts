@@ -8,16 +8,11 @@ export interface Subject {
   country?: string;
 }
 
-export function takesCountry(kind: IdentifierKind): boolean {
-  return kind === 'phone' || kind === 'vat';
-}
-
-/** The same for every spelling of an identifier. It has the country only if that changes the reading. */
-export function normalizedSubject(kind: IdentifierKind, typed: string, rowCountry?: string): Subject {
-  const country = takesCountry(kind) ? rowCountry : undefined;
+/** Gives every spelling of an identifier the same subject, with a country only if the identifier needs one. */
+export function normalizedSubject(kind: IdentifierKind, typed: string, country?: string): Subject {
   if (kind === 'phone' && country === undefined && isPlainE164(typed)) return { identifier: typed };
   const identifier = tryNormalize(kind, typed, country);
-  // The service has the last word on what cannot be read, and its refusal is free.
+  // Unreadable text is sent as it is: the service may be newer, and its refusal is free.
   if (identifier === undefined) return { identifier: typed, country };
   const needed = country !== undefined && !namesCountry(kind, identifier);
   return { identifier, country: needed ? country : undefined };

@@ -1,5 +1,4 @@
 import { createInterface } from 'node:readline';
-import { setFlagsFromString } from 'node:v8';
 import { SingleBar } from 'cli-progress';
 import { deriveKey, OnceoverClient } from '../../client/index.js';
 import { formatMoney, type Micros } from '../../service/billing/money.js';
@@ -24,10 +23,6 @@ const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 /** Runs a job for a person at a terminal, and gives the exit code. Only the summary goes to standard output. */
 export async function runBulk(options: CommandOptions): Promise<number> {
-  // On a large machine V8 lets garbage reach four times the live heap, which would be most of the job's memory.
-  setFlagsFromString('--heap-growing-percent=50');
-  // Optimising the HTTP parser, which is WebAssembly, takes some 10 MB for no gain on answers this small.
-  setFlagsFromString('--no-wasm-tier-up --no-wasm-dynamic-tiering');
   const apiKey = process.env.ONCEOVER_API_KEY?.trim();
   if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
   const client = clientFor(apiKey);
@@ -48,7 +43,7 @@ export async function runBulk(options: CommandOptions): Promise<number> {
     throw new BulkError('Nothing was checked. Answer y to go ahead, or pass --yes.');
   }
 
-  const summary = await runWithProgress(await Job.start(client, plan), plan.rows);
+  const summary = await runWithProgress(new Job(client, plan), plan.rows);
   console.log(options.json ? JSON.stringify(summary) : describeSummary(summary));
   if (summary.complete) return 0;
   console.error(describeStop(summary));

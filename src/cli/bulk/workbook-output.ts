@@ -12,7 +12,7 @@ const BATCH_ROWS = 128;
 export class XlsxWriter implements OutputWriter {
   private readonly workbook: WorkbookWriter;
   private readonly sheet: WorksheetWriter;
-  /** The library knows a style by its object, so each format has one. */
+  /** The library identifies a style by object identity, so each format has one object. */
   private readonly styles = new Map<string, { numFmt: string }>();
   private failure: unknown;
 
@@ -58,7 +58,7 @@ export class XlsxWriter implements OutputWriter {
     if (this.failure) throw this.failure;
   }
 
-  /** The library would compress one row in each turn of the event loop, and fall ever further behind the job. */
+  /** The library would compress one row in each iteration of the event loop, and fall ever further behind the job. */
   private flush(): void {
     const { stream } = this.sheet;
     const xml = stream.read();

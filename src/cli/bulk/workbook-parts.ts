@@ -31,7 +31,8 @@ export async function readIndex(archive: XmlArchive): Promise<WorkbookIndex> {
   const workbook = (await readLinks(archive, '')).find(({ type }) => type === 'officeDocument')?.file ?? '';
   const links = await readLinks(archive, workbook);
   // Some programs link to a table of strings or styles that they do not write.
-  const part = (wanted: string) => links.find(({ type, file }) => type === wanted && archive.has(file))?.file;
+  const part = (wanted: string) =>
+    links.find(({ type, file }) => type === wanted && archive.bytes(file) > 0)?.file;
   const index: WorkbookIndex = {
     sheets: [],
     stringsFile: part('sharedStrings'),

@@ -25,23 +25,21 @@ export class XmlArchive {
     return new XmlArchive(zip, entries);
   }
 
-  has(file: string): boolean {
-    return this.entries.has(file.toLowerCase());
-  }
-
-  /** The unpacked size of one file, or of all. */
+  /** The unpacked size of one file, which is 0 if it is missing, or of all. */
   bytes(file?: string): number {
-    const entries = file === undefined ? [...this.entries.values()] : [this.entry(file)];
-    return entries.reduce((sum, { uncompressedSize }) => sum + uncompressedSize, 0);
+    const entries = file === undefined ? [...this.entries.values()] : [this.entries.get(file.toLowerCase())];
+    return entries.reduce((sum, entry) => sum + (entry?.uncompressedSize ?? 0), 0);
   }
 
   async visit(file: string, visitor: XmlVisitor): Promise<void> {
+    const entry = this.entries.get(file.toLowerCase());
+    if (!entry) throw new Error(`The archive has no ${file}`);
     const parser = new SaxesParser({ position: false, xmlns: false });
     parser.on('opentag', ({ name, attributes }) => visitor.open?.(withoutPrefix(name), attributes));
     parser.on('closetag', ({ name }) => visitor.close?.(withoutPrefix(name)));
     for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => visitor.text?.(text));
     let decoder: InstanceType<typeof TextDecoder> | undefined;
-    for await (const bytes of await this.zip.openReadStreamPromise(this.entry(file))) {
+    for await (const bytes of await this.zip.openReadStreamPromise(entry)) {
       // A workbook's XML is UTF-8, or UTF-16 with a byte-order mark.
       decoder ??= new TextDecoder(getBOMEncoding(bytes as Buffer) ?? 'utf-8', { fatal: true });
       parser.write(decoder.decode(bytes as Buffer, { stream: true }));
@@ -51,12 +49,6 @@ export class XmlArchive {
 
   close(): void {
     this.zip.close();
-  }
-
-  private entry(file: string): Entry {
-    const entry = this.entries.get(file.toLowerCase());
-    if (!entry) throw new Error(`The archive has no ${file}`);
-    return entry;
   }
 }
 

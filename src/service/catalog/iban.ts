@@ -14,7 +14,7 @@ const MAX_LENGTH = 34;
 interface Found {
   iban: string;
   start: number;
-  /** The place of the word after it. */
+  /** The index of the word after it. */
   end: number;
 }
 
@@ -47,7 +47,7 @@ export function passesIbanCheck(iban: string): boolean {
   return passesMod9710(iban.slice(4) + iban.slice(0, 4));
 }
 
-/** A wrong IBAN is charged for, so it must be all that the words hold. */
+/** Whether the words hold one mistyped IBAN and nothing else. Only then is `invalid` certain enough to charge for. */
 function isOneAttempt(words: readonly string[]): boolean {
   const text = words.join('');
   if (!OPENING.test(text) || !/^[A-Z\d]+$/.test(text) || text.length > MAX_LENGTH) return false;

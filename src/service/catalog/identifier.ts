@@ -30,7 +30,7 @@ export const DATE = new RegExp(
 const NEGATIVE = /^-\d+$/;
 /** Superscripts at the end, such as `²` or `¹⁾`. */
 const FOOTNOTE = /[⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ][⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ,]*$/;
-/** Far more wrappers than any program puts around a value. It keeps the time linear. */
+/** The most quotes or labels that are taken off a value. The limit keeps the time linear. */
 const MAX_PASSES = 8;
 
 /** Codes outside ISO 3166 that people, tax offices and numbering plans use all the same. */

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import type Validator from 'validator';
 
-// One by one, and not through class-validator, whose hundreds of modules bulk would load and keep.
+// These are loaded directly, because class-validator would make `bulk` load and keep hundreds of modules.
 const require = createRequire(import.meta.url);
 
 export const isEmail = require('validator/lib/isEmail.js') as typeof Validator.isEmail;

@@ -33,7 +33,7 @@ const PADDED =
 /** The text, split at its punctuation. */
 interface Words {
   words: string[];
-  /** The place of the first word that holds a digit. The number starts there, or in the words just before. */
+  /** The index of the first word that holds a digit. The number starts there, or in the words just before. */
   firstNumeric: number;
   /** The prefix of the caller's country. */
   home: string | undefined;
