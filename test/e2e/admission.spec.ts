@@ -54,7 +54,11 @@ describe('a call that waits for no vendor', () => {
       code: 'insufficient_funds',
       message: 'This call can cost 0.01 USD, and 0.005 is available.',
     });
-    expect(refused.headers).toMatchObject({ 'x-should-retry': 'false', 'x-request-id': expect.any(String) });
+    expect(refused.headers).toMatchObject({
+      'idempotency-error': 'insufficient_funds',
+      'x-should-retry': 'false',
+      'x-request-id': expect.any(String),
+    });
     expect([await account.keys(), (await account.verify(body, 'one')).json.replayed]).toEqual([2, true]);
 
     await world.one.topUp(account.id, '0.005');

@@ -6,12 +6,12 @@ import { IdempotencyService } from '../../src/index.js';
 import { Eraser } from '../../src/service/admin/actions/eraser.js';
 import { IDENTIFIER_KINDS } from '../../src/service/catalog/index.js';
 import { apiCaller, httpProduct } from '../support/service.js';
-import { ADMIN_TOKEN, adminCaller } from './admin-caller.js';
+import { ADMIN_TOKEN, adminCaller, OPERATOR_TOKEN } from './admin-caller.js';
 import { order, useService } from './harness.js';
 
 const world = useService(
   (url) => IDENTIFIER_KINDS.map((identifier) => httpProduct(identifier, url, { identifier })),
-  { ADMIN_TOKEN },
+  { ADMIN_TOKEN, OPERATOR_TOKEN },
 );
 
 afterEach(async () => expect(await world.problems()).toEqual([]));
@@ -81,6 +81,10 @@ test('a shell script walks through every row of the retry table, and changes no 
     '200 true',
   ]);
   expect([await books(), world.vendor.calls.length]).toEqual(before);
+  const metrics = (await apiCaller(world.one.url, OPERATOR_TOKEN).get('/metrics')).text;
+  expect(metrics.match(/route=.*status="500".*/g)).toEqual([
+    'route="/v1/verifications (test)",status="500",code="internal_error"} 1',
+  ]);
   expect(
     (await world.one.app.get(IdempotencyService).list({ state: ['resumable', 'abandoned'] })).keys,
   ).toEqual([]);

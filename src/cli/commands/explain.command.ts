@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { KeyView } from '../../service/admin/audit/key-view.js';
-import type { Explanation } from '../../service/admin/explain/explanation.js';
+import type { ExplanationDto } from '../../service/admin/dto/search.dto.js';
 import { STATE_MEANINGS } from '../../service/admin/explain/states.js';
 import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';
 import { COUNTRY, KIND, subcommand } from '../arguments.js';
@@ -61,7 +61,7 @@ async function findCalls(name: string | undefined, identifier: string, options: 
   if (unreadable > 0) process.exitCode = 1;
 }
 
-function describe({ account, key, state, record, uses, net_charged, currency, entries }: Explanation) {
+function describe({ account, key, state, record, uses, net_charged, currency, entries }: ExplanationDto) {
   return [
     `Key           ${key ?? '(not kept)'} of account ${account}`,
     `State         ${state}: ${STATE_MEANINGS[state]}`,

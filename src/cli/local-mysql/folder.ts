@@ -43,7 +43,7 @@ export async function prepareFolder(folder: string): Promise<void> {
   await writeFile(join(folder, '.gitignore'), '*\n');
 }
 
-/** Returns the way to unlock. The lock is a listening socket, which stops answering however its owner dies. */
+/** Returns a function that unlocks the folder. The lock is a listening socket, which stops answering however its owner dies. */
 export async function lock(folder: string): Promise<() => Promise<void>> {
   const socketFolder = socketFolderFor(folder);
   await makePrivate(socketFolder);

@@ -30,8 +30,8 @@ export class AccountsService {
   }
 
   /**
-   * By id, or by a name that only one account has: those made by version 0.1 may share one. Letter case and
-   * spacing count only where they tell two apart.
+   * Finds an account by its id or its name, and refuses a name that old accounts share. Letter case and spacing
+   * count only where they tell two names apart.
    */
   async find(idOrName: string | number): Promise<Account> {
     const name = cleanName(String(idOrName));

@@ -16,7 +16,7 @@ export class ApiKeysService {
     );
   }
 
-  /** By its id, or by the key itself, which is all that one has of a key that has leaked. */
+  /** Takes the key's id, or the key itself, since whoever finds a leaked key has nothing else. */
   async find(idOrKey: string): Promise<ApiKey> {
     const text = idOrKey.trim();
     if (!isId(text) && !API_KEY_PATTERN.test(text)) {

@@ -8,8 +8,8 @@ const NOW_NS = sql`(${epochMs(NOW)}*1000000)`;
 const COST_NS = sql`CAST(${SECOND_NS} DIV rate_limit AS SIGNED)`;
 
 /**
- * The stored time is at most a second ahead of whoever wrote it, and a statement's own time is from before its
- * wait for the account's lock. A time further ahead means that the clock stepped back, and is ignored.
+ * The stored arrival time, or now if that has passed. It can be one second ahead, plus the time that this statement
+ * waited for the account's lock. More than 4 s means that the clock stepped back, and counts as now.
  */
 const DEBT_NS = sql`IF(rate_debt_ns-${NOW_NS} BETWEEN 0 AND ${4 * SECOND_NS},rate_debt_ns,${NOW_NS})`;
 

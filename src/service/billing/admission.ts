@@ -36,7 +36,7 @@ export interface Settlement extends Release {
   vendors?: CallNote['vendors'];
   /** The hold that this attempt has placed. */
   hold?: Hold;
-  /** For a call that took no hold, and is admitted by its commit: the most that it could have cost. */
+  /** Set if the call took no hold: the most that it could have cost, which the account must have available. */
   unheldCost?: Micros;
   onCharged?: () => void;
 }

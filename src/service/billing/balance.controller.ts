@@ -1,12 +1,12 @@
 import { Controller, Get } from '@nestjs/common';
 import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
 import { DAY_MS } from '../../shared/time.js';
+import { AccountsService } from '../accounts/accounts.service.js';
 import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { TEST_RATE_LIMIT, TEST_RETENTION_MS } from '../accounts/api-key.js';
 import type { Caller } from '../accounts/authenticator.js';
 import { Settings } from '../platform/settings.js';
 import { BalanceDto } from './billing.dto.js';
-import { BillingService } from './billing.service.js';
 import { Currency } from './currency.js';
 import { formatMoney } from './money.js';
 
@@ -15,7 +15,7 @@ import { formatMoney } from './money.js';
 @ApiTags('Account')
 export class BalanceController {
   constructor(
-    private readonly billing: BillingService,
+    private readonly accounts: AccountsService,
     private readonly currency: Currency,
     private readonly settings: Settings,
   ) {}
@@ -24,9 +24,9 @@ export class BalanceController {
   @ApiOperation({ summary: 'Read the balance' })
   @ApiOkResponse({ description: 'The balance.', type: BalanceDto })
   async getBalance(@CurrentCaller() { accountId, isTest }: Caller): Promise<BalanceDto> {
-    const { available, held, rateLimit } = await this.billing.balance(accountId);
+    const { balance, held, rateLimit } = await this.accounts.find(accountId);
     return {
-      available: formatMoney(available),
+      available: formatMoney(balance - held),
       held: formatMoney(held),
       currency: this.currency.code,
       rate_limit: isTest ? TEST_RATE_LIMIT : rateLimit,

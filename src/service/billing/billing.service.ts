@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
-import { Account } from '../accounts/account.entity.js';
 import { plannedWrite, Refusal, type CommitPlan, type Execution, type PlanContext } from '../../index.js';
 import { Database } from '../../shared/mysql/database.js';
 import { classify, isLockWaitTimeout } from '../../shared/mysql/errors.js';
@@ -10,7 +9,6 @@ import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
 import { SWEEP_INTERVAL_MS } from '../../shared/mysql/sweep.js';
 import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
-import { withRepository } from '../platform/repository.js';
 import { Settings } from '../platform/settings.js';
 import {
   errorOfDenial,
@@ -24,7 +22,6 @@ import {
 import { Books, type HoldKey } from './books.js';
 import { insertNotes, sweepNotes, type CallNote } from './call-notes.js';
 import { Currency } from './currency.js';
-import type { Micros } from './money.js';
 import type { SentCall } from '../vendors/index.js';
 
 const HOLD_SWEEP_MS = 1000;
@@ -49,15 +46,9 @@ interface HoldChange extends HoldKey {
   isNew?: boolean;
 }
 
-export interface Balance {
-  available: Micros;
-  held: Micros;
-  rateLimit: number;
-}
-
 /**
  * Holds the most that a call can cost, then charges what settled. A call that waits for no vendor takes no
- * hold, and is admitted or refused by its commit. A replay never reaches it.
+ * hold: the transaction that stores its response checks the funds and the rate limit. A replay never comes here.
  */
 @Injectable()
 export class BillingService implements OnModuleDestroy {
@@ -69,7 +60,7 @@ export class BillingService implements OnModuleDestroy {
   private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
   /** Every 429 is the same, and they come in floods, so one object serves them all. */
   private rateLimited?: Refusal;
-  /** Accounts whose lock has been logged lately. */
+  /** Accounts that were logged as locked in the last minute. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
   private readonly holds = new TenantBatcher<HoldChange, Denial | void>({
     name: 'hold',
@@ -139,14 +130,6 @@ export class BillingService implements OnModuleDestroy {
     });
   }
 
-  async balance(accountId: number): Promise<Balance> {
-    const account = await withRepository(this.database, Account, (accounts) =>
-      accounts.findOneBy({ id: accountId }),
-    );
-    if (!account) throw new Error(`There is no account ${accountId}`);
-    return { available: account.balance - account.held, held: account.held, rateLimit: account.rateLimit };
-  }
-
   async onModuleDestroy(): Promise<void> {
     this.closing = true;
     await Promise.all(this.sweeps.map((each) => each.stop()));
@@ -158,7 +141,8 @@ export class BillingService implements OnModuleDestroy {
 
   private async plan(settlements: Settlement[], context: PlanContext): Promise<CommitPlan> {
     const mayHaveHold = settlements.filter(({ unheldCost }) => unheldCost === undefined);
-    // Only a first attempt knows its hold: a later one's may have been replaced by an attempt that was paused.
+    // The first try writes without reading, which needs each call's hold to be known. A resumed attempt cannot be sure
+    // of its own, because an earlier attempt that was only paused may have replaced it.
     const assumes =
       context.optimistic &&
       mayHaveHold.every(({ report }) => report.attempt === 1) &&

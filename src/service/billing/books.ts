@@ -22,7 +22,7 @@ export interface Hold extends HoldKey {
   expired?: boolean;
 }
 
-/** What an account had room for when it was locked. */
+/** The funds and the calls that an account had left when its row was locked. */
 interface Room {
   available: Micros;
   calls: number;
@@ -35,7 +35,7 @@ interface Change {
   held: Micros;
   entries: number;
   calls: number;
-  /** The least that the account must have had available for all of it. */
+  /** The funds that must be available beforehand, for the balance to cover every step of the change. */
   needs: Micros;
 }
 
@@ -74,14 +74,14 @@ export class Books {
   }
 
   /**
-   * Reads nothing, so the accounts are not locked across a round trip. It admits everything, and its
-   * statements fail unless the accounts have room for all of it and these holds are still there.
+   * Books that read nothing, so no account stays locked across a round trip. They admit every call, and their
+   * statements fail unless the accounts have the funds and the rate for all of them, and these holds still exist.
    */
   static assume(holds: readonly Hold[] = []): Books {
     return new Books(holds);
   }
 
-  /** Accounts are locked first and in order of id, and their holds change only under that lock. */
+  /** Locks the accounts in order of id, which avoids deadlocks. An account's holds change only under its lock. */
   static async lock(
     session: Session,
     accountIds: readonly number[],
@@ -110,7 +110,7 @@ export class Books {
     );
   }
 
-  /** Only for books that are locked. */
+  /** It needs books from `lock`. */
   available(accountId: number): Micros {
     const change = this.changes.get(accountId);
     return this.roomOf(accountId).available + (change ? change.balance - change.held : 0n);
@@ -120,7 +120,7 @@ export class Books {
     return this.holds.get(executionId);
   }
 
-  /** Whether the account has this much available. If so, the statements insist on it. */
+  /** Whether the account has this much available. If so, the UPDATE checks that again. */
   covers(accountId: number, amount: Micros): boolean {
     if (this.rooms && this.available(accountId) < amount) return false;
     const change = this.changeOf(accountId);
@@ -147,7 +147,7 @@ export class Books {
     );
   }
 
-  /** A hold that is gone already, because its time was up, is no error: its vendor calls were counted then. */
+  /** Does nothing if the hold has expired and been swept, which counted its vendor calls. */
   dropHold(executionId: string, report?: CallReport): void {
     const hold = this.holds.get(executionId);
     if (!hold) return;
@@ -165,13 +165,13 @@ export class Books {
     this.posted.push(entry);
   }
 
-  /** It must be the transaction's last work. */
+  /** Call this last in the transaction, since its statements may be sent together with the COMMIT. */
   async save(session: Session): Promise<void> {
     const statements = this.statements();
     if (statements.length > 0) await session.writeLast(statements);
   }
 
-  /** The first locks the accounts, and the rest run only if it has found room in all of them. */
+  /** The first statement updates and so locks the accounts. The rest run only if each had the funds and the rate. */
   statements(): Sql[] {
     const { dropped, placed, posted, vendorCalls } = this;
     const changes = [...this.changes.values()];

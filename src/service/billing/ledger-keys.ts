@@ -4,7 +4,7 @@ import { Books } from './books.js';
 
 const SCAN_ROWS = 10_000;
 
-/** Charges wait for their account's lock, so it is held for this many calls at most. */
+/** Charges wait while an account is locked, so one transaction updates this many calls at most. */
 const UPDATE_CALLS = 200;
 
 interface Row {

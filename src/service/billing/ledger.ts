@@ -25,8 +25,8 @@ export interface Entry {
 const AT = fromEpochMs(sql`@posted_ms`);
 
 /**
- * The statements that add entries to the ledger and to the day's usage. The accounts must be locked and
- * include the entries already: each entry's number and balance are counted back from its account's row.
+ * The statements that add entries to the ledger and to the day's usage. The accounts' rows must be locked and
+ * already updated for these entries, because each entry's number and balance are counted back from that row.
  */
 export function appendEntries(posted: readonly Entry[]): Sql[] {
   return [

@@ -14,7 +14,7 @@ export interface CallPlan {
   calls: Omit<SentCall, 'outcome'>[];
 }
 
-/** What an attempt that has not been cut off knows of its calls. */
+/** The vendor calls that an attempt has made. An attempt that crashes gives no report. */
 export interface CallReport {
   attempt: number;
   calls: readonly SentCall[];
@@ -37,7 +37,7 @@ export function callsToCount(accountId: number, plan: CallPlan, report?: CallRep
   return plan.calls.map((call) => ({ ...call, accountId, day, outcome: 'in_doubt' }));
 }
 
-/** The statement that adds them to the daily counts, under their accounts' locks. */
+/** The statement that adds calls to the daily counts. Their accounts must be locked. */
 export function addVendorCalls(calls: readonly CountedCall[]): Sql {
   const sums = new Map<string, { call: CountedCall; count: number }>();
   for (const call of calls) {

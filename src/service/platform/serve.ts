@@ -31,7 +31,7 @@ export async function serveUntilSignal(appModule: Type): Promise<void> {
     throw error;
   });
   const stopped = untilSignal();
-  // At every level, since whoever started the service may be waiting for this line.
+  // This is logged whatever LOG_LEVEL says, since whoever started the service may be waiting for this line.
   log.child({ docs: url + DOCS_PAGE.prefix }, { level: 'info' }).info(`Listening on ${url}`);
   await stopped;
   await app.close();

@@ -8,7 +8,7 @@ export class Bulkhead {
   private readonly slots: Slots;
   private readonly breaker: Breaker;
 
-  /** `halt` is shared by all bulkheads of the route. */
+  /** `halt` is the breaker that stops the whole route, so all its bulkheads share it. */
   constructor(
     private readonly limits: RemoteRouteFields,
     private readonly halt: Breaker,
@@ -41,7 +41,7 @@ export class Bulkhead {
     return this.halt.admits && this.breaker.admits;
   }
 
-  /** Waits at most one `timeout_ms` for a slot, and then gives `call` the whole of another. */
+  /** Waits at most one `timeout_ms` for a slot, and `call` then has a full `timeout_ms` of its own. */
   async run(account: string, call: () => Promise<Answer>): Promise<Answer> {
     if (!this.admits) return unsent('circuit_open');
     const answer = await this.slots.run(account, this.limits.timeout_ms, () => this.guarded(call));

@@ -6,7 +6,7 @@ import { failed, isFault, UNREACHABLE, type Answer, type Outcome } from './outco
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
 
-/** Long enough that many instances, each with one trial per pause, stay under a vendor's blocking threshold. */
+/** How long a halted route pauses. Even many instances, each with one trial call per pause, do not get our address blocked. */
 const HALT_MS = 5 * 60_000;
 /** A vendor that refuses our account refuses every call in flight, so that is logged once in this time. */
 const LOG_INTERVAL_MS = 60_000;
@@ -78,7 +78,7 @@ export class OpenRoute {
     return this.adapter.remote !== undefined;
   }
 
-  /** The answer, if it takes no call. */
+  /** The answer, if the adapter can give it without a request to the vendor. */
   precheck(identifier: string): Answer | undefined {
     try {
       return this.adapter.precheck?.(identifier);

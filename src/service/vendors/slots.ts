@@ -3,11 +3,11 @@ interface Waiter {
   timer: NodeJS.Timeout;
 }
 
-/** A cap on concurrent calls, with a bounded queue in which accounts take turns. */
+/** A cap on concurrent calls, with a bounded queue that serves accounts round-robin. */
 export class Slots {
   inFlight = 0;
   queued = 0;
-  /** The account whose turn is next comes first. */
+  /** Ordered so that the first account is served next. */
   private readonly queues = new Map<string, Waiter[]>();
 
   constructor(
@@ -23,7 +23,7 @@ export class Slots {
     );
   }
 
-  /** Resolves to nothing if `call` got no slot within `waitMs`, or lost its place to another account. */
+  /** Resolves to undefined if `call` got no slot within `waitMs`, or lost its place to another account. */
   async run<T>(account: string, waitMs: number, call: () => Promise<T>): Promise<T | undefined> {
     if (this.inFlight < this.concurrency) this.inFlight++;
     else if (!(await this.wait(account, waitMs))) return undefined;
@@ -50,7 +50,7 @@ export class Slots {
     });
   }
 
-  /** The account with the most waiting calls, if it has at least two more than `account`. It gives up a place. */
+  /** The account with the most waiting calls, if it has at least two more than `account`. A full queue drops its newest call. */
   private longestQueueOver(account: string): string | undefined {
     let most = (this.queues.get(account)?.length ?? 0) + 1;
     let longest: string | undefined;

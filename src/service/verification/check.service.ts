@@ -26,7 +26,7 @@ export function failedCheck(details: Finding['details'], vendor?: string): Check
   };
 }
 
-/** Checks of one group share a running vendor call. Accounts share one only where they would share its answer. */
+/** Checks of one group share a running vendor call. Accounts are in one group only if they share the cache too. */
 function groupOf(accountId: number, product: Product, { fresh }: ResolvedRequest): string {
   return product.sharedCache && !fresh ? '' : String(accountId);
 }
@@ -97,8 +97,8 @@ export class CheckService {
       return { finding: asker === accountId ? finding : withoutReceipt(finding), cached: false };
     };
 
-    // Only an answer that a vendor may charge for is worth a commit of its own. A later attempt asks
-    // for the step even on a hit, since the hit may be the very answer that the first attempt paid for.
+    // Saving a step costs a commit, so only an answer that a vendor may charge for is saved. A resumed attempt looks
+    // for the step even on a cache hit, since its first attempt may have cached that answer, and must not call it `cached`.
     const unsaved = this.router.isLocal(product) || (hit && execution.attempt === 1);
     // A saved step names its identifier, so that erasing can find it.
     const findToSave = async () => ({ ...(await find()), identifier });

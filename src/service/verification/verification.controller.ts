@@ -25,7 +25,7 @@ import {
 } from '../../index.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
-import { ApiErrors, type ErrorCode } from '../platform/openapi/decorators.js';
+import { ApiErrors, ApiWriteErrors } from '../platform/openapi/decorators.js';
 import { MaxCharge } from './max-charge.decorator.js';
 import { ResolveRequestPipe } from './resolve-request.pipe.js';
 import { labelOf, storedVerification } from './stored-verification.js';
@@ -35,27 +35,6 @@ import { VerificationService } from './verification.service.js';
 
 /** Room for the most products that a call may ask for, each with the largest answer that a vendor may give. */
 const MAX_RESPONSE_BYTES = 4 * 1024 * 1024;
-
-const VERIFICATION_ERRORS: ErrorCode[] = [
-  'invalid_request',
-  'idempotency_key_required',
-  'idempotency_key_invalid',
-  'idempotency_payload_unsupported',
-  'insufficient_funds',
-  'price_above_limit',
-  'request_in_progress',
-  'idempotency_conflict',
-  'idempotency_response_erased',
-  'request_too_large',
-  'unsupported_media_type',
-  'realtime_rate_limited',
-  'internal_error',
-  'idempotency_commit_failed',
-  'idempotency_lease_lost',
-  'idempotency_record_unreadable',
-  'realtime_route_unavailable',
-  'idempotency_store_unavailable',
-];
 
 @Controller('v1')
 @RequiresApiKey()
@@ -97,7 +76,15 @@ export class VerificationController {
     description: 'The results, or a replay of them.',
     content: { 'application/json': { schema: { $ref: getSchemaPath(VerificationDto) } } },
   })
-  @ApiErrors(...VERIFICATION_ERRORS)
+  @ApiWriteErrors(
+    'insufficient_funds',
+    'price_above_limit',
+    'idempotency_response_erased',
+    'request_too_large',
+    'unsupported_media_type',
+    'realtime_rate_limited',
+    'realtime_route_unavailable',
+  )
   createVerification(
     @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) request: ResolvedRequest,
     @CurrentCaller() caller: Caller,

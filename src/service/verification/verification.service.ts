@@ -93,7 +93,7 @@ export class VerificationService {
     }
 
     const sent: SentCall[] = [];
-    // Every check gets to save its answer before another's failure ends the attempt.
+    // If one check throws, the others still finish and save their answers before the attempt ends.
     const checking = products.map((product, index) =>
       this.checkService.check(execution, accountId, product, request, hits[index], sent),
     );

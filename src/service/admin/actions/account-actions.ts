@@ -31,7 +31,7 @@ export class AccountActions {
     { name, credit = 0n, rateLimit = DEFAULT_RATE_LIMIT }: NewAccount,
   ): Promise<CreatedAccountDto> {
     return this.log.transaction(actor, async (session) => {
-      // Accounts of version 0.1 may share a name, so there is no unique index. This lock serialises creations.
+      // Old accounts may share a name, so no unique index guards it. This lock makes creations run one at a time.
       await this.currency.lock(session, { alone: true });
       const holder = await session.entities.findOneBy(Account, namedAlike(name));
       if (holder) {

@@ -5,6 +5,7 @@ import { parseName } from '../../accounts/account-name.js';
 import { parseMoney } from '../../billing/money.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { AccountActions } from '../actions/account-actions.js';
 import {
   AccountChangesDto,
@@ -14,7 +15,7 @@ import {
   NewAccountDto,
 } from '../dto/account.dto.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
-import { ADMIN_WRITES, ApiWriteErrors, RequestActor, RequiresAdminToken } from './admin.guard.js';
+import { ADMIN_WRITES, RequestActor, RequiresAdminToken } from './admin.guard.js';
 import { NewKeyInterceptor } from './new-key.interceptor.js';
 
 @Controller('admin/accounts')

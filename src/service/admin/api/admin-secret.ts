@@ -14,8 +14,8 @@ const HEX_LENGTH = 48;
 const WRAPPED_LENGTH = 43;
 
 /**
- * Keeps what admin requests store from anyone who has the database but not `ADMIN_TOKEN`. It is derived
- * slowly, so that a stored value is no quick test of a guess at the token.
+ * Hides the API keys and identifiers in stored admin requests from anyone who has the database but not `ADMIN_TOKEN`.
+ * The secret comes from scrypt, so testing guesses of the token against a stored value is slow.
  */
 @Injectable()
 export class AdminSecret {

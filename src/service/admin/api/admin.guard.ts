@@ -12,7 +12,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { IdempotentOptions } from '../../../index.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { requireToken } from '../../platform/api/operator.guard.js';
-import { ApiErrors, type ErrorCode } from '../../platform/openapi/decorators.js';
+import { ApiErrors } from '../../platform/openapi/decorators.js';
 import { ADMIN_TOKEN_SCHEME } from '../../platform/openapi/document.js';
 import { Settings } from '../../platform/settings.js';
 import type { Actor } from '../log/operator-log.js';
@@ -69,23 +69,5 @@ export function RequiresAdminToken() {
       'internal_error',
       'idempotency_store_unavailable',
     ),
-  );
-}
-
-/** The errors of every write, and this route's `own`. */
-export function ApiWriteErrors(...own: ErrorCode[]) {
-  return ApiErrors(
-    'invalid_request',
-    'idempotency_key_required',
-    'idempotency_key_invalid',
-    'idempotency_payload_unsupported',
-    'request_in_progress',
-    'idempotency_conflict',
-    'internal_error',
-    'idempotency_commit_failed',
-    'idempotency_lease_lost',
-    'idempotency_record_unreadable',
-    'idempotency_store_unavailable',
-    ...own,
   );
 }

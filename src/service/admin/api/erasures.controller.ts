@@ -6,11 +6,12 @@ import { atMost } from '../../../shared/mysql/deadline.js';
 import { describeError } from '../../../shared/mysql/errors.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { formsOf, spellingTest } from '../../verification/identifier-forms.js';
 import { Eraser } from '../actions/eraser.js';
 import { ErasureDto, ErasureRequestDto } from '../dto/search.dto.js';
 import { AdminSecret } from './admin-secret.js';
-import { ADMIN_SCOPE, ApiWriteErrors, RequestActor, RequiresAdminToken, SCAN_MS } from './admin.guard.js';
+import { ADMIN_SCOPE, RequestActor, RequiresAdminToken, SCAN_MS } from './admin.guard.js';
 
 /** How long an erasure waits for calls that are running. */
 const WAIT_MS = 60_000;
@@ -59,7 +60,7 @@ export class ErasuresController {
     return { complete: false };
   }
 
-  /** Resolves to nothing while an earlier request's erasure is running. */
+  /** Resolves to undefined while an earlier request's erasure is running. */
   private async run(actor: string, key: Buffer, forms: string[]): Promise<ErasureDto | undefined> {
     const options = { scope: ADMIN_SCOPE, key, payload: this.secret.digest(forms), resumable: true };
     let replayed = true;
@@ -71,7 +72,7 @@ export class ErasuresController {
       return { ...erasure, replayed };
     } catch (error) {
       if (error instanceof IdempotencyError && error.code === 'request_in_progress') return undefined;
-      // The request that began it may have been answered already.
+      // The request may have been answered with a 202 already, and then only the log shows this error.
       if (!replayed) this.logger.warn(`An erasure stopped before its end: ${describeError(error)}`);
       throw error;
     }

@@ -2,11 +2,12 @@ import { Body, Controller, Param, Post } from '@nestjs/common';
 import { ApiCreatedResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
 import { Idempotent } from '../../../index.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { FundsActions } from '../actions/funds-actions.js';
 import { parseAdjustment, parseReason, parseReference, parseTopUp } from '../actions/inputs.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
 import { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from '../dto/funds.dto.js';
-import { ADMIN_WRITES, ApiWriteErrors, RequestActor, RequiresAdminToken } from './admin.guard.js';
+import { ADMIN_WRITES, RequestActor, RequiresAdminToken } from './admin.guard.js';
 
 @Controller('admin/accounts/:id')
 @RequiresAdminToken()

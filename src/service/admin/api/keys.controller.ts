@@ -11,6 +11,7 @@ import {
 import { ApiBody, ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
 import { Idempotent } from '../../../index.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { parseKeyName } from '../actions/inputs.js';
 import { KeyActions } from '../actions/key-actions.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
@@ -23,7 +24,7 @@ import {
   RotatedKeyDto,
   RotationDto,
 } from '../dto/key.dto.js';
-import { ADMIN_WRITES, ApiWriteErrors, RequestActor, RequiresAdminToken } from './admin.guard.js';
+import { ADMIN_WRITES, RequestActor, RequiresAdminToken } from './admin.guard.js';
 import { NewKeyInterceptor } from './new-key.interceptor.js';
 
 /** A key is named in the body, because a path would put it in proxies' logs. */

@@ -95,7 +95,7 @@ export class Auditor {
       })),
     );
     const problems = new Map(charges.map((charge, index) => [charge, chargeProblem(charge, keys[index])]));
-    // Asked again, because a key may have expired while it was being read.
+    // The time is checked again, because a key may have expired while it was being read.
     for (const charge of await this.stillKept(charges.filter((one) => problems.get(one)))) {
       const { accountId, number, idempotencyKey } = charge;
       report.add(
@@ -112,7 +112,7 @@ export class Auditor {
     return charges.filter(({ keptUntilMs }) => keptUntilMs > horizonMs);
   }
 
-  /** A key that is kept beyond this time has not expired. */
+  /** A charge whose `kept_until` is after this time must still have its stored response. */
   private async horizonMs(): Promise<number> {
     return (await databaseTimeMs(this.database)) + CLOCK_MARGIN_MS;
   }

@@ -5,7 +5,7 @@ import { datetime, epochMs, fromNow, NOW, sql } from '../../../shared/mysql/sql.
 import { sweep } from '../../../shared/mysql/sweep.js';
 import { Settings } from '../../platform/settings.js';
 
-/** The most calls that are counted between two saves. As many again may be waiting for MySQL. */
+/** The most calls that are counted between two saves. While MySQL is away, one more such set waits in memory. */
 export const MAX_CALLS = 50_000;
 const BATCH_CALLS = 1000;
 

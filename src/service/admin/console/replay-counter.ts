@@ -52,7 +52,7 @@ export class ReplayCounter implements BeforeApplicationShutdown {
     private readonly calls: CallReplayCounter,
     idempotency: IdempotencyService,
   ) {
-    // Only an account's replay is a verification's.
+    // Replays of admin requests and of test calls have other scopes, and are not counted.
     idempotency.on('replayed', ({ scope, response }) => isId(scope) && this.count(response.body));
   }
 

@@ -2,7 +2,7 @@ import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
 import { LedgerEntryDto } from '../../billing/billing.dto.js';
 import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '../../catalog/index.js';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
-import type { Explanation, Use } from '../explain/explanation.js';
+import type { KeyView } from '../audit/key-view.js';
 import { STATE_MEANINGS, type ExplainedState } from '../explain/states.js';
 import { ApiAccountId, IsString } from './fields.js';
 
@@ -89,11 +89,11 @@ export class SearchRequestDto extends ReadingDto {
 }
 
 @ApiSchema({ name: 'Use' })
-class UseDto implements Use {
+class UseDto {
   @ApiProperty({ format: 'uuid' })
   verification_id!: string;
 
-  @ApiProperty({ format: 'date-time' })
+  @ApiProperty({ format: 'date-time', description: 'When it was first sent or, once expired, charged.' })
   at!: string;
 
   @ApiState()
@@ -107,11 +107,11 @@ class UseDto implements Use {
     additionalProperties: { type: 'string' },
     description: 'Who gave each result, by product.',
   })
-  vendors!: Use['vendors'];
+  vendors!: Record<string, string | undefined>;
 }
 
 @ApiSchema({ name: 'Explanation' })
-class ExplanationDto implements Explanation {
+export class ExplanationDto {
   @ApiAccountId()
   account!: string;
 
@@ -130,9 +130,12 @@ class ExplanationDto implements Explanation {
     nullable: true,
     description: 'Its attempts, times and stored response. Null once the key has expired.',
   })
-  record!: Explanation['record'];
+  record!: KeyView | null;
 
-  @ApiProperty({ type: [UseDto], description: 'A key that expired and was sent again has several.' })
+  @ApiProperty({
+    type: [UseDto],
+    description: 'Oldest first. A key that expired and was sent again has several.',
+  })
   uses!: UseDto[];
 
   @ApiMoney('Over all uses.')

@@ -8,15 +8,16 @@ import { Currency } from '../../billing/currency.js';
 import { LedgerReader, type StoredEntry } from '../../billing/ledger-reader.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { mentions, PAGE_KEYS } from '../../verification/stored-verification.js';
+import type { ExplanationDto } from '../dto/search.dto.js';
 import { inGroups } from '../in-groups.js';
 import { TimeLimit } from '../time-limit.js';
-import { explanationOf, type AccountName, type Explanation } from './explanation.js';
+import { explanationOf, type AccountName } from './explanation.js';
 
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
 
 export interface Search {
-  matches: Explanation[];
+  matches: ExplanationDto[];
   /** More keys match than are shown. */
   more: boolean;
   /** False if time ran out in the search for an id. An unfinished or erased call may then be missing. */
@@ -55,7 +56,7 @@ export class Explainer {
     const keys = spellingsOf(typed);
     const id = keys.map((key) => key.toString().toLowerCase()).find((text) => isUUID(text));
     const accounts = await this.accountsOf(only);
-    const matches: Explanation[] = [];
+    const matches: ExplanationDto[] = [];
     for (const group of inGroups(accounts)) {
       const byId = id && (await this.withId(id, group, limit));
       if (byId) matches.push(byId);
@@ -84,9 +85,9 @@ export class Explainer {
     forms: readonly string[],
     { only, cursor }: { only?: AccountName; cursor?: string },
     limit = new TimeLimit(),
-  ): Promise<{ matches: Explanation[]; unreadable: number; cursor?: string }> {
+  ): Promise<{ matches: ExplanationDto[]; unreadable: number; cursor?: string }> {
     const accounts = new Map((await this.accountsOf(only)).map((account) => [String(account.id), account]));
-    const matches: Explanation[] = [];
+    const matches: ExplanationDto[] = [];
     let unreadable = 0;
     do {
       const page = await this.idempotency.list({ scope: only?.id, cursor, limit: PAGE_KEYS });
@@ -101,7 +102,7 @@ export class Explainer {
     return { matches, unreadable, cursor };
   }
 
-  private async explain({ account, key }: Address, known: StoredEntry[] = []): Promise<Explanation> {
+  private async explain({ account, key }: Address, known: StoredEntry[] = []): Promise<ExplanationDto> {
     const details = await this.idempotency.inspect({ scope: account.id, key });
     return this.describe(account, key, details, [
       ...known,
@@ -115,7 +116,7 @@ export class Explainer {
     key: Buffer,
     details: KeyDetails | undefined,
     known: StoredEntry[],
-  ): Promise<Explanation> {
+  ): Promise<ExplanationDto> {
     const own = details ? await this.ledger.ofExecutions([[account.id, details.executionId]]) : [];
     const note = details && (await findNote(this.database, [account.id], details.executionId));
     return explanationOf(account, key, details, [...known, ...own], this.currency, note);
@@ -142,7 +143,7 @@ export class Explainer {
     id: string,
     accounts: AccountName[],
     limit: TimeLimit,
-  ): Promise<Explanation | undefined> {
+  ): Promise<ExplanationDto | undefined> {
     const entries = await this.ledger.ofExecutions(accounts.map((account) => [account.id, id]));
     const note = await findNote(
       this.database,
@@ -164,7 +165,7 @@ export class Explainer {
     id: string,
     accounts: AccountName[],
     limit: TimeLimit,
-  ): Promise<Explanation | undefined> {
+  ): Promise<ExplanationDto | undefined> {
     const scope = accounts.length === 1 ? accounts[0]!.id : undefined;
     let cursor: string | undefined;
     do {

@@ -1,41 +1,13 @@
 import type { KeyDetails } from '../../../index.js';
 import type { Account } from '../../accounts/account.entity.js';
-import type { LedgerEntryDto } from '../../billing/billing.dto.js';
 import type { CallNote } from '../../billing/call-notes.js';
 import type { Currency } from '../../billing/currency.js';
 import { viewOfEntry, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney, sumMoney } from '../../billing/money.js';
-import { viewOfKey, type KeyView } from '../audit/key-view.js';
-import type { ExplainedState } from './states.js';
+import { viewOfKey } from '../audit/key-view.js';
+import type { ExplanationDto } from '../dto/search.dto.js';
 
 export type AccountName = Pick<Account, 'id' | 'name'>;
-
-/** One call under a key. A key that expired and was sent again has several. */
-export interface Use {
-  verification_id: string;
-  /** When it was first sent or, once it has expired, when it was charged. */
-  at: string;
-  state: ExplainedState;
-  net_charged: string;
-  /** Who gave each result, by product. It leaves out a result whose vendor is not recorded. */
-  vendors: CallNote['vendors'];
-}
-
-/** All that is known of one key of one account. */
-export interface Explanation {
-  account: string;
-  account_name: string;
-  /** Null if only the ledger knows the call, and it has not kept the key. */
-  key: string | null;
-  state: ExplainedState;
-  /** Null once the key has expired. */
-  record: KeyView | null;
-  /** Oldest first. */
-  uses: Use[];
-  net_charged: string;
-  currency: string;
-  entries: LedgerEntryDto[];
-}
 
 function netCharged(entries: readonly StoredEntry[]): string {
   return formatMoney(-sumMoney(entries.map(({ amount }) => amount)));
@@ -48,7 +20,7 @@ export function explanationOf(
   found: readonly StoredEntry[],
   currency: Currency,
   note?: CallNote,
-): Explanation {
+): ExplanationDto {
   const entries = [...new Map(found.map((entry) => [entry.number, entry])).values()];
   entries.sort((a, b) => a.number - b.number);
   const state = details?.response?.omitted === 'erased' ? 'erased' : (details?.state ?? 'expired');

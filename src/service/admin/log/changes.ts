@@ -5,8 +5,8 @@ import { postCredit, refund } from '../../billing/credits.js';
 import { parseMoney, parseSignedMoney } from '../../billing/money.js';
 
 /**
- * What each action writes, given the details that the log keeps of it. The first time and the time after a
- * restore both go through here, so the log always holds enough. Each is safe to repeat.
+ * What each action writes, given the details that the log keeps of it. The action itself and `reapply` both use
+ * these functions, so the log always holds enough to repeat it. Repeating one changes nothing more.
  */
 export const CHANGES = {
   update_account: (session: Session, id: number, changes: { suspended?: boolean; rate_limit?: number }) =>

@@ -10,7 +10,7 @@ import { applyChange, type Action, type Change, type Details } from './changes.j
 
 const MAX_ACTOR_LENGTH = 255;
 
-/** MySQL's own limits are 50 s for a row, and a year for a table. */
+/** By default, MySQL would wait 50 s for a row lock, and a year for a table lock. */
 const LOCK_WAIT_S = 5;
 
 /** Who acts, and how: `command by ana@host`, or `api from 10.0.0.7, request ...`. */
@@ -62,7 +62,7 @@ export class OperatorLog {
     private readonly database: Database,
   ) {}
 
-  /** On the DataSource, so that under a transactional route it commits with the response. */
+  /** Uses the app's DataSource, so that under a transactional route the work commits with the response. */
   async transaction<T>(actor: Actor, work: (session: OperatorSession) => Promise<T>): Promise<T> {
     try {
       return await this.dataSource.transaction('READ COMMITTED', async (manager) => {

@@ -6,7 +6,7 @@ import { Settings } from '../settings.js';
 import { ApiError } from './api-error.js';
 import { bearerOf } from './bearer.js';
 
-/** Admits whoever has `token`. With no token set, the route looks as if it did not exist. */
+/** Admits a request that bears `token`. With no token set, the route looks as if it did not exist. */
 export function requireToken(request: FastifyRequest, token: string | undefined, whose: string): void {
   if (!token) throw new ApiError('not_found', 'There is no such route.');
   // Digests have one length, so comparing them gives away neither the token nor its length.

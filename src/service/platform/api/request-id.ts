@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 
 export const REQUEST_ID_HEADER = 'x-request-id';
 
-/** Short, with nothing to escape, and neither an API key nor a bare number, which could be a phone's. */
+/** A caller's id is logged, so it must be short, need no escaping, and be neither an API key nor a possible phone number. */
 const SAFE_REQUEST_ID = /^(?!.*oo_)(?=.*[A-Za-z])[\w.-]{1,64}$/;
 
 export function requestIdOf({ headers }: IncomingMessage): string {

@@ -24,7 +24,7 @@ const KEY_EVENTS = {
   abandoned: 'abandoned',
 } as const;
 
-/** The other metrics matter most in an outage, so a scrape waits no longer for MySQL. */
+/** A scrape waits only this long for MySQL, because the other metrics matter most in an outage. */
 const STATS_WAIT_MS = 2000;
 
 type Sample = [labels: Record<string, string | number>, value: number];

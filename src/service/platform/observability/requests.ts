@@ -20,7 +20,8 @@ export function observeRequests(server: FastifyInstance, log: Logger, metrics: M
     const { id, method, caller } = request as Partial<AuthenticatedRequest>;
     const { statusCode: status, elapsedTime } = reply;
     const errorCode = status < 400 ? undefined : (reply.getHeader(ERROR_CODE_HEADER) as string | undefined);
-    const route = request.routeOptions.url ?? 'unknown';
+    // Test calls fail on purpose, so an alert on a live route must not count them.
+    const route = (request.routeOptions.url ?? 'unknown') + (caller?.isTest ? ' (test)' : '');
     metrics?.countResponse(route, status, errorCode, elapsedTime);
     const level = status < 400 ? 'debug' : status < 500 ? 'info' : 'warn';
     if (log.isLevelEnabled(level)) {

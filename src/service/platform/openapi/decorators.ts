@@ -64,6 +64,24 @@ export function ApiErrors(...codes: ErrorCode[]) {
   return applyDecorators(...responses);
 }
 
+/** The errors of every write, and this route's `own`. */
+export function ApiWriteErrors(...own: ErrorCode[]) {
+  return ApiErrors(
+    'invalid_request',
+    'idempotency_key_required',
+    'idempotency_key_invalid',
+    'idempotency_payload_unsupported',
+    'request_in_progress',
+    'idempotency_conflict',
+    'internal_error',
+    'idempotency_commit_failed',
+    'idempotency_lease_lost',
+    'idempotency_record_unreadable',
+    'idempotency_store_unavailable',
+    ...own,
+  );
+}
+
 export function ApiMoney(description: string): PropertyDecorator {
   return ApiProperty({ type: String, description, pattern: '^-?\\d+(\\.\\d{1,6})?$', example: '0.008' });
 }
