@@ -52,6 +52,14 @@ describe('metrics', () => {
     expect(text).not.toContain('secret');
   });
 
+  test('have the code of a refusal that came from the commit', async () => {
+    const account = await world.account({ credit: '0.01' });
+    for (const status of [200, 402]) expect((await account.verify(order('hit'))).status).toBe(status);
+    const { text } = await apiCaller(world.one.url, TOKEN).get('/metrics');
+    expect(text).toContain('status="402",code="insufficient_funds"} 1');
+    await world.one.topUp(account.id, '100');
+  });
+
   test('give the days left of each account that is low, until it is topped up', async () => {
     const [low, rich] = [
       await world.account({ name: 'a "thin" one', credit: '0.03' }),
