@@ -5,7 +5,7 @@ const suites = {
   faults: ['**/test/faults/**/*.long.ts'],
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
-    '**/test/brokers/{contract,rabbitmq,kafka}.spec.ts',
+    '**/test/brokers/{contract,rabbitmq,kafka,transactional-redis}.spec.ts',
     '**/test/library/{transactional*,settling,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes}.spec.ts',
   ],
   brokers: ['**/test/brokers/**/*.spec.ts'],
