@@ -1,7 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Batcher, type BatcherOptions } from '../../src/shared/mysql/batcher.js';
 import { DatabaseBusyError, DatabaseUnavailableError } from '../../src/shared/mysql/errors.js';
-import { TenantBatcher } from '../../src/shared/mysql/tenant-batcher.js';
 import { gate } from '../faults/wait.js';
 import { range } from './engines.js';
 
@@ -36,22 +35,16 @@ test('batches are capped in items and in bytes', async () => {
 
 test('a full queue refuses without waiting for the batch in flight', async () => {
   const { submit, open } = await busyBatcher();
-  const results = range(4097).map(submit);
+  const results = range(32_769).map(submit);
   expect(await results.at(-1)).toBe('the queue is full');
   open();
 });
 
 test.concurrent.each([
-  ['new work is refused', false, undefined, 'the queue is not moving'],
-  ['admitted work goes on', true, undefined, 7],
-  [
-    'admitted work is refused in an outage',
-    true,
-    new DatabaseUnavailableError('down'),
-    'the queue is not moving',
-  ],
-])('after a long wait, %s', async (_, admitted, failure, expected) => {
-  const { submit, open } = await busyBatcher({ admitted }, failure);
+  ['work goes on', undefined, 7],
+  ['work is refused in an outage', new DatabaseUnavailableError('down'), 'the queue is not moving'],
+])('after a long wait, %s', async (_, failure, expected) => {
+  const { submit, open } = await busyBatcher({}, failure);
   const result = submit(7);
   await sleep(2100);
   open();
@@ -69,8 +62,9 @@ test("one tenant's backlog does not keep another out of the next batch", async (
 
 test('tenants that shared a batch with a blocked one are moved, done once, and share batches again', async () => {
   const done: number[][] = [];
-  const batcher = new TenantBatcher<number, number>({
+  const batcher = new Batcher<number, number>({
     name: 'test',
+    mayBlock: true,
     tenantOf: (item) => item,
     async run(items) {
       if (items.includes(7)) throw await sleep(400, new DatabaseBusyError('locked'));

@@ -10,8 +10,7 @@ import type { Session } from '../../shared/mysql/session.js';
 import { sql } from '../../shared/mysql/sql.js';
 import { Refusal } from '../refusal.js';
 import { applyWrites } from '../store/commit-writes.js';
-import type { CommitResult } from '../store/planned-commit.js';
-import type { Completion } from '../store/records.js';
+import type { CommitResult, Completion } from '../store/records.js';
 import { StalledWritesError } from '../store/shared-commits.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
@@ -47,20 +46,20 @@ export function complete(
     : completeInBatch(host.context, completion, onOutage);
 }
 
+/** Decides, for each way in which a batch can fail, whether this response is tried again. */
 async function completeInBatch(
   { attempts, pending, log }: LifecycleContext,
   completion: Completion,
   onOutage: () => void,
 ): Promise<CommitResult> {
   let hangs = 0;
-  let stalledAt: number | undefined;
   return pending.persist(async () => {
     try {
-      return await attempts.complete(completion, stalledAt !== undefined);
+      return await attempts.complete(completion);
     } catch (cause) {
       if (cause instanceof Refusal) return cause;
       if (cause instanceof StalledWritesError) {
-        const stalledMs = performance.now() - (stalledAt ??= performance.now());
+        const stalledMs = performance.now() - (completion.stalledAt ??= performance.now());
         if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
           throw new CommitRefused(new Error('its onCommit writes keep timing out'));
         if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused(cause);
@@ -68,9 +67,9 @@ async function completeInBatch(
       if (cause instanceof DatabaseUnavailableError) throw cause;
       if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused(cause);
       // The statement is all ours, so the fault is on the server, as with a privilege that was taken away.
-      if (stalledAt === undefined)
+      if (completion.stalledAt === undefined)
         log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
-      stalledAt ??= performance.now();
+      completion.stalledAt ??= performance.now();
       throw new DatabaseBusyError(describeError(cause));
     }
   }, onOutage);

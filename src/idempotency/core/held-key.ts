@@ -3,7 +3,7 @@ import { errorResponse } from '../codec/error-response.js';
 import type { StoredResponse } from '../codec/record-codec.js';
 import { IdempotencyError } from '../errors.js';
 import { Refusal } from '../refusal.js';
-import type { CommitResult } from '../store/planned-commit.js';
+import type { CommitResult } from '../store/records.js';
 import type { Attempt } from './attempt.js';
 import { CommitRefused, complete } from './completion.js';
 import type { Run } from './run.js';

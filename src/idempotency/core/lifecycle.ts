@@ -52,7 +52,6 @@ export class Lifecycle {
    */
   private readonly refusals = new Batcher<void, void>({
     name: 'refuse',
-    admitted: true,
     run: async () => [],
   });
 

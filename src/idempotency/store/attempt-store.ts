@@ -1,10 +1,16 @@
-import { Batcher } from '../../shared/mysql/batcher.js';
+import { Batcher, type BatchFacts } from '../../shared/mysql/batcher.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { BATCHED_BYTES, type KeyTable } from './key-table.js';
-import type { CommitResult } from './planned-commit.js';
-import { nameOf, scopeOf, type Completion, type Owned, type RecordState, type SavedStep } from './records.js';
+import {
+  nameOf,
+  scopeOf,
+  type CommitResult,
+  type Completion,
+  type Owned,
+  type RecordState,
+  type SavedStep,
+} from './records.js';
 import type { SharedCommits } from './shared-commits.js';
 
 /** What an owner writes. Each method resolves to false if the key has passed to another owner. */
@@ -30,28 +36,29 @@ export class AttemptStore {
       }, deadlineFor(bytes)),
   });
 
-  private readonly commits = this.newCommits('commit');
-  private readonly largeCommits = this.newCommits('large_commit');
+  private readonly commits = bySize<Completion, CommitResult>({
+    name: 'commit',
+    mayBlock: true,
+    bytesOf: (completion) => completion.response.length,
+    run: (completions, _bytes, facts) => this.shared.commit(completions, facts),
+  });
 
   private readonly loneCommits = new Batcher({
     name: 'lone_commit',
-    admitted: true,
     maxItems: 1,
-    lanes: () => 3,
+    concurrency: () => 3,
     tenantOf: scopeOf,
-    run: (completions: Completion[]) => this.shared.commit(completions, { mixed: false, slow: true }, true),
+    run: (completions: Completion[], facts) => this.shared.commit(completions, facts),
   });
 
   private readonly suspensions = new Batcher({
     name: 'suspend',
-    admitted: true,
     run: (owners: Owned[]) =>
       this.database.run((session) => this.table.suspend(session, owners)).then(() => []),
   });
 
   private readonly frees = new Batcher({
     name: 'free',
-    admitted: true,
     run: (owners: Owned[]) =>
       this.database.run(async (session) => {
         if ((await this.table.free(session, owners)) === owners.length) return owners.map(() => true);
@@ -71,11 +78,9 @@ export class AttemptStore {
     return this.steps(step);
   }
 
-  /** `alone` keeps the app's writes out of any batch, so that a slow one delays nobody else. */
-  complete(completion: Completion, alone: boolean): Promise<CommitResult> {
+  complete(completion: Completion): Promise<CommitResult> {
     if (completion.writes.length === 0) return this.completions(completion);
-    if (alone) return this.loneCommits.submit(completion);
-    return (completion.response.length > BATCHED_BYTES ? this.largeCommits : this.commits).submit(completion);
+    return completion.stalledAt ? this.loneCommits.submit(completion) : this.commits(completion);
   }
 
   async suspend(owned: Owned): Promise<void> {
@@ -111,16 +116,6 @@ export class AttemptStore {
     await this.database.run((session) => this.table.shiftLeases(session, [owned], 1));
   }
 
-  private newCommits(name: string): TenantBatcher<Completion, CommitResult> {
-    return new TenantBatcher<Completion, CommitResult>({
-      name,
-      admitted: true,
-      tenantOf: scopeOf,
-      bytesOf: (completion) => completion.response.length,
-      run: (completions: Completion[], facts) => this.shared.commit(completions, facts),
-    });
-  }
-
   /** An earlier try may have been committed, though its answer was lost. */
   private async notYetSaved(session: Session, steps: SavedStep[]): Promise<SavedStep[]> {
     const saved = await Promise.all(steps.map((step) => this.table.hasStep(session, step)));
@@ -137,21 +132,22 @@ export class AttemptStore {
   }
 }
 
-/** Batches writes of our own. Large ones have lanes apart, so that they delay nobody else. */
-function bySize<Item extends Owned>(options: {
+/** Large items are batched apart, so that they do not delay small ones. */
+function bySize<Item extends Owned, Result = boolean>(options: {
   name: string;
+  mayBlock?: boolean;
   bytesOf: (item: Item) => number;
-  run: (items: Item[], bytes: number) => Promise<boolean[]>;
-}): (item: Item) => Promise<boolean> {
+  run: (items: Item[], bytes: number, facts: BatchFacts) => Promise<Result[]>;
+}): (item: Item) => Promise<Result> {
   const { name, bytesOf } = options;
-  const run = (items: Item[]) =>
+  const run = (items: Item[], facts: BatchFacts) =>
     options.run(
       items,
       items.reduce((sum, item) => sum + bytesOf(item), 0),
+      facts,
     );
-  const common = { admitted: true, tenantOf: scopeOf, bytesOf, run };
-  const small = new Batcher<Item, boolean>({ ...common, name });
-  const large = new TenantBatcher<Item, boolean>({ ...common, name: `large_${name}` });
+  const small = new Batcher({ ...options, run, tenantOf: scopeOf });
+  const large = new Batcher({ ...options, run, tenantOf: scopeOf, name: `large_${name}`, mayBlock: true });
   return (item) => (bytesOf(item) > BATCHED_BYTES ? large : small).submit(item);
 }
 

@@ -2,7 +2,6 @@ import { Batcher } from '../../shared/mysql/batcher.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import { classify, DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import type { KeyTable } from './key-table.js';
 import {
   nameOf,
@@ -30,7 +29,7 @@ export class ClaimStore {
     name: 'claim',
     tenantOf: scopeOf,
     // Reads gain nothing from waiting for a shared commit, so two batches may be in flight at once.
-    lanes: () => (this.readFirst ? 2 : 1),
+    concurrency: () => (this.readFirst ? 2 : 1),
     run: (claims: Claim[]) =>
       this.database.run((session, tries) => this.claimAll(session, claims, this.readFirst || tries > 0)),
   });
@@ -50,8 +49,9 @@ export class ClaimStore {
     run: (claims: Takeover[]) => this.database.transaction((session) => this.takeOverAll(session, claims)),
   });
 
-  private readonly largeReads = new TenantBatcher({
+  private readonly largeReads = new Batcher({
     name: 'large_read',
+    mayBlock: true,
     tenantOf: scopeOf,
     bytesOf: ({ bytes }) => bytes,
     run: async (wanted: (Owned & { bytes: number })[]) => {

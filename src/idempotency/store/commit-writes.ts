@@ -1,3 +1,4 @@
+import { deadlineFor } from '../../shared/mysql/database.js';
 import { outsideRequests } from '../../shared/outside-requests.js';
 import type { StepValues } from '../codec/step-value.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
@@ -14,6 +15,9 @@ export async function applyWrites(
   completions: readonly Completion[],
   values: StepValues,
 ): Promise<void> {
+  transaction.deadlineMs = deadlineFor(
+    completions.reduce((sum, one) => sum + one.response.length, 0),
+  ).deadlineMs;
   for (const [writer, writes] of groupWrites(completions)) {
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));

@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
+import type { Refusal } from '../refusal.js';
 
 /** Names one record. */
 export interface RecordKey {
@@ -65,7 +66,14 @@ export interface Completion extends Owned {
   status: number;
   response: Buffer;
   writes: readonly CommitWrite[];
+  /** It has been in a batch before, which may have been committed. */
+  wasTried?: boolean;
+  /** When its batch's writes first stalled. From then on it commits alone, so that it delays nobody else. */
+  stalledAt?: number;
 }
+
+/** True if the response is stored, and false if the key has passed to another owner. */
+export type CommitResult = boolean | Refusal;
 
 export interface SavedStep extends Owned {
   frame: Buffer;

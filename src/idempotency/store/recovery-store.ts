@@ -38,7 +38,6 @@ function matchingCalls(recoveries: readonly Recovery[]): Sql {
 export class RecoveryStore {
   private readonly additions = new Batcher({
     name: 'recovery',
-    admitted: true,
     run: async (recoveries: Recovery[]) => {
       const rows = recoveries.map(
         ({ scope, key, name, executionId }) =>
@@ -54,14 +53,12 @@ export class RecoveryStore {
 
   private readonly tries = new Batcher({
     name: 'recovery_try',
-    admitted: true,
     run: (recoveries: DueRecovery[]) =>
       this.database.transaction((session) => this.claimTries(session, recoveries)),
   });
 
   private readonly endings = new Batcher({
     name: 'recovery_end',
-    admitted: true,
     run: async (ended: (Recovery & { state: Ended })[]) => {
       const states = caseOf(
         sql`TRUE`,

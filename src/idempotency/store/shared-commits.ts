@@ -1,17 +1,16 @@
+import type { BatchFacts } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S, type Connection } from '../../shared/mysql/connection.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
-import { classify, DatabaseBusyError } from '../../shared/mysql/errors.js';
+import { classify, DatabaseBusyError, TryAgain } from '../../shared/mysql/errors.js';
 import { formatOf } from '../../shared/mysql/sibling.js';
-import { sql } from '../../shared/mysql/sql.js';
-import type { BatchFacts } from '../../shared/mysql/tenant-batcher.js';
+import { assertMatched, Sql, sql } from '../../shared/mysql/sql.js';
 import type { StepValues } from '../codec/step-value.js';
-import { applyWrites } from './commit-writes.js';
-import type { KeyTable } from './key-table.js';
-import { PlannedCommit, type CommitResult } from './planned-commit.js';
-import { plannerOf, type PlanContext, type Planner } from './planned-writes.js';
-import { nameOf, type Completion } from './records.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { Transactions } from '../transaction/transactions.js';
+import { applyWrites } from './commit-writes.js';
+import type { KeyTable } from './key-table.js';
+import { plannerOf, type CommitPlan, type Planner } from './planned-writes.js';
+import { nameOf, type CommitResult, type Completion } from './records.js';
 
 /** With the usual deadline, this is longer than a paused process can hold a lock that the writes wait for. */
 const LONE_EXTRA_MS = 0.75 * SILENCE_LIMIT_S * 1000;
@@ -27,10 +26,14 @@ export class StalledWritesError extends DatabaseBusyError {
   }
 }
 
-/** Commits responses together with their shared `onCommit` writes, on a connection of ours. */
+/** What a batch is doing, which says whose fault a missed deadline is. */
+interface Progress {
+  isInAppCode?: boolean;
+  transaction?: Transaction;
+}
+
+/** Commits a batch of responses together with their shared `onCommit` writes, in one transaction on a connection of ours. */
 export class SharedCommits {
-  /** Those that have been in a batch which failed. */
-  private readonly tried = new WeakSet<Completion>();
   private readonly format: object | undefined;
 
   constructor(
@@ -42,125 +45,128 @@ export class SharedCommits {
     this.format = formatOf(database.appDataSource);
   }
 
-  async commit(
-    completions: Completion[],
-    { mixed, slow }: Omit<BatchFacts, 'repeated'>,
-    alone = false,
-  ): Promise<CommitResult[]> {
-    const planner = plannerOf(completions);
+  async commit(completions: Completion[], { isMixed, isSuspect }: BatchFacts): Promise<CommitResult[]> {
     const bytes = completions.reduce((sum, { response }) => sum + response.length, 0);
     const progress: Progress = {};
+    let wasRefused = false;
+    const tryOnce = async (connection: Connection) => {
+      const optimistic = !isSuspect && !completions.some(({ wasTried }) => wasTried);
+      for (const completion of completions) completion.wasTried = true;
+      try {
+        return await this.commitOn(connection, completions, optimistic, progress);
+      } catch (error) {
+        wasRefused = classify(error) === 'trouble';
+        throw error;
+      }
+    };
     try {
-      return await this.database.run(
-        (connection, tries) => {
-          const keysLast = slow || tries > 0 || completions.some((one) => this.tried.has(one));
-          return planner && connection.takesSeveralStatements
-            ? this.commitPlanned(connection, completions, planner, !keysLast, progress)
-            : this.commitOn(connection, completions, keysLast, progress);
-        },
-        {
-          deadlineMs: deadlineFor(bytes).deadlineMs + (alone ? LONE_EXTRA_MS : 0),
-          failOnLockTimeout: mixed,
-          whyLate: () =>
-            progress.writing || progress.planning
-              ? new StalledWritesError('onCommit writes are too slow', true)
-              : undefined,
-        },
-      );
+      return await this.database.run(tryOnce, {
+        deadlineMs: deadlineFor(bytes).deadlineMs + (completions[0]!.stalledAt ? LONE_EXTRA_MS : 0),
+        failOnLockTimeout: isMixed,
+        whyLate: () =>
+          progress.isInAppCode ? new StalledWritesError('onCommit writes are too slow', true) : undefined,
+      });
     } catch (error) {
-      for (const completion of completions) this.tried.add(completion);
       // A write that ran out of time may still be running, and must not go on as ordinary work.
-      void progress.writing?.rollBack();
-      throw progress.refused && error instanceof DatabaseBusyError
+      void progress.transaction?.rollBack();
+      throw wasRefused && error instanceof DatabaseBusyError
         ? new StalledWritesError(error.reason, false)
         : error;
     }
   }
 
-  private async commitPlanned(
-    connection: Connection,
-    all: Completion[],
-    planner: Planner<unknown>,
-    optimistic: boolean,
-    progress: Progress,
-  ) {
-    const plan = (items: unknown[], context: PlanContext) => {
-      progress.planning = true;
-      return connection
-        .withFormat(this.format, async () => planner(items, context))
-        .finally(() => (progress.planning = false));
-    };
-    try {
-      return await new PlannedCommit(connection, this.table, plan).run(all, optimistic);
-    } catch (error) {
-      progress.refused = classify(error) === 'trouble';
-      throw error;
+  /** An `optimistic` try assumes that every key is still ours and running. Any other reads them first. */
+  private async commitOn(connection: Connection, all: Completion[], optimistic: boolean, progress: Progress) {
+    const results = new Map<Completion, CommitResult>();
+    // This waits for a commit whose answer was lost, so that its writes are not made again.
+    const rows = optimistic ? undefined : await this.table.readOwners(connection, all, true);
+    for (const one of rows ? all : []) {
+      const row = rows!.get(nameOf(one));
+      const state = row?.owner.equals(one.owner) ? row.state : undefined;
+      if (state !== 'running') results.set(one, state === 'completed');
     }
+    const open = all.filter((one) => !results.has(one));
+    const planner = open.length > 0 && connection.takesSeveralStatements && plannerOf(open);
+    if (planner) {
+      const { refusals } = await this.commitPlanned(connection, open, planner, optimistic, progress);
+      refusals?.forEach((refusal, index) => refusal && results.set(open[index]!, refusal));
+    } else if (open.length > 0) {
+      await this.commitCalled(connection, open, progress);
+    }
+    return all.map((one) => results.get(one) ?? true);
   }
 
-  /**
-   * Writing the keys first keeps the app's rows locked for the shortest time. But a locked key cannot be
-   * renewed and holds up its duplicates, so behind writes that may be slow, the keys come last.
-   */
-  private async commitOn(connection: Connection, all: Completion[], keysLast: boolean, progress: Progress) {
-    progress.writing = progress.refused = undefined;
-    // This waits for a commit whose answer was lost, so that its writes are not made again.
-    const rows = keysLast ? await this.table.readOwners(connection, all, true) : undefined;
-    const stateOf = (one: Completion, found = rows) => {
-      const row = found?.get(nameOf(one));
-      return row?.owner.equals(one.owner) ? row.state : undefined;
-    };
-    const open = keysLast ? all.filter((one) => stateOf(one) === 'running') : all;
+  /** The keys are written last, because a locked key cannot be renewed and holds up its duplicates. */
+  private async commitCalled(connection: Connection, open: Completion[], progress: Progress): Promise<void> {
     await connection.write(sql`START TRANSACTION`);
-    const transaction = this.transactions.createOn(connection);
-    const storeResponses = async () => {
-      const completed = await this.table.complete(connection, open);
-      // Only the writes of those completed just now may commit. Failing makes the batcher tell them apart.
-      if (completed > 0 && completed < open.length) throw new Error('Some of the batch had lost its key');
-      return completed > 0;
-    };
+    const transaction = (progress.transaction = this.transactions.createOn(connection));
     try {
-      if (open.length > 0 && (keysLast || (await storeResponses()))) {
-        await this.write(connection, transaction, open, progress);
-        if (!keysLast || (await storeResponses())) {
-          await transaction.commit();
-          return all.map((one) => !keysLast || stateOf(one) === 'running' || stateOf(one) === 'completed');
-        }
-      }
+      await this.callApp(connection, progress, () =>
+        applyWrites(this.transactions, transaction, open, this.values),
+      );
+      await transaction.commit(async () => {
+        if ((await this.table.complete(connection, open)) < open.length) throw new TryAgain();
+      });
+    } catch (error) {
+      // The app may have swallowed MySQL's error, or wrapped it in one of its own.
+      throw transaction.wasBroken ? transaction.failure : (error ?? new Error('An onCommit write failed'));
     } finally {
       await transaction.rollBack();
     }
-    const now = await this.table.readOwners(connection, all);
-    return all.map((one) => stateOf(one, now) === 'completed');
   }
 
-  private async write(
+  /** The responses, the planner's statements and the COMMIT take one round trip. */
+  private async commitPlanned(
     connection: Connection,
-    transaction: Transaction,
     open: Completion[],
+    planner: Planner<unknown>,
+    optimistic: boolean,
     progress: Progress,
-  ) {
-    progress.writing = transaction;
-    let failure: unknown;
+  ): Promise<CommitPlan> {
+    // The planner may swallow or wrap an error that has ended the transaction, such as a deadlock.
+    let failure: Error | undefined;
+    const query = async (text: string) => {
+      if (failure) throw failure;
+      return connection.rows(new Sql(text)).catch((error: Error) => {
+        if (classify(error) !== 'rejected') failure = error;
+        throw error;
+      });
+    };
+    const items = open.map(({ writes }) => writes[0]!.item);
+    let plan: CommitPlan;
     try {
-      await connection.withFormat(this.format, () =>
-        applyWrites(this.transactions, transaction, open, this.values),
-      );
+      plan = await connection.transaction(async () => {
+        const planned = await this.callApp(connection, progress, async () =>
+          planner(items, { query, optimistic }),
+        );
+        if (failure) throw failure;
+        const accepted = open.filter((_, index) => !planned.refusals?.[index]);
+        const responses = accepted.length > 0 && [
+          this.table.completion(accepted),
+          assertMatched(accepted.length),
+        ];
+        if (responses) await connection.writeLast([...responses, ...planned.statements.map(joinable)]);
+        return planned;
+      });
     } catch (error) {
-      failure = error ?? new Error('An onCommit write failed');
+      if (failure || !optimistic || classify(error) !== 'rejected') throw failure ?? error;
+      // An assumption was wrong, unless MySQL has hung up too, as it does after a statement that is too large.
+      throw await connection.rollBack().then(
+        () => new TryAgain(),
+        () => error,
+      );
     }
-    progress.writing = undefined;
-    // The app may have swallowed MySQL's error, or wrapped it in one of its own.
-    failure = transaction.failure ?? failure;
-    if (!failure) return;
-    progress.refused = classify(failure) === 'trouble';
-    throw failure as Error;
+    plan.onCommitted?.();
+    return plan;
+  }
+
+  private async callApp<T>(connection: Connection, progress: Progress, work: () => Promise<T>): Promise<T> {
+    progress.isInAppCode = true;
+    return connection.withFormat(this.format, work).finally(() => (progress.isInAppCode = false));
   }
 }
 
-interface Progress {
-  /** It is set while the app's writes run. */
-  writing?: Transaction;
-  planning?: boolean;
-  refused?: boolean;
+/** A comment at the end of a statement would otherwise take in those that follow it, and the COMMIT. */
+function joinable(statement: string): Sql {
+  return new Sql(`${statement.trimEnd().replace(/;$/, '')}\n`);
 }

@@ -60,6 +60,8 @@ export class Transaction {
   /** The handler has ended, so the transaction no longer waits for the app without limit. */
   isWindingDown = false;
   patience?: Patience;
+  /** For each of our last statements. A large response needs longer. */
+  deadlineMs = DEADLINE_MS;
   /** Set once the app's work is over. It resolves, and never rejects, when the outcome is known. */
   committing?: Promise<void>;
   private ending?: Promise<void>;
@@ -265,7 +267,7 @@ export class Transaction {
   private async answerTo(statement: Promise<unknown> | undefined): Promise<void> {
     if (!statement) return;
     const answered = this.connection.track(statement).then(() => true);
-    if (await atMost(DEADLINE_MS, answered)) return;
+    if (await atMost(this.deadlineMs, answered)) return;
     if (this.patience) await Promise.race([answered, this.patience.untilUnlocked()]);
     if (!this.patience || !(await atMost(DEADLINE_MS / 3, answered))) throw noAnswer();
   }

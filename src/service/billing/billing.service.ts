@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, Logger, type OnModuleDestroy } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { plannedWrite, Refusal, type CommitPlan, type Execution, type PlanContext } from '../../index.js';
+import { Batcher, type BatchFacts } from '../../shared/mysql/batcher.js';
 import { Database } from '../../shared/mysql/database.js';
 import { classify, isLockWaitTimeout } from '../../shared/mysql/errors.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { NOW, sql } from '../../shared/mysql/sql.js';
 import { SWEEP_INTERVAL_MS } from '../../shared/mysql/sweep.js';
-import { TenantBatcher } from '../../shared/mysql/tenant-batcher.js';
 import { Settings } from '../platform/settings.js';
 import {
   errorOfDenial,
@@ -62,8 +62,9 @@ export class BillingService implements OnModuleDestroy {
   private rateLimited?: Refusal;
   /** Accounts that were logged as locked in the last minute. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
-  private readonly holds = new TenantBatcher<HoldChange, Denial | void>({
+  private readonly holds = new Batcher<HoldChange, Denial | void>({
     name: 'hold',
+    mayBlock: true,
     tenantOf: (change) => change.accountId,
     run: (changes, batch) => this.changeHolds(changes, batch),
   });
@@ -179,10 +180,7 @@ export class BillingService implements OnModuleDestroy {
   }
 
   /** A batch of new holds is written without a read. If an account lacks room, it runs again under the accounts' locks. */
-  private async changeHolds(
-    changes: HoldChange[],
-    { mixed, repeated }: { mixed: boolean; repeated: boolean },
-  ) {
+  private async changeHolds(changes: HoldChange[], { isMixed, isSuspect }: BatchFacts) {
     const transact = (assumes: boolean) =>
       this.database.transaction(
         async (session, tries) => {
@@ -191,9 +189,9 @@ export class BillingService implements OnModuleDestroy {
           await books.save(session);
           return results;
         },
-        { failOnLockTimeout: mixed },
+        { failOnLockTimeout: isMixed },
       );
-    if (!repeated && changes.every(({ isNew, accountId }) => isNew && !this.denied.has(accountId))) {
+    if (!isSuspect && changes.every(({ isNew, accountId }) => isNew && !this.denied.has(accountId))) {
       try {
         return await transact(true);
       } catch (error) {

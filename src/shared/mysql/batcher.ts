@@ -1,22 +1,29 @@
 import { channel } from 'node:diagnostics_channel';
 import { outsideRequests } from '../outside-requests.js';
-import { DatabaseUnavailableError } from './errors.js';
+import { LOCK_WAIT_S } from './connection.js';
+import { DatabaseBusyError, DatabaseUnavailableError } from './errors.js';
+
+type Tenant = string | number;
+
+export interface BatchFacts {
+  /** The batch has items of more than one tenant. */
+  isMixed: boolean;
+  /** Its tenants were in a batch that was overdue. That one may have had the same items, and may have been committed. */
+  isSuspect: boolean;
+}
 
 export interface BatcherOptions<Item, Result> {
   name: string;
   /** Gives one result for each item, in order. All of a batch takes effect, or none of it. */
-  run: (items: Item[]) => Promise<Result[]>;
+  run: (items: Item[], facts: BatchFacts) => Promise<Result[]>;
   maxItems?: number;
   bytesOf?: (item: Item) => number;
-  /** Whose item it is. When more is waiting than a batch can take, tenants take turns. */
-  tenantOf?: (item: Item) => string | number;
+  /** Whose item it is. When more is waiting than a batch can take, the tenants get equal shares. */
+  tenantOf?: (item: Item) => Tenant;
+  /** One tenant can hold a batch up, by a lock on its rows or by its size, and must then be kept from the others. */
+  mayBlock?: boolean;
   /** How many batches may be in flight now. Default: one. */
-  lanes?: () => number;
-  /**
-   * The items belong to work that has been admitted, which refusing them under load would only waste.
-   * They wait in a longer queue, for as long as batches are being answered.
-   */
-  admitted?: boolean;
+  concurrency?: () => number;
 }
 
 /** Published on the diagnostics channel `onceover:batch` as each batch starts. */
@@ -29,14 +36,21 @@ export const batchChannel = channel('onceover:batch');
 
 const MAX_ITEMS = 256;
 const MAX_BYTES = 1024 * 1024;
-const MAX_QUEUED = 4096;
-const MAX_QUEUED_ADMITTED = 32_768;
+const MAX_QUEUED = 32_768;
+/** When MySQL fails a batch, the items that have waited this long behind it fail too. */
 const MAX_WAIT_MS = 2000;
+
+/** A batch is overdue after five times what is usual, within these bounds. One that meets a lock is overdue before it fails. */
+const MIN_OVERDUE_MS = 50;
+const MAX_OVERDUE_MS = 750 * LOCK_WAIT_S;
+const MAX_OVERDUE_BATCHES = 8;
+const SPLIT_WAYS = 8;
+const MAX_SUSPECTS = 10_000;
 
 interface Waiter<Item, Result> {
   item: Item;
   since: number;
-  tenant?: string | number;
+  tenant: Tenant | undefined;
   resolve: (result: Result) => void;
   reject: (error: unknown) => void;
 }
@@ -44,45 +58,96 @@ interface Waiter<Item, Result> {
 /**
  * Group commit. An idle batcher starts at once, and while one batch is in flight the next gathers, so
  * concurrent callers share statements and commits while a lone caller waits for no timer.
+ *
+ * With `mayBlock`, the next batch does not wait for one that is overdue. The overdue batch's tenants are split into
+ * groups that are batched apart, again and again until the slow tenant is alone. A group ends with its first quick batch.
  */
 export class Batcher<Item, Result> {
   private queue: Waiter<Item, Result>[] = [];
-  private busyLanes = 0;
-  private stalled = false;
+  private inFlight = 0;
+  private overdue = 0;
+  private usualMs = 0;
+  /** The tenants of the overdue batches that are still running. Their other items wait. */
+  private readonly blocked = new Set<Tenant>();
+  private readonly groups = new Map<Tenant, object>();
 
   constructor(private readonly options: BatcherOptions<Item, Result>) {}
 
   /** Resolves once the item's batch has committed. */
   submit(item: Item): Promise<Result> {
     return new Promise((resolve, reject) => {
-      if (this.queue.length >= (this.options.admitted ? MAX_QUEUED_ADMITTED : MAX_QUEUED))
-        return reject(new DatabaseUnavailableError('the queue is full'));
+      if (this.queue.length >= MAX_QUEUED) return reject(new DatabaseUnavailableError('the queue is full'));
       this.queue.push({ item, since: performance.now(), tenant: undefined, resolve, reject });
-      if (this.busyLanes < (this.options.lanes?.() ?? 1)) {
-        this.busyLanes++;
-        outsideRequests(() => setImmediate(this.next));
-      }
+      this.schedule();
     });
   }
 
-  /** Runs after the event loop has read every socket, so requests that arrived together stay together. */
-  private readonly next = (): void => {
-    const batch = this.busyLanes > (this.options.lanes?.() ?? 1) ? [] : this.take();
-    if (batch.length === 0) this.busyLanes--;
-    else void this.settle(batch).then(() => setImmediate(this.next));
-  };
+  /** The batch starts after the event loop has read every socket, so requests that arrived together stay together. */
+  private schedule(): void {
+    if (this.queue.length === 0 || this.inFlight >= (this.options.concurrency?.() ?? 1)) return;
+    this.inFlight++;
+    outsideRequests(() => setImmediate(() => void this.runNext()));
+  }
+
+  private async runNext(): Promise<void> {
+    const batch = this.take();
+    if (batch.length === 0) return void this.inFlight--;
+    if (this.options.mayBlock) await this.runWatched(batch);
+    else await this.settle(batch, { isMixed: false, isSuspect: false });
+    this.inFlight--;
+    this.schedule();
+  }
+
+  private async runWatched(batch: Waiter<Item, Result>[]): Promise<void> {
+    const tenants = [...new Set(batch.map((waiter) => this.tenantOf(waiter)))];
+    const facts = { isMixed: tenants.length > 1, isSuspect: this.groups.has(tenants[0]!) };
+    const overdueMs = Math.min(Math.max(MIN_OVERDUE_MS, 5 * this.usualMs), MAX_OVERDUE_MS);
+    const start = performance.now();
+    let isOverdue = false;
+    let hasMadeRoom = false;
+    const timer = setTimeout(() => {
+      isOverdue = true;
+      this.split(tenants);
+      if (this.overdue === MAX_OVERDUE_BATCHES) return;
+      hasMadeRoom = true;
+      this.overdue++;
+      this.inFlight--;
+      this.schedule();
+    }, overdueMs);
+    // A lock may concern only one of the tenants, so each gets another try in its new group.
+    await this.settle(
+      batch,
+      facts,
+      (error) => isOverdue && facts.isMixed && error instanceof DatabaseBusyError,
+    );
+    clearTimeout(timer);
+    // Overdue batches count too, so that the groups merge again when MySQL is slow for everyone.
+    this.usualMs += (Math.min(performance.now() - start, overdueMs) - this.usualMs) / 8;
+    for (const tenant of tenants) (isOverdue ? this.blocked : this.groups).delete(tenant);
+    if (!hasMadeRoom) return;
+    this.overdue--;
+    this.inFlight++;
+  }
+
+  private split(tenants: Tenant[]): void {
+    if (this.groups.size > MAX_SUSPECTS) this.groups.clear();
+    const groups = Array.from({ length: SPLIT_WAYS }, () => ({}));
+    tenants.forEach((tenant, index) => {
+      this.blocked.add(tenant);
+      this.groups.set(tenant, groups[index % SPLIT_WAYS]!);
+    });
+  }
+
+  private tenantOf(waiter: Waiter<Item, Result>): Tenant {
+    return (waiter.tenant ??= this.options.tenantOf?.(waiter.item) ?? '');
+  }
 
   private take(): Waiter<Item, Result>[] {
-    const { queue, options } = this;
-    const cutoff = performance.now() - MAX_WAIT_MS;
-    if (queue[0] && queue[0].since < cutoff && (this.stalled || !options.admitted)) {
-      const error = new DatabaseUnavailableError('the queue is not moving');
-      while (queue[0] && queue[0].since < cutoff) queue.shift()!.reject(error);
-    }
-
-    const count = this.fitting(queue);
-    if (count === queue.length || !options.tenantOf) return queue.splice(0, count);
-    const batch = this.inTurns(options.tenantOf);
+    const { queue, groups, blocked } = this;
+    if (groups.size + blocked.size === 0 && this.fitting(queue) === queue.length) return queue.splice(0);
+    const ready = queue.filter((waiter) => !blocked.has(this.tenantOf(waiter)));
+    const group = ready[0] && groups.get(this.tenantOf(ready[0]));
+    const batch = this.roundRobin(ready.filter((waiter) => groups.get(this.tenantOf(waiter)) === group));
     batch.length = this.fitting(batch);
     const taken = new Set(batch);
     this.queue = queue.filter((waiter) => !taken.has(waiter));
@@ -102,36 +167,56 @@ export class Batcher<Item, Result> {
   }
 
   /** Each tenant's first item, then each one's second, and so on. */
-  private inTurns(tenantOf: (item: Item) => string | number): Waiter<Item, Result>[] {
+  private roundRobin(waiters: Waiter<Item, Result>[]): Waiter<Item, Result>[] {
     const rounds: Waiter<Item, Result>[][] = [];
-    const counts = new Map<string | number, number>();
-    for (const waiter of this.queue) {
-      const tenant = (waiter.tenant ??= tenantOf(waiter.item));
-      const round = counts.get(tenant) ?? 0;
-      counts.set(tenant, round + 1);
+    const counts = new Map<Tenant, number>();
+    for (const waiter of waiters) {
+      const round = counts.get(this.tenantOf(waiter)) ?? 0;
+      counts.set(this.tenantOf(waiter), round + 1);
       if (round < MAX_ITEMS) (rounds[round] ??= []).push(waiter);
     }
     return rounds.flat();
   }
 
-  private async settle(batch: Waiter<Item, Result>[]): Promise<void> {
+  private async settle(
+    batch: Waiter<Item, Result>[],
+    facts: BatchFacts,
+    isQueuedAgain?: (error: unknown) => boolean,
+  ): Promise<void> {
     const { name, run } = this.options;
     if (batchChannel.hasSubscribers)
       batchChannel.publish({ name, size: batch.length } satisfies BatchMessage);
     try {
-      const results = await run(batch.map((waiter) => waiter.item));
-      this.stalled = false;
+      const results = await run(
+        batch.map((waiter) => waiter.item),
+        facts,
+      );
       batch.forEach((waiter, index) => waiter.resolve(results[index]!));
     } catch (error) {
-      this.stalled = error instanceof DatabaseUnavailableError;
-      if (batch.length === 1 || this.stalled) {
-        for (const waiter of batch) waiter.reject(error);
-        return;
+      if (isQueuedAgain?.(error)) {
+        this.queue.unshift(...batch);
+      } else if (error instanceof DatabaseUnavailableError) {
+        this.failWithBacklog(batch, error);
+      } else if (batch.length === 1) {
+        batch[0]!.reject(error);
+      } else {
+        // MySQL or the app refused some item. Halving finds it and lets the others through.
+        const half = batch.length >> 1;
+        await this.settle(batch.slice(0, half), facts, isQueuedAgain);
+        await this.settle(batch.slice(half), facts, isQueuedAgain);
       }
-      // Some member was refused. Halving finds it and lets the others through.
-      const half = batch.length >> 1;
-      await this.settle(batch.slice(0, half));
-      await this.settle(batch.slice(half));
     }
+  }
+
+  /** Otherwise the last caller of a long queue would wait for every batch before it to time out. */
+  private failWithBacklog(batch: Waiter<Item, Result>[], error: DatabaseUnavailableError): void {
+    for (const waiter of batch) waiter.reject(error);
+    const cutoff = performance.now() - MAX_WAIT_MS;
+    const isOneTenants = this.options.mayBlock && error instanceof DatabaseBusyError;
+    this.queue = this.queue.filter((waiter) => {
+      const isSpared = waiter.since > cutoff || (isOneTenants && this.tenantOf(waiter) !== batch[0]!.tenant);
+      if (!isSpared) waiter.reject(new DatabaseUnavailableError('the queue is not moving'));
+      return isSpared;
+    });
   }
 }

@@ -9,6 +9,7 @@ import {
   describeError,
   isLockWaitTimeout,
   isTooManyConnections,
+  TryAgain,
 } from './errors.js';
 import { Periodic } from './periodic.js';
 import { Pool } from './pool.js';
@@ -197,7 +198,8 @@ export class Database {
       if (failure === 'connection') connection.destroy();
       else await connection.rollBack().catch(() => connection.destroy());
       if (failure === 'rejected' || loan.expired) throw error;
-      loan.busyWith = failure === 'connection' ? undefined : describeError(error);
+      loan.busyWith =
+        failure === 'connection' || error instanceof TryAgain ? undefined : describeError(error);
       const cannotWait =
         isLockWaitTimeout(error) && (loan.failOnLockTimeout || performance.now() > loan.lastWaitAt);
       if (failure === 'trouble' || cannotWait) throw this.busy(describeError(error));

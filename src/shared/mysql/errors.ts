@@ -19,6 +19,9 @@ export class DatabaseBusyError extends DatabaseUnavailableError {
   }
 }
 
+/** Work throws this to be rolled back and run again, because what it had assumed was wrong. */
+export class TryAgain extends Error {}
+
 /**
  * - `contention`: the work was not applied, and the connection is fine. It may be repeated at once.
  * - `trouble`: the server cannot do it for now, as with a full disk. An error that we do not know counts as this.
@@ -123,7 +126,7 @@ function driverErrorOf(error: unknown): DriverError {
 export function classify(error: unknown): Failure {
   if (error instanceof DatabaseUnavailableError) return 'connection';
   const { errno = 0, fatal, sqlState = '' } = driverErrorOf(error);
-  if (CONTENTION.has(errno)) return 'contention';
+  if (CONTENTION.has(errno) || error instanceof TryAgain) return 'contention';
   if (fatal || CONNECTION.has(errno)) return 'connection';
   const isPassing = TOO_MANY_CONNECTIONS.has(errno) || (SERVER_STATES.test(sqlState) && !REJECTED.has(errno));
   return isPassing ? 'trouble' : 'rejected';

@@ -1,6 +1,6 @@
 import { jest } from '@jest/globals';
+import { Batcher } from '../../src/shared/mysql/batcher.js';
 import { DatabaseBusyError } from '../../src/shared/mysql/errors.js';
-import { TenantBatcher } from '../../src/shared/mysql/tenant-batcher.js';
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -8,7 +8,7 @@ beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
 /** Each caller sends one item after another for `ms`. Resolves to the tenants of the items that were done. */
-async function load(batcher: TenantBatcher<number, number>, callers: number, tenants: number, ms: number) {
+async function load(batcher: Batcher<number, number>, callers: number, tenants: number, ms: number) {
   const end = performance.now() + ms;
   const done: number[] = [];
   const calling = Array.from({ length: callers }, async (_, caller) => {
@@ -24,8 +24,9 @@ async function load(batcher: TenantBatcher<number, number>, callers: number, ten
 
 test('a locked tenant is set apart even when batches have lately been slow', async () => {
   let locked = false;
-  const batcher = new TenantBatcher<number, number>({
+  const batcher = new Batcher<number, number>({
     name: 'test',
+    mayBlock: true,
     tenantOf: (tenant) => tenant,
     async run(tenants) {
       const blocked = locked && tenants.includes(0);
@@ -40,11 +41,12 @@ test('a locked tenant is set apart even when batches have lately been slow', asy
 });
 
 test.each([1, 4, 8, 100])(
-  'on a server that is slow for all, %i tenants get at least half of what one lane would',
+  'on a server that is slow for all, %i tenants get at least half of what shared batches would',
   async (tenants) => {
     let server: Promise<unknown> = Promise.resolve();
-    const batcher = new TenantBatcher<number, number>({
+    const batcher = new Batcher<number, number>({
       name: 'test',
+      mayBlock: true,
       tenantOf: (tenant) => tenant,
       run: (items) => (server = server.then(() => pause(80))).then(() => items),
     });
