@@ -191,18 +191,18 @@ export async function runAsApp(
 /** The same steps, in order, in the one transaction that is open on `connection`. */
 export async function runAsReference(connection: Connection, steps: Step[], depth = 0): Promise<unknown[]> {
   const one = async (text: string) => Number(Object.values((await connection.query(text))[0][0])[0]);
+  const write = (text: string) => connection.query(text).then(() => undefined);
   const run = async (step: Step) => {
     if (step.kind === 'parallel') return runAsReference(connection, step.steps, depth);
     if ('steps' in step) {
       await connection.query(`SAVEPOINT s${depth}`);
       const answers = await runAsReference(connection, step.steps, depth + 1);
-      return step.rollsBack ? void (await connection.query(`ROLLBACK TO s${depth}`)) : answers;
+      return step.rollsBack ? write(`ROLLBACK TO s${depth}`) : answers;
     }
     if (step.kind === 'count') return one('SELECT COUNT(*) FROM bookings');
     if (step.kind === 'sum') return one('SELECT SUM(balance) FROM accounts');
-    if (step.kind === 'add')
-      return void (await connection.query('UPDATE accounts SET balance=balance+10 WHERE id=2'));
-    if (step.kind === 'debit') return void (await connection.query('SELECT debit()'));
+    if (step.kind === 'add') return write('UPDATE accounts SET balance=balance+10 WHERE id=2');
+    if (step.kind === 'debit') return write('SELECT debit()');
     if (!('seat' in step) || step.kind === 'badRegex' || step.kind === 'failedSave') return undefined;
     await connection.query(INSERT, [step.seat]);
     return step.kind === 'insertId' || step.kind === 'rowCount' ? step.seat : undefined;

@@ -49,6 +49,8 @@ export class Transaction {
   readonly connection: TransactionConnection;
   /** They hear how the whole transaction ended. */
   readonly listeners: Listener[] = [];
+  /** Statements of ours, made once the app's work is over. */
+  readonly lastWrites: ((session: Session) => Promise<unknown>)[] = [];
   outcome?: Outcome;
   /** Once it is set, nothing more runs and nothing commits. */
   failure?: Error;
@@ -193,6 +195,8 @@ export class Transaction {
       await this.finishWork(new Promise((resolve) => (ended = resolve)));
       await this.work.start();
       const connection = this.connection.connection!;
+      for (const write of this.lastWrites)
+        await this.answerTo(this.connection.waitingForSpace(() => write(connection)));
       // The key's row is locked last, because a duplicate's insert waits for it with its whole batch.
       if (this.hasClosedKey) await this.answerTo(this.owner.setResumable?.(connection, true));
       if (lastWrite) await this.answerTo(this.connection.waitingForSpace(() => lastWrite(connection)));

@@ -91,11 +91,13 @@ export class Batcher<Item, Result> {
 
   private async runNext(): Promise<void> {
     const batch = this.take();
-    if (batch.length === 0) return void this.inFlight--;
-    if (this.options.mayBlock) await this.runWatched(batch);
-    else await this.settle(batch, { isMixed: false, isSuspect: false });
+    if (batch.length > 0)
+      await (this.options.mayBlock
+        ? this.runWatched(batch)
+        : this.settle(batch, { isMixed: false, isSuspect: false }));
     this.inFlight--;
-    this.schedule();
+    // After an empty batch, all that is queued is waiting for an overdue one.
+    if (batch.length > 0) this.schedule();
   }
 
   private async runWatched(batch: Waiter<Item, Result>[]): Promise<void> {
