@@ -73,6 +73,8 @@ export interface IdempotentOptions extends KeyOptions {
   resumable?: boolean;
   /** The handler's work on the app's DataSource is one transaction, which commits with its response: exactly once. */
   transactional?: boolean;
+  /** For an event handler: the name under which its records are kept. Default: `Class.method`. */
+  name?: string;
 }
 
 export interface IdempotencyOptions extends KeyOptions {
@@ -110,6 +112,7 @@ export interface RouteSettings extends Resolved<KeyOptions> {
   /** `Controller.method`. */
   handler: string;
   mode: Mode;
+  name?: string;
   leaseMs: number;
   /** Whether `waitMs` is the route's own. */
   setsWait: boolean;
@@ -175,6 +178,7 @@ const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = {
   ...KEY_RULES,
   resumable: FLAG,
   transactional: FLAG,
+  name: must('text that is not empty', (value) => typeof value === 'string' && value !== ''),
 };
 
 const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
