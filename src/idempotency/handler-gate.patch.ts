@@ -82,8 +82,7 @@ export function replaceMethod(prototype: object, name: string | symbol, value: H
 export function copyIdentity(handler: Handler, wrapper: Handler): Handler {
   Object.defineProperty(wrapper, 'name', { value: handler.name });
   Object.defineProperty(wrapper, 'length', { value: handler.length });
-  for (const key of Reflect.getOwnMetadataKeys(handler)) {
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, handler), wrapper);
-  }
+  for (const key of Reflect.getMetadataKeys(handler))
+    Reflect.defineMetadata(key, Reflect.getMetadata(key, handler), wrapper);
   return wrapper;
 }

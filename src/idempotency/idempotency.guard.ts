@@ -2,6 +2,7 @@ import { Injectable, Optional, type CanActivate, type ExecutionContext } from '@
 import { ModulesContainer } from '@nestjs/core';
 import { IdempotencyError } from './errors.js';
 import { ProtectedRoutes, refuseWithoutModule } from './protected-routes.js';
+import { traceRefusal } from './tracing.js';
 import { httpTransport } from './transports/http/http-transport.js';
 import { readKeyHeader } from './transports/http/key-header.js';
 import type { PlatformRequest } from './transports/http/platform.js';
@@ -29,6 +30,7 @@ export class IdempotencyGuard implements CanActivate {
         throw new IdempotencyError('idempotency_key_required');
       return true;
     } catch (error) {
+      traceRefusal(error);
       throw httpTransport.toError(context, error);
     }
   }

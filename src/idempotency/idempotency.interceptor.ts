@@ -32,6 +32,7 @@ import {
 import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { Refusal } from './refusal.js';
+import { traceOutcome, traceRefusal } from './tracing.js';
 import { outsideTransaction } from './transaction/hooks.js';
 import { heldCallOf } from './transports/call/held-call.js';
 import type { Exchange } from './transports/exchange.js';
@@ -69,6 +70,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
           this.run(exchange, context, settings, next, subscriber, fail);
         },
         (error: unknown) => {
+          traceRefusal(error);
           transport.discard?.(context, this.engine.events);
           fail(error);
         },
@@ -88,6 +90,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
       settings.key && { key: await select(settings.key, transport, context) },
     );
     if (!key && !settings.required) {
+      traceOutcome('no_key');
       if (settings.mode !== 'transactional') return NO_KEY;
       const { context: shared, codec } = this.engine;
       return transport.open(context, Attempt.withoutKey(shared, settings), settings, codec.values);
@@ -114,6 +117,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
 
     const { values } = this.engine.codec;
     const answered = subscriber.closed || transport.isAnswered(context);
+    if (!answered) traceOutcome(begun instanceof Attempt ? 'executed' : 'replayed');
     if (begun instanceof Attempt) {
       if (!answered) return transport.open(context, begun, settings, values);
       await begun.cancel();

@@ -16,6 +16,7 @@ import { watchJsonBodies } from './transports/http/sent-json.patch.js';
 import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { ResultCache } from './result-cache/result-cache.js';
+import { loadTracing } from './tracing.js';
 
 export interface DataSourceChoice {
   /** The `name` that was given to `TypeOrmModule.forRoot()`. Default: the app's default DataSource. */
@@ -48,9 +49,10 @@ function engineProvider(name: string | undefined): Provider {
   return {
     provide: Engine,
     inject: [{ token, optional: true }, OPTIONS],
-    useFactory(dataSource: DataSource | undefined, options: IdempotencyOptions) {
+    async useFactory(dataSource: DataSource | undefined, options: IdempotencyOptions) {
       const settings = resolveSettings(options);
       const log = new Logger('Onceover');
+      await loadTracing();
       if (settings.url !== undefined) {
         if (name !== undefined) throw new TypeError('IdempotencyModule: give url or dataSource, not both');
         return Engine.connect(settings.url, settings, log);

@@ -1,6 +1,7 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
 import type { EventEmitter } from 'node:events';
+import type * as OpenTelemetryApi from '@opentelemetry/api';
 import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 
 type Class = abstract new (...args: never[]) => object;
@@ -18,6 +19,8 @@ export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'Mqtt
 export interface GraphqlTypes {
   getObjectTypesMetadata(): { name: string; target: unknown }[];
 }
+
+export type OpenTelemetry = typeof OpenTelemetryApi;
 
 export interface Transformer {
   storage: MetadataStorage;
@@ -74,6 +77,16 @@ export async function loadClassTransformer(): Promise<Transformer | undefined> {
     throw new Error("Cannot read class-transformer's decorators, so excluded fields would be stored", {
       cause,
     });
+  }
+}
+
+export async function loadOpenTelemetry(): Promise<OpenTelemetry | undefined> {
+  try {
+    const loaded = await import('@opentelemetry/api');
+    // The package has a default export of its own, with only some of its members.
+    return Object.hasOwn(loaded, 'ROOT_CONTEXT') ? loaded : named(loaded);
+  } catch {
+    return undefined;
   }
 }
 

@@ -33,16 +33,15 @@ interface Found {
 
 /** The `@Idempotent()` handlers of one app, with their settings. */
 export class ProtectedRoutes {
-  private readonly settings = new Map<Route, RouteSettings>();
+  /** Without settings where the app's tests have turned protection off. */
+  private readonly settings = new Map<Route, RouteSettings | undefined>();
   private readonly keyPaths: string[][] = [];
-  private readonly byHandler = new Map<object, Route>();
 
   /** Stops the boot for a handler that looks protected and is not, and loads the transports that the app uses. */
   static async prepare(modules: ModulesContainer, engine: Engine): Promise<ProtectedRoutes> {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
-    for (const each of found) routes.add(each, engine);
-    const messageHandlers = [...routes.byHandler.keys()].filter(isRpc);
+    const messageHandlers = found.map((each) => routes.add(each, engine)).filter(isRpc);
     if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();
     return routes;
@@ -71,29 +70,29 @@ export class ProtectedRoutes {
     return this.settings.get(route);
   }
 
+  /** By metadata and not by identity, since tracing and other libraries wrap handlers. */
   private routeFor(context: ExecutionContext): Route {
     const handler = context.getHandler();
-    const route = this.byHandler.get(handler);
-    if (route) return route;
+    const route = routeOf(handler);
+    if (route && this.settings.has(route)) return route;
     throw new Error(
       `${context.getClass().name}.${handler.name} needs @Idempotent(), which applies IdempotencyGuard and IdempotencyInterceptor itself`,
     );
   }
 
-  private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): void {
+  /** Returns the method that takes the handler's place. */
+  private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): Handler {
     const obstacle = whyUnprotectable(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
-    if (!engine.isPassThrough) {
-      const options = mergeOptions(route.shared, route.own);
-      const settings = routeSettings(engine.settings, options, route.name);
-      this.settings.set(route, settings);
-      engine.addRoute(settings);
-    }
-    if (this.settings.get(route)?.key && isHttp(handler))
+    const options = mergeOptions(route.shared, route.own);
+    const settings = engine.isPassThrough ? undefined : routeSettings(engine.settings, options, route.name);
+    this.settings.set(route, settings);
+    if (settings) engine.addRoute(settings);
+    if (settings?.key && isHttp(handler))
       this.keyPaths.push(...owners.map((owner) => literalSegments(owner, handler)));
     route.applyEnhancers(handler);
-    if (isHttp(handler)) documentRoute(handler, prototype, this.settings.get(route));
-    this.byHandler.set(gateHandler(prototype, methodName, handler, route.bare), route);
+    if (isHttp(handler)) documentRoute(handler, prototype, settings);
+    return gateHandler(prototype, methodName, handler, route.bare);
   }
 }
 

@@ -7,3 +7,14 @@ const root = new AsyncResource('onceover');
 export function outsideRequests<T>(work: () => T): T {
   return root.runInAsyncScope(work);
 }
+
+type Runner = <T>(work: () => T) => T;
+
+let withoutSpans: Runner = (work) => work();
+
+export function setUntraced(runner: Runner): void {
+  withoutSpans = runner;
+}
+
+/** Our own statements make no spans: their text holds keys and scopes, and our polling would flood a trace store. */
+export const untraced: Runner = (work) => withoutSpans(work);

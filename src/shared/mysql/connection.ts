@@ -1,5 +1,5 @@
 import type { PoolConnection, QueryOptions } from 'mysql2';
-import { outsideRequests } from '../outside-requests.js';
+import { outsideRequests, untraced } from '../outside-requests.js';
 import { DatabaseUnavailableError } from './errors.js';
 import { Session } from './session.js';
 import { sql, type Sql } from './sql.js';
@@ -121,9 +121,8 @@ export class Connection extends Session {
   private send(query: string | QueryOptions): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (this.closed) return reject(new DatabaseUnavailableError('the connection was dropped'));
-      outsideRequests(() =>
-        this.raw.query(query as string, (error, result) => (error ? reject(error) : resolve(result))),
-      );
+      const answer = (error: Error | null, result: unknown) => (error ? reject(error) : resolve(result));
+      outsideRequests(() => untraced(() => this.raw.query(query as string, answer)));
     });
   }
 }

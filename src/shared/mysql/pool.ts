@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PoolConnection } from 'mysql2';
 import type { DataSource } from 'typeorm';
-import { outsideRequests } from '../outside-requests.js';
+import { outsideRequests, untraced } from '../outside-requests.js';
 import { Connection, SILENCE_LIMIT_S } from './connection.js';
 import { atMost } from './deadline.js';
 import { siblingOf } from './sibling.js';
@@ -67,7 +67,7 @@ export class Pool {
   }
 
   private async borrow(): Promise<Connection> {
-    const raw = await outsideRequests(() => this.dataSource.driver.obtainMasterConnection());
+    const raw = await outsideRequests(() => untraced(() => this.dataSource.driver.obtainMasterConnection()));
     return new Connection(raw as PoolConnection);
   }
 }

@@ -12,6 +12,7 @@ import {
   type Key,
   type Scope,
 } from '../../options.js';
+import { traceOutcome, traceRefusal } from '../../tracing.js';
 import { CallExchange } from './call-exchange.js';
 import { decodeResult, unwrap, type CallResult } from './call-result.js';
 
@@ -55,7 +56,7 @@ export async function run<T>(
   if (settings.mode === 'transactional' && engine.transactions.current())
     throw new Error(`${NAME} cannot be transactional inside a transaction, whose rollback would undo it`);
   const { values } = engine.codec;
-  const begun = await engine.lifecycle.begin({
+  const beginning = engine.lifecycle.begin({
     scope: scopeBytes(scope),
     key: keyBytes(key),
     label,
@@ -64,6 +65,9 @@ export async function run<T>(
     policy: settings,
     waitMs: settings.waitMs,
   });
+  beginning.catch(traceRefusal);
+  const begun = await beginning;
+  traceOutcome(begun instanceof Attempt ? 'executed' : 'replayed');
   if (!(begun instanceof Attempt)) return unwrap(decodeResult(values, begun)) as T;
 
   const exchange = new CallExchange(begun, values, settings.maxResponseBytes);
