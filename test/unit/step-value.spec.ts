@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import { Readable } from 'node:stream';
 import { of } from 'rxjs';
 import { fingerprint } from '../../src/idempotency/codec/fingerprint.js';
@@ -45,4 +46,32 @@ it('refuses to fingerprint an object whose state is private', () => {
     isFree = () => this.#cents === 0;
   }
   expect(() => fingerprint(new Money())).toThrow('private fields');
+});
+
+describe('an entity that has getters of its own', () => {
+  class Cart {
+    count = 2;
+    get total() {
+      return this.count * 5;
+    }
+  }
+  const carts = new StepValues({ entityMetadatas: [{ name: 'Cart', target: Cart }] });
+  const cartWith = (name, get) => Object.defineProperty(new Cart(), name, { get, enumerable: true });
+
+  it('is saved without those that its class has, which then follow its data', () => {
+    const cart = cartWith('total', () => assert.fail('it was called'));
+    for (const saved of [carts.decode(carts.encode(cart)), carts.copy(cart)])
+      expect({ ...Object.assign(saved, { count: 3 }) }).toEqual({ count: 3, total: 15 });
+  });
+
+  it('is saved with the value of any other', () => {
+    expect({ ...carts.decode(carts.encode(cartWith('note', () => 'gift'))) }).toEqual({
+      count: 2,
+      note: 'gift',
+    });
+  });
+
+  it('opens after its class has lost the getter', () => {
+    expect({ ...values.decode(['entity', { lines: 1 }, 'Order', 'total']) }).toEqual({ lines: 1 });
+  });
 });

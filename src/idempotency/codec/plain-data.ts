@@ -48,6 +48,30 @@ export function gettersOf(value: object): string[] {
   );
 }
 
+/**
+ * The getters of an entity's class that it also has as its own, which is how some apps get them into JSON. They are
+ * not data, and may throw while a relation is not loaded.
+ */
+export function computedMembersOf(entity: object): string[] {
+  const own = Object.keys(entity).filter((name) => 'get' in Object.getOwnPropertyDescriptor(entity, name)!);
+  return own.length > 0 ? gettersOf(entity).filter((name) => own.includes(name)) : own;
+}
+
+export function membersExcept(value: object, names: string[]): Record<string, unknown> {
+  const kept = Object.keys(value).filter((name) => !names.includes(name));
+  return Object.fromEntries(kept.map((name) => [name, Reflect.get(value, name)]));
+}
+
+/** Gives an entity these getters of its class as its own again. */
+export function withComputed(entity: object, names: string[]): object {
+  for (const prototype of names.length > 0 ? classPrototypes(entity).reverse() : [])
+    for (const name of names) {
+      const getter = Object.getOwnPropertyDescriptor(prototype, name);
+      if (getter) Object.defineProperty(entity, name, { ...getter, enumerable: true });
+    }
+  return entity;
+}
+
 /** Whether two instances with equal members may still differ. Methods alone are common on entities, and pass. */
 export function mayHideState(value: object): boolean {
   if (isPlainData(value)) return false;
@@ -66,17 +90,19 @@ export function copyOf<T>(
   const inner = (member: unknown) => copyOf(member, isEntity, seen);
   const prototype = Object.getPrototypeOf(value) as object | null;
   let copy: object;
+  let computed: string[] = [];
   if (Array.isArray(value)) copy = [...(value as unknown[])];
   else if (prototype === Object.prototype) copy = { ...value };
   else if (isDate(value)) return new Date(value) as T;
   else if (isMap(value)) return new Map(Array.from(value, ([key, member]) => [key, inner(member)])) as T;
   else if (isSet(value)) return new Set(Array.from(value, inner)) as T;
-  else if (isPlainData(value) || (isEntity(value) && !mayHavePrivateFields(value)))
-    copy = Object.setPrototypeOf({ ...value }, prototype) as object;
-  else return value;
+  else if (isPlainData(value) || (isEntity(value) && !mayHavePrivateFields(value))) {
+    computed = computedMembersOf(value);
+    copy = Object.setPrototypeOf(membersExcept(value, computed), prototype) as object;
+  } else return value;
   seen.set(value, copy);
   const members = copy as Record<string, unknown>;
   for (const name of Object.keys(members))
     if (typeof members[name] === 'object') members[name] = inner(members[name]);
-  return copy as T;
+  return withComputed(copy, computed) as T;
 }

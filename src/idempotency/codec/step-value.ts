@@ -1,6 +1,6 @@
 import { isDate, isMap, isNativeError, isPromise, isSet, isUint8Array } from 'node:util/types';
 import { serializedForm } from './serialized-form.js';
-import { copyOf } from './plain-data.js';
+import { computedMembersOf, copyOf, membersExcept, withComputed } from './plain-data.js';
 
 const MAX_DEPTH = 200;
 
@@ -90,7 +90,10 @@ export class StepValues {
     const plain = value.constructor === Object;
     const entity =
       !plain && this.dataSource.entityMetadatas.find(({ target }) => target === value.constructor);
-    if (entity) return ['entity', membersOf(value), entity.name];
+    if (entity) {
+      const computed = computedMembersOf(value);
+      return ['entity', membersOf(membersExcept(value, computed)), entity.name, ...computed];
+    }
     if ('toJSON' in value && typeof value.toJSON === 'function')
       return inner((value.toJSON as () => unknown)());
     if (plain) return ['object', membersOf(value)];
@@ -108,7 +111,7 @@ export class StepValues {
 
   decode(encoded: unknown, seen: object[] = []): unknown {
     if (!Array.isArray(encoded)) return encoded;
-    const [tag, part, className] = encoded as [string, unknown, string?];
+    const [tag, part, className, ...computed] = encoded as [string, unknown, ...string[]];
     const fill = (target: object) => {
       seen.push(target);
       for (const [name, item] of Object.entries(part as object)) {
@@ -150,7 +153,7 @@ export class StepValues {
         const target = this.dataSource.entityMetadatas.find(({ name }) => name === className)?.target;
         if (!target && this.isTolerant) return fill({});
         if (typeof target !== 'function') throw new Error(`the entity ${className} no longer exists`);
-        return fill(Object.create(target.prototype as object) as object);
+        return withComputed(fill(Object.create(target.prototype as object) as object), computed);
       }
       case 'class': {
         const registration = this.registered.find(({ name }) => name === className);

@@ -1,3 +1,4 @@
+import { describeError } from '../../../shared/mysql/errors.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { StepValues } from '../../codec/step-value.js';
 import { statusOf } from '../../codec/stored-error.js';
@@ -18,11 +19,11 @@ export class CallExchange implements Exchange {
   /** The caller may have `result` only if this resolves. It gives the record, if there is one to replay. */
   async finish(result: CallResult): Promise<StoredResponse | undefined> {
     const status = this.statusOf(result);
-    const kept = this.prepare ? await this.prepared(result) : result;
+    const kept = this.prepare ? await this.prepared(result).catch(this.unsaved) : result;
     let stored: StoredResponse | undefined;
     await this.attempt.finish(
       status,
-      () => (stored = withinLimit(status, this.encode(status, kept), this.limitBytes)),
+      () => (stored = withinLimit(status, kept && this.encode(status, kept), this.limitBytes)),
     );
     return stored?.omitted ? undefined : stored;
   }
@@ -43,9 +44,14 @@ export class CallExchange implements Exchange {
   protected encode(status: number, result: CallResult): StoredResponse | undefined {
     try {
       return encodeResult(this.codec, status, result);
-    } catch {
-      // A value that cannot be saved, such as a stream, goes to the first caller only, like one that is too large.
-      return undefined;
+    } catch (error) {
+      return this.unsaved(error);
     }
   }
+
+  /** A value that cannot be saved, such as a stream, goes to the first caller only, like one that is too large. */
+  private readonly unsaved = (error: unknown): undefined => {
+    const { context, policy } = this.attempt;
+    context.log.error(`The result of ${policy.handler} cannot be saved for a retry: ${describeError(error)}`);
+  };
 }

@@ -1,5 +1,5 @@
 import { isPromise } from 'node:util/types';
-import { gettersOf, mayHavePrivateFields } from '../../codec/plain-data.js';
+import { computedMembersOf, gettersOf, mayHavePrivateFields, withComputed } from '../../codec/plain-data.js';
 import type { SavedClass, StepValues } from '../../codec/step-value.js';
 import { fromStoredError, isError, toStoredError, type StoredError } from '../../codec/stored-error.js';
 
@@ -35,19 +35,20 @@ export async function settledValue(root: unknown, values: StepValues): Promise<u
       Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value) as object)
     ) as object;
     seen.set(value, copy);
-    // All at once, so that a promise which is rejected while another is awaited has a handler.
-    const members = Object.entries(value).map(
-      ([name, member]) => [name, settle(member, getterDepth)] as const,
-    );
     const keepsGetters = Array.isArray(value) || (values.isEntity(value) && !mayHavePrivateFields(value));
-    for (const name of keepsGetters || getterDepth === MAX_GETTER_DEPTH ? [] : gettersOf(value))
-      members.push([
-        name,
-        settle(new Promise((resolve) => resolve(Reflect.get(value, name))), getterDepth + 1),
-      ]);
-    for (const [name, member] of members)
-      Object.defineProperty(copy, name, { value: await member, enumerable: true, writable: true });
-    return copy;
+    const computed = keepsGetters ? computedMembersOf(value) : [];
+    const names = Object.keys(value).filter((name) => !computed.includes(name));
+    if (!keepsGetters && getterDepth < MAX_GETTER_DEPTH) names.push(...gettersOf(value));
+    // All at once, so that a promise which is rejected while another is awaited has a handler.
+    const members = names.map(async (name) => {
+      const own = Object.getOwnPropertyDescriptor(value, name);
+      if (own && 'value' in own) return settle(own.value, getterDepth);
+      if (getterDepth === MAX_GETTER_DEPTH) return undefined;
+      return settle(new Promise((resolve) => resolve(Reflect.get(value, name))), getterDepth + 1);
+    });
+    for (const [index, member] of (await Promise.all(members)).entries())
+      Object.defineProperty(copy, names[index]!, { value: member, enumerable: true, writable: true });
+    return withComputed(copy, computed);
   }
 
   return settle(root, 0);
