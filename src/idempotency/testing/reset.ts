@@ -1,6 +1,7 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { Engine } from '../engine.js';
 import { idempotencyEntities, idempotencyMigrations } from '../schema.js';
+import { commitFaults } from './fail-commit.js';
 
 /**
  * For between tests: empties the library's tables, and makes them again if `synchronize(true)` or
@@ -10,6 +11,7 @@ export async function resetIdempotency(app: Pick<INestApplicationContext, 'get'>
   const engine = app.get<unknown>(Engine, { strict: false });
   // PassThroughEngine keeps nothing.
   if (!(engine instanceof Engine)) return;
+  commitFaults.delete(engine.context);
   const { tablePrefix } = engine.settings;
   const runner = engine.database.appDataSource.createQueryRunner('master');
   try {
