@@ -1,4 +1,4 @@
-// A resolver for Jest that gives the library and its tests Nest 11 and TypeORM 0.3, from a folder of their own.
+// A resolver for Jest that gives the library and its tests Nest 11, TypeORM 0.3 and an old mysql2, from a folder of their own.
 const { execFileSync } = require('node:child_process');
 const { existsSync, mkdirSync, writeFileSync } = require('node:fs');
 const paths = require('node:path');
@@ -20,6 +20,8 @@ const dependencies = {
   '@nestjs/testing': '11',
   '@nestjs/typeorm': '11',
   graphql: '16',
+  // The oldest that the peer range allows.
+  mysql2: '3.15.0',
   nats: '2',
   'nestjs-cls': '6',
   typeorm: '0.3',

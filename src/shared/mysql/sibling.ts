@@ -47,12 +47,17 @@ export function siblingOf(
   if (options.type !== 'mysql' && options.type !== 'mariadb') {
     throw new Error(`Onceover needs a DataSource of type "mysql" or "mariadb", not "${options.type}"`);
   }
+  // TypeORM 0.3 prefers the package `mysql`, whose API is that of mysql2 without promises.
+  const { mysql } = appDataSource.driver as unknown as { mysql: object };
+  if ('createQuery' in mysql && !('createPoolPromise' in mysql))
+    throw new Error(
+      `Onceover needs the driver mysql2, but TypeORM has loaded mysql. Add connectorPackage: 'mysql2' to its options`,
+    );
   const extra = options.extra as PoolOptions | undefined;
   const { type, driver, url, username } = { ...options, ...options.replication?.master };
   return new DataSource({
     type,
     driver: driver as unknown,
-    // TypeORM 0.3 would otherwise load the package `mysql`, where an app has that too.
     ...pick(options, ['connectorPackage']),
     url,
     username,

@@ -35,6 +35,8 @@ export function connectionOptions(text: string): MysqlOptions {
 
   return {
     type: 'mysql',
+    // TypeORM 0.3 would otherwise load the package `mysql`, where an app has that too.
+    ...{ connectorPackage: 'mysql2' },
     host,
     port,
     username: decodeURIComponent(url.username),
