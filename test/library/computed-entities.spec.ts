@@ -50,7 +50,7 @@ class Shop {
   @Mutation() @Idempotent() async unsavable() {
     const { proxy, revoke } = Proxy.revocable({}, {});
     revoke();
-    return { ...(await this.save()), first: Promise.resolve(), proxy };
+    return { item: (await this.save()).item, first: Promise.resolve(), proxy };
   }
   @Post('step') @Idempotent({ resumable: true }) step(@CurrentExecution() execution: Execution) {
     return execution.transaction('save', async () => withOwnGetters(await this.save(), ['label']));

@@ -22,7 +22,7 @@ class Shop {
     @CurrentExecution() execution: Execution,
   ) {
     await probe.pass();
-    await execution.transaction('save', async (manager) => void (await insertAll(manager, [order])));
+    await execution.transaction('save', (manager) => insertAll(manager, [order]));
   }
   @Post('careless') @Idempotent({ resumable: true }) careless(@Body() order) {
     return this.insert(order);

@@ -12,7 +12,7 @@ beforeAll(async () => {
   await site.database.query('CREATE TABLE orders (id INT)');
   const files = ['--import', built('test/library/traced/spans.ts'), built('test/library/traced/app.ts')];
   const app = startProgram([process.execPath, ...files], { env: { DATABASE_URL: site.database.url } });
-  site.closeLater({ close: async () => void (await app.stop('SIGKILL')) });
+  site.closeLater({ close: () => app.stop('SIGKILL') });
   url = (await app.waitFor(/Listening on (\S+)\n/))[1];
 });
 

@@ -3,6 +3,8 @@ import { connect, isIP, type Socket } from 'node:net';
 import type { MysqlOptions } from './sibling.js';
 
 const PARAMETERS = ['socketPath', 'ssl', 'sslCa', 'allowPublicKeyRetrieval'];
+/** TypeORM 0.3 would otherwise load the package `mysql`, where an app has that too. */
+const MYSQL2 = { connectorPackage: 'mysql2' };
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 /**
@@ -35,8 +37,7 @@ export function connectionOptions(text: string): MysqlOptions {
 
   return {
     type: 'mysql',
-    // TypeORM 0.3 would otherwise load the package `mysql`, where an app has that too.
-    ...{ connectorPackage: 'mysql2' },
+    ...MYSQL2,
     host,
     port,
     username: decodeURIComponent(url.username),
