@@ -17,7 +17,7 @@ import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { Recoverer, type RecoverableMethod } from './recovery/recoverer.js';
-import type { UnrecordedExecution } from './core/unrecorded-execution.js';
+import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { Reporter } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './codec/serialized-form.js';
@@ -70,7 +70,7 @@ export class Engine {
     this.pending = new PendingWork(leaseMs, log);
     const values = new StepValues(database.appDataSource, undefined, settings.classes);
     this.codec = new RecordCodec(sealer, values, log);
-    this.transactions = new Transactions(database.appDataSource, settings, log);
+    this.transactions = new Transactions(database, settings, log);
     const inFlight = new InFlight(settings.maxInFlight);
     this.leases = new Leases(leaseDatabase, table, inFlight, leaseMs, log);
     this.lapses = new Lapses(database, table, this.leases);
@@ -170,7 +170,11 @@ export class Engine {
 
   /** For a call that has no key. */
   unrecordedExecution(route?: RouteSettings): UnrecordedExecution {
-    return this.transactions.unrecordedExecution(route);
+    const { transactions } = this;
+    const owner = { policy: route ?? { ...this.settings, handler: 'A handler' } };
+    return new UnrecordedExecution((work, step) =>
+      transactions.runStep(step, transactions.create(owner), work),
+    );
   }
 
   close(): Promise<void> {

@@ -93,6 +93,10 @@ export function asHandlerError(error: unknown, handler: string): unknown {
   return new Error(`A call inside ${handler} was refused: ${error.code}`, { cause: error });
 }
 
+export function noHandleIn(handler: string): Error {
+  return new Error(`${handler} is not transactional, so it has no execution.tx. Use execution.transaction`);
+}
+
 export function noStepsIn(handler: string): Error {
   return new Error(`${handler} is transactional, so it has no steps. For steps, make it resumable instead`);
 }

@@ -81,6 +81,13 @@ export interface IdempotencyOptions extends KeyOptions {
   scope: NonNullable<KeyOptions['scope']>;
   /** For an app without TypeORM: `mysql://user:password@host:3306/database`. */
   url?: string;
+  /**
+   * Opens a transaction of the app's own ORM, in place of joining TypeORM's work. It gives `work` the handle, and a
+   * function that runs a statement of ours on that handle and gives the number of rows that it changed.
+   */
+  transaction?: (
+    work: (tx: AnyRequest, run: (text: string) => PromiseLike<number | bigint | undefined>) => Promise<void>,
+  ) => PromiseLike<unknown>;
   /** How long a dead process keeps its keys. It is renewed while a handler runs. Default: 15 s. */
   leaseMs?: number;
   /** How many keys one process runs at once. Past it, new keys get a 503. Default: 2,048. */
@@ -103,7 +110,8 @@ export interface IdempotencyOptions extends KeyOptions {
 
 export type Mode = 'plain' | 'resumable' | 'transactional';
 
-type Unset = 'key' | 'payload' | 'describe' | 'maxRunMs' | 'onDeadLetter' | 'isolation' | 'url';
+type Unset =
+  'key' | 'payload' | 'describe' | 'maxRunMs' | 'onDeadLetter' | 'isolation' | 'url' | 'transaction';
 type Resolved<Options> = Required<Omit<Options, Unset>> & Pick<Options, Unset & keyof Options>;
 
 export type Settings = Resolved<IdempotencyOptions>;
@@ -184,6 +192,7 @@ const ROUTE_RULES: Record<keyof IdempotentOptions, Rule> = {
 const MODULE_RULES: Record<keyof IdempotencyOptions, Rule> = {
   ...KEY_RULES,
   url: must('text', (value) => typeof value === 'string'),
+  transaction: must('a function', (value) => typeof value === 'function'),
   leaseMs: numberIn(100, DAY_MS),
   maxInFlight: numberIn(1, 1_000_000),
   migrate: FLAG,
@@ -276,8 +285,14 @@ export function routeSettings(
   handler: string,
 ): RouteSettings {
   const mode = options.transactional ? 'transactional' : options.resumable ? 'resumable' : 'plain';
-  if (mode === 'transactional' && settings.url !== undefined)
-    throw new Error(`${handler} is transactional, which needs the app's TypeORM DataSource in place of url`);
+  if (mode === 'transactional' && settings.url !== undefined && !settings.transaction)
+    throw new Error(
+      `${handler} is transactional, which beside url needs the transaction option, or the app's TypeORM DataSource`,
+    );
+  if (settings.transaction && (options.isolation ?? settings.isolation))
+    throw new Error(
+      `${handler} names isolation, but with the transaction option the app chooses the level there`,
+    );
   return withDefaults<RouteSettings>(
     { ...settings, handler, mode, setsWait: options.waitMs !== undefined },
     options,

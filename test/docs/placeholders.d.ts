@@ -28,3 +28,6 @@ declare const execution: import('onceover').Execution;
 declare function chargeCard(): Promise<Receipt>;
 declare function chargeWallet(): Promise<Receipt>;
 declare function closeInvoices(day: string): Promise<void>;
+declare const url: string;
+declare const scope: () => string;
+declare const orders: import('drizzle-orm/mysql-core').MySqlTable;

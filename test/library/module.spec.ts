@@ -25,6 +25,9 @@ class Orders {
     if (execution.attempt === 1) throw new Error('after paying');
     return run;
   }
+  @Post('saving') @Idempotent({ resumable: true }) saving(@CurrentExecution() execution) {
+    return execution.transaction('save', () => probe.pass()).catch(({ message }) => message);
+  }
   @Post('bare') @UseInterceptors(IdempotencyInterceptor) bare() {
     return probe.pass();
   }
@@ -65,6 +68,14 @@ describe('an app without TypeORM', () => {
     expect(await twice(app, '/plain')).toEqual(['1', '1']);
     expect(await twice(app, '/resumable')).toEqual([expect.stringContaining('500'), '2']);
     expect(probe.runs).toBe(2);
+  });
+
+  it('is refused execution.transaction, in which its own ORM would write twice', async () => {
+    const app = await boot(IdempotencyModule.forRoot({ scope, url: held.database.url }));
+    expect([(await twice(app, '/saving'))[0], probe.runs]).toEqual([
+      expect.stringContaining('transaction option'),
+      0,
+    ]);
   });
 
   it('is told to pass one, or what is wrong with it', async () => {

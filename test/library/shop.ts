@@ -110,6 +110,7 @@ export function useShop({
   poolSize = 2,
   options = {} as Partial<IdempotencyOptions>,
   storage = {},
+  modes: only = undefined as string[] | undefined,
   more = {} as { imports?; providers?; entities? },
 } = {}) {
   const held = useDatabase();
@@ -208,22 +209,24 @@ export function useShop({
     'optional-plain': { required: false },
     lenient: { transactional: true, strictTransactions: false },
   } as const;
-  const controllers = Object.entries(modes).flatMap(([mode, chosen]) =>
-    Object.entries(interceptors).map(([name, intercept]) => {
-      const unused = () => undefined;
-      @Controller(`${mode}/${name}`)
-      class Scripted {
-        @Post()
-        @UseInterceptors({ intercept: (context, next) => intercept(context.getArgByIndex(0), next) })
-        @(chosen ? Idempotent({ ...chosen, releaseOn: [423] }) : unused)
-        handle(@(chosen ? CurrentExecution() : unused) execution: Execution, @Body() body, @Req() request) {
-          shop.runs++;
-          return shop.script(execution, body, request);
+  const controllers = Object.entries(modes)
+    .filter(([mode]) => only?.includes(mode) ?? true)
+    .flatMap(([mode, chosen]) =>
+      Object.entries(interceptors).map(([name, intercept]) => {
+        const unused = () => undefined;
+        @Controller(`${mode}/${name}`)
+        class Scripted {
+          @Post()
+          @UseInterceptors({ intercept: (context, next) => intercept(context.getArgByIndex(0), next) })
+          @(chosen ? Idempotent({ ...chosen, releaseOn: [423] }) : unused)
+          handle(@(chosen ? CurrentExecution() : unused) execution: Execution, @Body() body, @Req() request) {
+            shop.runs++;
+            return shop.script(execution, body, request);
+          }
         }
-      }
-      return Scripted;
-    }),
-  );
+        return Scripted;
+      }),
+    );
 
   beforeAll(async () => {
     const imports = [

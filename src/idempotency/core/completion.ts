@@ -1,5 +1,3 @@
-import { DEADLINE_MS, noAnswer } from '../../shared/mysql/database.js';
-import { withDeadline } from '../../shared/mysql/deadline.js';
 import {
   DatabaseBusyError,
   DatabaseUnavailableError,
@@ -7,9 +5,9 @@ import {
   isServerError,
 } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
-import { sql } from '../../shared/mysql/sql.js';
 import { Refusal } from '../refusal.js';
 import { applyWrites } from '../store/commit-writes.js';
+import { plannerOf } from '../store/planned-writes.js';
 import type { CommitResult, Completion } from '../store/records.js';
 import { StalledWritesError } from '../store/shared-commits.js';
 import type { Transaction } from '../transaction/transaction.js';
@@ -41,7 +39,11 @@ export function complete(
   joined: Transaction | undefined,
   onOutage: () => void,
 ): Promise<CommitResult> {
-  return joined || completion.writes.some((write) => write.context)
+  const { writes } = completion;
+  // A batch runs on a connection of ours, so it has no handle of the app's ORM to give.
+  const needsHandle =
+    host.context.transactions.settings.transaction && writes.length > 0 && !plannerOf([completion]);
+  return joined || needsHandle || writes.some((write) => write.context)
     ? completeInTransaction(host, completion, joined, onOutage)
     : completeInBatch(host.context, completion, onOutage);
 }
@@ -82,7 +84,7 @@ async function completeInTransaction(
   joined: Transaction | undefined,
   onOutage: () => void,
 ): Promise<CommitResult> {
-  const { attempts, pending, transactions, codec } = host.context;
+  const { attempts, pending, codec } = host.context;
   const transaction = joined ?? (await pending.persist(() => begin(host), onOutage));
   const untilUnlocked = () => pending.persist(() => attempts.probeWrite(completion), onOutage);
   if (!joined) transaction.patience = { onOutage, untilUnlocked };
@@ -91,7 +93,7 @@ async function completeInTransaction(
     if (!(await attempts.completeIn(session, completion))) throw new KeyLost();
   };
   try {
-    await applyWrites(transactions, transaction, [completion], codec.values);
+    await applyWrites(transaction, [completion], codec.values);
     await (host.ownership.isKeyless ? transaction.commit() : transaction.commit(store, wasCommitted));
     return true;
   } catch (cause) {
@@ -106,8 +108,7 @@ async function completeInTransaction(
 async function begin(host: RunHost): Promise<Transaction> {
   const transaction = host.context.transactions.create(host);
   try {
-    await transaction.connection.begin(host.policy.isolation ?? 'READ COMMITTED');
-    await withDeadline(transaction.connection.control(sql`DO 0`), DEADLINE_MS, noAnswer);
+    await transaction.connect();
     return transaction;
   } catch (error) {
     transaction.fail(error as Error);

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
 import type { RecordIdentity } from '../codec/record-codec.js';
-import { noStepsIn, type IdempotencyError } from '../errors.js';
+import { noHandleIn, noStepsIn, type IdempotencyError } from '../errors.js';
 import type { Execution } from '../execution.js';
 import type { Policy } from '../options.js';
 import type { CommitWrite, CommitWriter } from '../store/records.js';
@@ -49,6 +49,11 @@ export class Run implements Execution {
 
   get ownership() {
     return this.host.ownership;
+  }
+
+  get tx(): EntityManager {
+    if (!this.joined) throw noHandleIn(this.ownership.policy.handler);
+    return this.joined.handle as EntityManager;
   }
 
   get scope(): string {
@@ -138,9 +143,8 @@ export class Run implements Execution {
 
   /** Runs the pipes and the handler. A key that is used inside another's transaction does not join it. */
   within<T>(work: () => T): T | Promise<T> {
-    const { pending, transactions } = this.host.context;
-    return pending.callHandler(this, () => {
-      if (this.joined) return transactions.runHandler(this.joined, work);
+    return this.host.context.pending.callHandler(this, () => {
+      if (this.joined) return this.joined.runHandler(work);
       return currentScope()?.transaction ? outsideTransaction(work) : work();
     });
   }

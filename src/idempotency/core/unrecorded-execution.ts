@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { EntityManager } from 'typeorm';
+import { noHandleIn } from '../errors.js';
 import type { Execution } from '../execution.js';
 
 /** Runs `work` in a transaction. `step` is its name, if it is a step. */
@@ -14,7 +15,16 @@ export class UnrecordedExecution implements Execution {
   released = false;
   private writes: ((manager: EntityManager) => unknown)[] = [];
 
-  constructor(private readonly transact: Transact) {}
+  /** `handle` is given only where an app's tests have turned protection off. */
+  constructor(
+    private readonly transact: Transact,
+    private readonly handle?: EntityManager,
+  ) {}
+
+  get tx(): EntityManager {
+    if (!this.handle) throw noHandleIn('This handler');
+    return this.handle;
+  }
 
   async step<T>(_name: string, fn: () => T | Promise<T>): Promise<T> {
     return fn();

@@ -3,14 +3,12 @@ import { outsideRequests } from '../../shared/outside-requests.js';
 import type { StepValues } from '../codec/step-value.js';
 import type { CommitWrite, CommitWriter, Completion } from './records.js';
 import type { Transaction } from '../transaction/transaction.js';
-import type { Transactions } from '../transaction/transactions.js';
 
 /**
  * Makes the `onCommit` writes of some requests. A shared function gets copies of the items, since a batch
  * that fails is tried again and TypeORM's listeners change what they are given.
  */
 export async function applyWrites(
-  transactions: Transactions,
   transaction: Transaction,
   completions: readonly Completion[],
   values: StepValues,
@@ -21,8 +19,7 @@ export async function applyWrites(
   for (const [writer, writes] of groupWrites(completions)) {
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));
-    const call = () =>
-      transactions.withManager(transaction, 'onCommit', (manager) => writer(manager, items as never[]));
+    const call = () => transaction.runCallback((manager) => writer(manager, items as never[]));
     await (context ? context.runInAsyncScope(call) : outsideRequests(call));
   }
 }

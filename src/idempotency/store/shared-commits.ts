@@ -101,9 +101,7 @@ export class SharedCommits {
     await connection.write(sql`START TRANSACTION`);
     const transaction = (progress.transaction = this.transactions.createOn(connection));
     try {
-      await this.callApp(connection, progress, () =>
-        applyWrites(this.transactions, transaction, open, this.values),
-      );
+      await this.callApp(connection, progress, () => applyWrites(transaction, open, this.values));
       await transaction.commit(async () => {
         if ((await this.table.complete(connection, open)) < open.length) throw new TryAgain();
       });

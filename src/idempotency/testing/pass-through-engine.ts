@@ -34,7 +34,7 @@ export class PassThroughEngine {
   }
 
   unrecordedExecution(): UnrecordedExecution {
-    return new UnrecordedExecution((work) => work(this.manager));
+    return new UnrecordedExecution((work) => work(this.manager), this.manager);
   }
 
   startWatching(): void {}

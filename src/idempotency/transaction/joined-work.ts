@@ -1,13 +1,13 @@
 import type { QueryRunner } from 'typeorm';
 import { identifier, sql } from '../../shared/mysql/sql.js';
-import type { Isolation } from '../options.js';
 import { IsolationRules, SessionRules } from './rules.js';
 import { stateOf } from './runner-state.js';
-import { Savepoint, Savepoints, type Call } from './savepoints.js';
+import { Savepoint, Savepoints } from './savepoints.js';
 import { currentScope } from './scope.js';
 import type { Statement } from './statements.js';
 import type { Answer, Query, TransactionConnection } from './transaction-connection.js';
-import type { Listener, Transaction } from './transaction.js';
+import type { JoinedTransaction } from './joined-transaction.js';
+import type { Listener } from './transaction.js';
 
 const savepointName = (depth: number) => identifier(`onceover_${depth}`);
 
@@ -20,11 +20,10 @@ export class JoinedWork {
   private readonly session: SessionRules;
 
   constructor(
-    private readonly transaction: Transaction,
+    private readonly transaction: JoinedTransaction,
     private readonly connection: TransactionConnection,
-    isolation: Isolation | undefined,
   ) {
-    this.isolation = new IsolationRules(transaction, isolation);
+    this.isolation = new IsolationRules(transaction, transaction.policy.isolation);
     this.session = new SessionRules(transaction);
   }
 
@@ -135,12 +134,20 @@ export class JoinedWork {
     return true;
   }
 
-  /** Ties `listener` to the savepoint around the running code. False if that has been rolled back. */
-  attach(listener: Listener, call: Call | undefined): boolean {
-    for (let outer = call; outer; outer = outer.parent)
-      if (outer.savepoint?.ending === 'rollback') return false;
-    this.savepoints.find((open) => !open.call || open.encloses(call)).listeners.push(listener);
-    return true;
+  /** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
+  joinOuter(runner: QueryRunner): Promise<void> {
+    const { transaction } = this;
+    const state = stateOf(runner);
+    const own = state.own!;
+    transaction.assertAlive();
+    if (own.hasLocks || !transaction.isHandlers)
+      throw transaction.refuse(
+        `it runs inside a transaction that ${own.hasLocks ? 'has already written or locked rows' : 'the app has opened'}, and cannot commit with that`,
+        'Take that transaction off this route, or begin it inside',
+      );
+    // After a rollback, the interceptor handles the error on its own connection.
+    if (!own.joining) transaction.listeners.push(() => (state.transaction = own.joining = undefined));
+    return (own.joining ??= this.begin(runner, false, true));
   }
 
   private noteWrite(savepoint: Savepoint, runner: QueryRunner): void {

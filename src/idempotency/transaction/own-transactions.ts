@@ -1,6 +1,6 @@
 // Follows the transactions that the app has open on its own connections. An outer interceptor's joins the
 // handler's, and a step must not write in one.
-import type { QueryRunner } from 'typeorm';
+import type { DataSource, QueryRunner } from 'typeorm';
 import { stateOf } from './runner-state.js';
 import { currentScope, enterScope, releaseScopes, retainScopes } from './scope.js';
 import { changesSession, controlOf, describeStatement } from './statements.js';
@@ -13,6 +13,12 @@ export const appHasTransaction = () => open > 0;
 /** From now on, the async context tells which of them the running code is in. That costs a little before Node 24. */
 export function followCallers(): void {
   followsCallers = true;
+}
+
+/** The runner of the app's open transaction that the running code is in. */
+export function outerRunner({ driver }: DataSource): QueryRunner | undefined {
+  const runner = currentScope()?.outer as (QueryRunner & { driver: unknown }) | undefined;
+  return runner?.driver === driver && stateOf(runner).own ? runner : undefined;
 }
 
 export const stepInTransaction = (name: string) =>

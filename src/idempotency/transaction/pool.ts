@@ -7,7 +7,7 @@ import { DatabaseUnavailableError, describeError } from '../../shared/mysql/erro
 import { Periodic } from '../../shared/mysql/periodic.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { Sql, sql } from '../../shared/mysql/sql.js';
-import { outsideRequests } from '../../shared/outside-requests.js';
+import { outsideRequests, untraced } from '../../shared/outside-requests.js';
 import type { Isolation } from '../options.js';
 
 /** Only a pool whose holders each wait for a second connection stays empty for this long. */
@@ -107,7 +107,8 @@ export class TransactionPool {
       this.opening = undefined;
       throw error;
     });
-    return new Connection((await (await this.opening).driver.obtainMasterConnection()) as PoolConnection);
+    const { driver } = await this.opening;
+    return new Connection((await untraced(() => driver.obtainMasterConnection())) as PoolConnection);
   }
 
   private async open(): Promise<DataSource> {

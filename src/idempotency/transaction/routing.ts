@@ -1,6 +1,6 @@
 // Decides where each statement of the app's goes: to a transaction of ours, or to the app's pool.
 import type { PoolConnection } from 'mysql2';
-import type { QueryRunner } from 'typeorm';
+import type { DataSource, QueryRunner } from 'typeorm';
 import { commitEventOf } from './commit-events.js';
 import { outsideTransaction } from './hooks.js';
 import { noteOwnStatement, stepInTransaction } from './own-transactions.js';
@@ -8,7 +8,7 @@ import { stateOf } from './runner-state.js';
 import { currentScope } from './scope.js';
 import { controlOf, describeStatement, type Control } from './statements.js';
 import { sendOn, type Answer, type Query } from './transaction-connection.js';
-import type { Transaction } from './transaction.js';
+import type { JoinedTransaction } from './joined-transaction.js';
 
 /** One statement on its way from a query runner to the driver. */
 export interface Sending {
@@ -22,9 +22,17 @@ export interface Sending {
 
 const NO_ROWS: Answer = [{ affectedRows: 0 }];
 
+const MULTI_STATEMENTS = 0x10000;
+
+/** Where the driver does not say, as with replicas, the answer is the safe one. */
+function takesSeveralStatements({ driver }: DataSource): boolean {
+  const { pool } = driver as { pool?: { config: { connectionConfig?: { clientFlags: number } } } };
+  return ((pool?.config.connectionConfig?.clientFlags ?? MULTI_STATEMENTS) & MULTI_STATEMENTS) !== 0;
+}
+
 const textOf = ([text]: Query) => (typeof text === 'string' ? text : text.sql);
 
-export async function route(transaction: Transaction, sending: Sending): Promise<Answer> {
+export async function route(transaction: JoinedTransaction, sending: Sending): Promise<Answer> {
   const { runner, query } = sending;
   const text = textOf(query);
   const control = controlOf(text);
@@ -34,7 +42,7 @@ export async function route(transaction: Transaction, sending: Sending): Promise
   if (transaction.outcome === 'committed') return sendOnOwn(sending, control);
   if (control) return transaction.during(() => routeControl(transaction, sending, control));
 
-  const statement = describeStatement(text, transaction.takesSeveralStatements);
+  const statement = describeStatement(text, takesSeveralStatements(transaction.dataSource));
   if (statement.writes && scope?.step?.transaction === transaction) throw stepInTransaction(scope.step.name);
   const state = stateOf(runner);
   if (!statement.locks && !statement.usesSession && !state.hasSetSession) {
@@ -42,30 +50,16 @@ export async function route(transaction: Transaction, sending: Sending): Promise
     if (isEarly || !transaction.isOpen) return sendOnPool(transaction, sending);
   }
   return transaction.during(async () => {
-    if (state.own) await joinOuter(transaction, runner);
+    if (state.own) await transaction.work.joinOuter(runner);
     return transaction.work.run(runner, text, query, statement);
   });
 }
 
-/** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
-export function joinOuter(transaction: Transaction, runner: QueryRunner): Promise<void> {
-  const state = stateOf(runner);
-  const own = state.own!;
-  transaction.assertAlive();
-  if (own.hasLocks || !transaction.isHandlers)
-    throw transaction.refuse(
-      `it runs inside a transaction that ${own.hasLocks ? 'has already written or locked rows' : 'the app has opened'}, and cannot commit with that`,
-      'Take that transaction off this route, or begin it inside',
-    );
-  if (own.joining) return own.joining;
-  transaction.listeners.push(() => {
-    // After a rollback, the interceptor handles the error on its own connection.
-    state.transaction = own.joining = undefined;
-  });
-  return (own.joining = transaction.work.begin(runner, false, true));
-}
-
-async function routeControl(transaction: Transaction, sending: Sending, control: Control): Promise<Answer> {
+async function routeControl(
+  transaction: JoinedTransaction,
+  sending: Sending,
+  control: Control,
+): Promise<Answer> {
   const { runner } = sending;
   const state = stateOf(runner);
   if (control.action === 'choose') {
@@ -74,7 +68,7 @@ async function routeControl(transaction: Transaction, sending: Sending, control:
   }
   const { action, isNested } = control;
   if (action === 'begin') {
-    if (state.own) await joinOuter(transaction, runner);
+    if (state.own) await transaction.work.joinOuter(runner);
     if (isNested || !state.givenTo) await transaction.work.begin(runner, isNested);
     return NO_ROWS;
   }
@@ -83,7 +77,7 @@ async function routeControl(transaction: Transaction, sending: Sending, control:
 }
 
 async function endNested(
-  transaction: Transaction,
+  transaction: JoinedTransaction,
   runner: QueryRunner,
   ending: 'commit' | 'rollback',
   isNested: boolean,
@@ -120,7 +114,10 @@ async function sendOnOwn({ runner, query, connect }: Sending, control: Control |
 }
 
 /** The connection goes back at once, even if the runner lives on. */
-function sendOnPool({ dataSource: { driver } }: Transaction, { runner, query }: Sending): Promise<Answer> {
+function sendOnPool(
+  { dataSource: { driver } }: JoinedTransaction,
+  { runner, query }: Sending,
+): Promise<Answer> {
   return outsideTransaction(async () => {
     const isReplica = runner.getReplicationMode() === 'slave';
     const raw = (await (isReplica

@@ -1,11 +1,11 @@
 import type { QueryRunner } from 'typeorm';
 import type { Isolation } from '../options.js';
-import type { Transaction } from './transaction.js';
+import type { JoinedTransaction } from './joined-transaction.js';
 
 /** What we know about one of TypeORM's query runners. */
 export interface RunnerState {
   /** The transaction of ours in which it has a nested one open. Its statements go there from any async context. */
-  transaction?: Transaction;
+  transaction?: JoinedTransaction;
   /** Its manager is one that we gave to a callback. Its outermost transaction is ours, and needs no savepoint. */
   givenTo?: 'transaction' | 'onCommit';
   /** The isolation level that it has asked for its next transaction. */

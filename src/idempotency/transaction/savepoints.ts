@@ -70,6 +70,13 @@ export class Savepoints {
     return this.stack.findLast((savepoint, index) => index === 0 || isInside(savepoint))!;
   }
 
+  /** The one that the code of `call` is in, or nothing if that has been rolled back. */
+  around(call: Call | undefined): Savepoint | undefined {
+    for (let outer = call; outer; outer = outer.parent)
+      if (outer.savepoint?.ending === 'rollback') return undefined;
+    return this.find((open) => !open.call || open.encloses(call));
+  }
+
   /** Resolves to the savepoint that `find` gives, once it is on top and the connection is free. The caller releases it. */
   async take(isInside: (savepoint: Savepoint) => boolean): Promise<Savepoint> {
     for (;;) {
@@ -91,7 +98,7 @@ export class Savepoints {
     this.top.release();
   }
 
-  /** Ends them all, because the transaction has failed. Returns their listeners, oldest first. */
+  /** Ends them all. Returns their listeners, oldest first. */
   abandon(): Listener[] {
     const listeners = this.stack.flatMap((savepoint) => savepoint.listeners.splice(0));
     while (this.stack.length > 1) this.pop('rollback');

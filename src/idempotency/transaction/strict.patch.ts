@@ -54,8 +54,10 @@ function patchSockets(): void {
   const methods = Socket.prototype as unknown as Record<'write' | 'connect', (...args: unknown[]) => unknown>;
   const { write, connect } = methods;
   methods.write = function (this: { fd?: number }, ...args) {
+    const scope = currentScope();
     const isLog = this.fd === 1 || this.fd === 2;
-    if (!isLog) noteEscape(currentScope(), 'sent bytes to another system');
+    if (!isLog && !scope?.transaction?.ownsSocket(this, args[0]))
+      noteEscape(scope, 'sent bytes to another system');
     return write.apply(this, args);
   };
   methods.connect = function (...args) {

@@ -9,7 +9,7 @@ import type { Isolation } from '../options.js';
 import { outsideTransaction } from './hooks.js';
 import { TransactionPool } from './pool.js';
 import type { Statement } from './statements.js';
-import type { Transaction } from './transaction.js';
+import type { JoinedTransaction } from './joined-transaction.js';
 
 /** A statement as the driver takes it, and its answer. */
 export type Query = [text: string | QueryOptions, values?: unknown];
@@ -43,8 +43,9 @@ export class TransactionConnection {
   connection?: Connection;
   /** The level of the app's sessions. It is known once the transaction has begun. */
   defaultIsolation: Isolation = 'REPEATABLE READ';
-  /** Called while no statement is under way, with the time since the last. A blocked event loop does not count. */
-  onIdle?: (idleMs: number) => void;
+  /** A statement that can commit was sent, and MySQL has not confirmed that it did not. */
+  mayHaveCommitted = false;
+  hasClosedKey = false;
   private holdsLocks = false;
   private isDirty = false;
   private isClosed = false;
@@ -57,7 +58,7 @@ export class TransactionConnection {
   wasLastOurs = false;
 
   constructor(
-    private readonly transaction: Transaction,
+    private readonly transaction: JoinedTransaction,
     private readonly source: TransactionPool | Connection,
   ) {
     if (!(source instanceof TransactionPool)) this.connection = source;
@@ -155,7 +156,12 @@ export class TransactionConnection {
     }
   }
 
-  async close(): Promise<void> {
+  async commit(): Promise<void> {
+    await this.track(this.connection!.write(sql`COMMIT`));
+    await this.close();
+  }
+
+  private async close(): Promise<void> {
     clearInterval(this.timer);
     if (this.source instanceof TransactionPool) await this.source.giveBack(this.connection!, this.isDirty);
   }
@@ -186,9 +192,9 @@ export class TransactionConnection {
         'it sent a statement that may commit, such as a CALL, and a shared write may be called again',
         'Send single SELECT, INSERT, UPDATE and DELETE statements, or use onCommit without an item',
       );
-    await this.track(transaction.closeKeyToRetries(connection));
+    await this.track(this.closeKey()).catch((error: Error) => Promise.reject(transaction.fail(error)));
     await this.control(sql`SAVEPOINT onceover_check`);
-    transaction.mayHaveCommitted = this.holdsLocks = true;
+    this.mayHaveCommitted = this.holdsLocks = true;
     const [result] = await Promise.allSettled([this.query(query)]);
     if (result.status === 'rejected' && this.isFatal(result.reason))
       throw transaction.fail(result.reason as Error);
@@ -203,15 +209,20 @@ export class TransactionConnection {
         'Leave COMMIT, ROLLBACK, START TRANSACTION and DDL out of it',
       );
     }
-    transaction.mayHaveCommitted = false;
+    this.mayHaveCommitted = false;
     if (result.status === 'rejected') throw result.reason;
     return result.value;
+  }
+
+  private async closeKey(): Promise<void> {
+    this.hasClosedKey = true;
+    await this.transaction.owner.setResumable?.(this.connection!, false);
   }
 
   /** A procedure may have rolled our write to the key back, and then committed writes of its own. */
   private async keepKeyClosed(connection: Connection): Promise<void> {
     await connection.write(sql`ROLLBACK`);
-    await this.transaction.closeKeyToRetries(connection);
+    await this.closeKey();
     await connection.write(sql`COMMIT`);
   }
 
@@ -233,7 +244,8 @@ export class TransactionConnection {
 
   private tick(heartbeatMs: number): void {
     if (this.underWay || this.isClosed) return;
-    this.onIdle?.((this.idleMs += TICK_MS));
+    // Counted in ticks, so that a blocked event loop adds little.
+    this.transaction.checkProgress((this.idleMs += TICK_MS));
     if (performance.now() - this.usedAt < heartbeatMs) return;
     this.usedAt = performance.now();
     this.wasLastOurs = true;

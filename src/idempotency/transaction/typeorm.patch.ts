@@ -8,7 +8,7 @@ import { route, type Sending } from './routing.js';
 import { stateOf } from './runner-state.js';
 import { containScope, currentScope, inScope } from './scope.js';
 import type { Query } from './transaction-connection.js';
-import type { Transaction } from './transaction.js';
+import { JoinedTransaction } from './joined-transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
 
 type Runner = QueryRunner & { driver: unknown };
@@ -46,9 +46,11 @@ function wrap<This>(
   };
 }
 
-function ambient(driver: unknown): Transaction | undefined {
+function ambient(driver: unknown): JoinedTransaction | undefined {
   const transaction = currentScope()?.transaction;
-  return transaction && transaction.dataSource.driver === driver && transaction.governsWork
+  return transaction instanceof JoinedTransaction &&
+    transaction.dataSource.driver === driver &&
+    transaction.governsWork
     ? transaction
     : undefined;
 }
@@ -61,7 +63,7 @@ function dataSourceOf(manager: EntityManager): DataSource {
   return (names.dataSource ?? names.connection)!;
 }
 
-function standIn(transaction: Transaction, sending: Omit<Sending, 'query'>) {
+function standIn(transaction: JoinedTransaction, sending: Omit<Sending, 'query'>) {
   const send = (...query: Query) => route(transaction, { ...sending, query });
   return {
     // TypeORM 1 uses the driver's promises, and 0.3 its callbacks.

@@ -53,7 +53,7 @@ export async function run<T>(
   }
 
   const settings = routeSettings(engine.settings, options, NAME);
-  if (settings.mode === 'transactional' && engine.transactions.current())
+  if (settings.mode === 'transactional' && engine.transactions.isInside)
     throw new Error(`${NAME} cannot be transactional inside a transaction, whose rollback would undo it`);
   const { values } = engine.codec;
   const beginning = engine.lifecycle.begin({

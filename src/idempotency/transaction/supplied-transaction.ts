@@ -1,0 +1,186 @@
+import { AsyncResource } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
+import { sha256 } from '../../shared/encryption/sha256.js';
+import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
+import { atMost } from '../../shared/mysql/deadline.js';
+import { describeError, isMissingTable } from '../../shared/mysql/errors.js';
+import { ManagerSession, type Session } from '../../shared/mysql/session.js';
+import { fromNow, identifier, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { untraced } from '../../shared/outside-requests.js';
+import type { Settings } from '../options.js';
+import { Transaction, type TransactionOwner } from './transaction.js';
+
+const CHECK_OPTION =
+  "The transaction option must run our statements on its handle, in the module's database, and give the number of changed rows";
+
+interface Opened {
+  /** The async context of the app's callback, in which libraries such as nestjs-cls keep the handle. */
+  context: AsyncResource;
+  run: (text: string) => PromiseLike<unknown>;
+  /** Lets the app's function commit or, with an error, roll back. */
+  end: (error?: Error) => void;
+}
+
+/**
+ * A transaction that the app's `transaction` option opens, on any ORM. We see none of its statements, so a token
+ * shows whether it lasted: a row of the keys' table, in no scope, that is written first and deleted last. A token that
+ * is gone was rolled back, and one that other connections can see was committed.
+ */
+export class SuppliedTransaction extends Transaction {
+  handle: unknown;
+  private opening?: Promise<Opened>;
+  private opened?: Opened;
+  private supplied?: Promise<unknown>;
+  private token?: Sql;
+  private socket?: object;
+  private readonly keys: Sql;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly database: Database,
+    owner: TransactionOwner,
+    log: Log,
+  ) {
+    super(owner, log);
+    this.keys = identifier(`${settings.tablePrefix}keys`);
+  }
+
+  runHandler<T>(handler: () => T): Promise<T> {
+    return this.runCallback(handler);
+  }
+
+  async runCallback<T>(work: (handle: never) => T | Promise<T>, step = ''): Promise<T> {
+    const { context } = await (this.opening ??= this.open(step));
+    this.assertAlive();
+    return context.runInAsyncScope(() => this.enter(() => work(this.handle as never)));
+  }
+
+  /** The first socket is the one that our token went to. Anything on it but a plain SELECT counts as a write. */
+  override ownsSocket(socket: object, bytes: unknown): boolean {
+    if ((this.socket ??= socket) !== socket) return false;
+    this.hasWritten ||= this.token !== undefined && !/select/i.test(String((bytes as Buffer).slice(0, 24)));
+    return true;
+  }
+
+  protected async finishWork(onOver: () => void): Promise<Session> {
+    await (this.opening ??= this.open(''));
+    this.assertAlive();
+    onOver();
+    if (await this.hasEnded(true)) throw this.failure!;
+    return new ManagerSession({ query: async (text) => ({ affectedRows: await this.change(text) }) });
+  }
+
+  protected async sendCommit(): Promise<void> {
+    this.opened!.end();
+    await this.supplied;
+  }
+
+  protected async sendRollback(): Promise<void> {
+    const { opened } = this;
+    if (!opened) return;
+    // A handler may have turned the error of a deadlock into a 4xx, which must not be stored.
+    if (this.token && !this.committing)
+      await atMost(DEADLINE_MS, this.hasEnded(false)).catch(() => undefined);
+    opened.end(this.failure);
+    await atMost(DEADLINE_MS, this.supplied!).catch(() => undefined);
+  }
+
+  private async open(step: string): Promise<Opened> {
+    const opened = await new Promise<Opened>((resolve, reject) => {
+      const work = (handle: object, run: Opened['run']) =>
+        new Promise<void>((commit, rollBack) => {
+          // An ORM that retries would call this again, but the handler has run.
+          if (this.opened || this.failure)
+            throw this.failure ?? new Error('The transaction cannot be run again');
+          this.handle = guarded(handle, () => this.assertUsable());
+          const end = (error?: Error) => (error ? rollBack(error) : commit());
+          const context = new AsyncResource('onceover.transaction');
+          resolve(
+            (this.opened = {
+              context,
+              run: context.bind((text: string) => this.enter(async () => untraced(() => run(text)))),
+              end,
+            }),
+          );
+        });
+      this.supplied = (async () => this.settings.transaction!(work as never))();
+      this.supplied.then(() => reject(new Error('The transaction option did not call its work')), reject);
+    });
+    // The same for every attempt, so a token that was committed just before a crash is found by the next.
+    const name = sha256(`${this.owner.ownership?.id ?? randomUUID()} ${step}`);
+    const token = sql`scope='' AND idempotency_key=${name}`;
+    const insert = sql`
+      INSERT IGNORE INTO ${this.keys}
+        (scope, idempotency_key, fingerprint, execution_id, owner, state, resumable, created_at, lease_until, expires_at)
+      VALUES ('', ${name}, '', '', '', 'completed', 0, ${NOW}, ${NOW}, ${fromNow(this.policy.retentionMs)})`;
+    if ((await this.count(insert.text)) === 0) throw await this.refuseForGood(token);
+    this.token = token;
+    return opened;
+  }
+
+  /** Removes the token. If the handler `wentOn` after a rollback, its later statements have committed by themselves. */
+  private async hasEnded(wentOn: boolean): Promise<boolean> {
+    const token = this.token!;
+    const isCommitted = (await this.database.rows(sql`SELECT 1 FROM ${this.keys} WHERE ${token}`)).length > 0;
+    if (!isCommitted && (await this.count(sql`DELETE FROM ${this.keys} WHERE ${token}`.text)) > 0)
+      return false;
+    this.failure =
+      isCommitted || wentOn
+        ? await this.refuseForGood(token)
+        : new Error('MySQL rolled the transaction back');
+    return true;
+  }
+
+  private async refuseForGood(token: Sql): Promise<Error> {
+    const refusal = this.refuse(
+      'its transaction ended early, and some of its writes may have committed. Its key will not run again by itself',
+      "Let a deadlock's error pass, and leave COMMIT and DDL out",
+    );
+    await this.database.run(async (session) => {
+      await this.owner.setResumable?.(session, false);
+      await session.write(sql`DELETE FROM ${this.keys} WHERE ${token}`);
+    });
+    return refusal;
+  }
+
+  /** Every statement of ours changes a row, unless the key has another owner or is in another database. */
+  private async change(text: string): Promise<number> {
+    const rows = await this.count(text);
+    if (rows === 0)
+      this.refuse('it did not find its key, which has another owner or is in another database', CHECK_OPTION);
+    return rows;
+  }
+
+  private async count(text: string): Promise<number> {
+    let rows: unknown;
+    try {
+      rows = await this.opened!.run(text);
+    } catch (error) {
+      // An ORM's own message may quote the statement, and so the response.
+      const cause = (error as Error).cause ?? error;
+      if (!isMissingTable(cause)) throw this.fail(new Error(describeError(cause)));
+      throw this.refuse('its transaction is in another database', CHECK_OPTION);
+    }
+    if (typeof rows === 'bigint' || Number.isInteger(rows)) return Number(rows);
+    throw this.refuse('it got no row count for a statement of ours', CHECK_OPTION);
+  }
+
+  private assertUsable(): void {
+    this.assertAlive();
+    if (this.committing)
+      throw new Error(`${this.policy.handler} used its transaction after the end. Await that work`);
+  }
+}
+
+/** Some ORMs let a handle outlive its transaction, and its statements would then commit by themselves. */
+function guarded(handle: object, check: () => void): object {
+  return new Proxy(handle, {
+    get(_handle, name) {
+      check();
+      const member: unknown = Reflect.get(handle, name);
+      // Methods need the real object for their private fields.
+      const apply = (method: () => unknown, _this: unknown, args: []) => method.apply(handle, args);
+      return typeof member === 'function' ? new Proxy(member as () => unknown, { apply }) : member;
+    },
+  });
+}
