@@ -116,15 +116,13 @@ export class IdempotencyInterceptor implements NestInterceptor {
       this.engine.lifecycle.begin(call));
 
     const { values } = this.engine.codec;
-    const answered = subscriber.closed || transport.isAnswered(context);
-    if (!answered) traceOutcome(begun instanceof Attempt ? 'executed' : 'replayed');
-    if (begun instanceof Attempt) {
-      if (!answered) return transport.open(context, begun, settings, values);
-      await begun.cancel();
+    if (subscriber.closed || transport.isAnswered(context)) {
+      if (begun instanceof Attempt) await begun.cancel();
+      return subscriber.complete();
     }
-    if (answered) subscriber.complete();
-    else transport.replay(context, begun as Exclude<typeof begun, Attempt>, settings, subscriber, values);
-    return undefined;
+    traceOutcome(begun instanceof Attempt ? 'executed' : 'replayed');
+    if (begun instanceof Attempt) return transport.open(context, begun, settings, values);
+    return transport.replay(context, begun, settings, subscriber, values);
   }
 
   /** The handler is never unsubscribed from: once it has started, a shutdown waits for its end. */
@@ -158,6 +156,8 @@ export class IdempotencyInterceptor implements NestInterceptor {
         fail(asHandlerError(thrown, settings.handler));
       });
     const complete = () => {
+      // A wrapper of the handler may have answered, or have dropped the argument by which we see it start.
+      run.started = true;
       run.returned();
       emit('returned');
       subscriber.complete();

@@ -27,8 +27,8 @@ interface Found {
   /** The prototype that has the handler as its own method. */
   prototype: object;
   methodName: string;
-  /** The classes that have it, as their own or by inheritance. */
-  owners: object[];
+  /** The class that has it, as its own or by inheritance. */
+  type: object;
 }
 
 /** The `@Idempotent()` handlers of one app, with their settings. */
@@ -81,15 +81,14 @@ export class ProtectedRoutes {
   }
 
   /** Returns the method that takes the handler's place. */
-  private add({ route, handler, prototype, methodName, owners }: Found, engine: Engine): Handler {
+  private add({ route, handler, prototype, methodName, type }: Found, engine: Engine): Handler {
     const obstacle = whyUnprotectable(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
     const options = mergeOptions(route.shared, route.own);
     const settings = engine.isPassThrough ? undefined : routeSettings(engine.settings, options, route.name);
     this.settings.set(route, settings);
     if (settings) engine.addRoute(settings);
-    if (settings?.key && isHttp(handler))
-      this.keyPaths.push(...owners.map((owner) => literalSegments(owner, handler)));
+    if (settings?.key && isHttp(handler)) this.keyPaths.push(literalSegments(type, handler));
     route.applyEnhancers(handler);
     if (isHttp(handler)) documentRoute(handler, prototype, settings);
     return gateHandler(prototype, methodName, handler, route.bare);
@@ -101,44 +100,28 @@ export function refuseWithoutModule(modules: ModulesContainer): never {
   throw new Error(`${name} has @Idempotent(), but the app does not import IdempotencyModule.forRoot()`);
 }
 
+/** A handler that several classes inherit is found once for each. */
 function findHandlers(modules: ModulesContainer): Found[] {
-  const found = [...modules.values()]
+  return [...modules.values()]
     .flatMap((module) => [...module.controllers.values(), ...module.providers.values()])
     .flatMap(({ metatype }) => (metatype?.prototype ? handlersOf(metatype.prototype as object) : []));
-  const byHandler = new Map<Handler, Found>();
-  for (const each of found) {
-    each.owners.push(...(byHandler.get(each.handler)?.owners ?? []));
-    byHandler.set(each.handler, each);
-  }
-  return [...byHandler.values()];
 }
 
 function handlersOf(prototype: object): Found[] {
-  const classIsMarked = prototype.constructor && Reflect.hasMetadata(ROUTE, prototype.constructor);
+  const type = prototype.constructor;
   return new MetadataScanner().getAllMethodNames(prototype).flatMap((methodName) => {
     const handler = Reflect.get(prototype, methodName) as Handler;
+    const owner = ownerOf(prototype, methodName);
     const route = routeOf(handler);
-    if (route)
-      return [
-        {
-          route,
-          handler,
-          methodName,
-          owners: [prototype.constructor],
-          prototype: ownerOf(prototype, methodName),
-        },
-      ];
-    const name = `${prototype.constructor.name}.${methodName}`;
-    if (Reflect.hasOwnMetadata(ROUTE, ownerOf(prototype, methodName), methodName)) {
+    if (route) return [{ route, handler, methodName, type, prototype: owner }];
+    if (Reflect.hasOwnMetadata(ROUTE, owner, methodName))
       throw new Error(
-        `${name} has @Idempotent(), but a decorator above it replaced the method. Move @Idempotent() above that one`,
+        `${type.name}.${methodName} has @Idempotent(), but a decorator above it replaced the method. Move @Idempotent() above that one`,
       );
-    }
-    if (classIsMarked && changesState(handler)) {
+    if (type && Reflect.hasMetadata(ROUTE, type) && changesState(handler))
       throw new Error(
-        `${name} is not covered by the @Idempotent() of the class that it extends. Add @Idempotent() to its own class`,
+        `${type.name}.${methodName} is not covered by the @Idempotent() of the class that it extends. Add @Idempotent() to its own class`,
       );
-    }
     return [];
   });
 }

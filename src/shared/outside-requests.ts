@@ -8,13 +8,9 @@ export function outsideRequests<T>(work: () => T): T {
   return root.runInAsyncScope(work);
 }
 
-type Runner = <T>(work: () => T) => T;
-
-let withoutSpans: Runner = (work) => work();
-
-export function setUntraced(runner: Runner): void {
-  withoutSpans = runner;
-}
-
 /** Our own statements make no spans: their text holds keys and scopes, and our polling would flood a trace store. */
-export const untraced: Runner = (work) => withoutSpans(work);
+export let untraced = <T>(work: () => T): T => work();
+
+export function setUntraced(runner: typeof untraced): void {
+  untraced = runner;
+}

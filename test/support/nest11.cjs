@@ -21,7 +21,7 @@ const dependencies = {
   '@nestjs/typeorm': '11',
   graphql: '16',
   // The oldest that the peer range allows.
-  mysql2: '3.15.0',
+  mysql2: '3.26.1',
   nats: '2',
   'nestjs-cls': '6',
   typeorm: '0.3',

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { PoolConnection } from 'mysql2';
 import type { DataSource } from 'typeorm';
 import { outsideRequests, untraced } from '../outside-requests.js';
@@ -51,10 +50,7 @@ export class Pool {
 
   /** Waits at most `waitMs`, because a stalled connection never finishes closing. */
   async close(waitMs: number): Promise<void> {
-    await Promise.race([
-      this.dataSource.destroy().catch(() => undefined),
-      sleep(waitMs, null, { ref: false }),
-    ]);
+    await atMost(waitMs, this.dataSource.destroy()).catch(() => undefined);
   }
 
   /** Counts one loan, and says whether the pool is quiet. */
