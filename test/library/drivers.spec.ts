@@ -12,6 +12,7 @@ it.each([true, false])('the driver mysql stops the boot, with migrate: %s', asyn
   const useValue = new DataSource({
     type: 'mysql',
     driver: mysql,
+    connectorPackage: 'mysql',
     socketPath: '/unused.sock',
     database: 'shop',
   });

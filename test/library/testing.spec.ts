@@ -41,6 +41,13 @@ class Shop {
     await probe.pass();
     execution.onCommit(insertAll, order);
   }
+  @Post('supplied') @Idempotent({ transactional: true }) async supplied(
+    @Body() order,
+    @CurrentExecution() execution: Execution,
+  ) {
+    await probe.pass();
+    await insertAll(execution.tx, [order]);
+  }
   @Post('refuses') @Idempotent() refuses() {
     throw new ConflictException();
   }
@@ -71,6 +78,24 @@ it.each([
   const rows = await apps.countOrders(sending.body.item);
   const { status } = await apps.a.send(`/${route}`, sending);
   expect([rows, status, probe.runs, await apps.countOrders(sending.body.item)]).toEqual(expected);
+});
+
+it.each([
+  [false, 0, 2],
+  [true, 1, 1],
+])("fails the app's own transaction, with answerLost: %s", async (answerLost, rows, runs) => {
+  const transaction = (work) =>
+    apps.b.app
+      .get(DataSource)
+      .transaction((tx) => work(tx, async (text) => (await tx.query(text)).affectedRows));
+  const { app, send } = await apps.start({ controllers: [Shop], options: { transaction } });
+  const sending = newOrder();
+  failNextCommit(app, { answerLost });
+  const order = async () => [
+    (await send('/supplied', sending)).status,
+    await apps.countOrders(sending.body.item),
+  ];
+  expect([await order(), await order(), probe.runs]).toEqual([[500, rows], [201, 1], runs]);
 });
 
 it('fails one request of a shared commit, and not its neighbours', async () => {

@@ -105,9 +105,9 @@ describe('the attempt ends with', () => {
 });
 
 describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way, nest) => {
-  const write = (name, fails = false) =>
+  const write = (name, fails = false, onBegun = () => {}) =>
     nest(async (manager) => {
-      await manager.insert(Note, { name });
+      await manager.insert(Note, { name }).then(onBegun);
       await sleep(5);
       await manager.insert(Note, { name: `${name}2` });
       if (fails) throw new Error('no');
@@ -145,12 +145,13 @@ describe.each(Object.entries(NESTINGS))('a nested transaction through %s', (way,
   });
 
   it("never takes a neighbour's rows with it unseen", async () => {
+    const begun = gate();
     shop.script = () =>
       Promise.allSettled([
         shop.save('a'),
-        write('b', true),
+        write('b', true, begun.open),
         write('c'),
-        sleep(2).then(() => shop.save('d')),
+        begun.opened.then(() => shop.save('d')),
       ]).then(() => ({}));
     const { status } = await shop.send('/committed');
     // A runner has no callback, so nothing shows which statements to hold back for it.
