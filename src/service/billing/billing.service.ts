@@ -27,6 +27,7 @@ import type { SentCall } from '../vendors/index.js';
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
 const RELEASE_RETRY_MS = 250;
+const RELEASE_REPEAT_MS = 1000;
 const LOG_INTERVAL_MS = 60_000;
 
 /** For this long after an account's call was denied, its row is read first, since a blind write would likely fail. */
@@ -62,12 +63,9 @@ export class BillingService implements OnModuleDestroy {
   private rateLimited?: Refusal;
   /** Accounts that were logged as locked in the last minute. */
   private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
-  private readonly holds = new Batcher<HoldChange, Denial | void>({
-    name: 'hold',
-    mayBlock: true,
-    tenantOf: (change) => change.accountId,
-    run: (changes, batch) => this.changeHolds(changes, batch),
-  });
+  private readonly holds = this.batcher('hold');
+  /** Drops queue apart, because an outage leaves many of them, which must not crowd out new holds. */
+  private readonly drops = this.batcher('release_hold');
   private closing = false;
 
   constructor(
@@ -102,12 +100,12 @@ export class BillingService implements OnModuleDestroy {
     const start = performance.now();
     const change = { accountId, executionId, apply: (books: Books) => books.dropHold(executionId, report) };
     for (let elapsed = 0; elapsed < lateMs + ttlMs && !this.closing; elapsed = performance.now() - start) {
-      const dropped = await this.holds.submit(change).then(
+      const dropped = await this.drops.submit(change).then(
         () => true,
         () => false,
       );
       if (dropped && elapsed >= lateMs) return;
-      await sleep(RELEASE_RETRY_MS, null, { ref: false });
+      await sleep(dropped ? RELEASE_REPEAT_MS : RELEASE_RETRY_MS, null, { ref: false });
     }
   }
 
@@ -179,6 +177,15 @@ export class BillingService implements OnModuleDestroy {
     return new Refusal(error.getStatus(), error.getResponse() as object, error.headers);
   }
 
+  private batcher(name: string) {
+    return new Batcher<HoldChange, Denial | void>({
+      mayBlock: true,
+      name,
+      tenantOf: (change) => change.accountId,
+      run: (changes, batch) => this.changeHolds(changes, batch),
+    });
+  }
+
   /** A batch of new holds is written without a read. If an account lacks room, it runs again under the accounts' locks. */
   private async changeHolds(changes: HoldChange[], { isMixed, isSuspect }: BatchFacts) {
     const transact = (assumes: boolean) =>
@@ -226,7 +233,7 @@ export class BillingService implements OnModuleDestroy {
         const apply = (books: Books) => {
           if (books.holdOf(executionId)?.expired) books.dropHold(executionId);
         };
-        return this.holds.submit({ accountId, executionId, apply });
+        return this.drops.submit({ accountId, executionId, apply });
       }),
     );
     return rows.length === HOLD_SWEEP_ROWS;
