@@ -25,6 +25,9 @@ export { IdempotencyInterceptor } from './idempotency/idempotency.interceptor.js
 export { IdempotencyService } from './idempotency/idempotency.service.js';
 export { Idempotent } from './idempotency/idempotent.decorator.js';
 export type {
+  DeferredCall,
+  DeferredQuery,
+  DeferredSelection,
   KeyAddress,
   KeyDetails,
   KeyFilter,
@@ -44,7 +47,13 @@ export type {
   Scope,
 } from './idempotency/options.js';
 export { PassThroughEngine } from './idempotency/testing/pass-through-engine.js';
-export { Recoverable, type RecoverableOptions } from './idempotency/recoverable.decorator.js';
+export {
+  Deferred,
+  Recoverable,
+  type DeferredOptions,
+  type RecoverableOptions,
+} from './idempotency/saved-call.decorators.js';
+export { deferredId } from './idempotency/recovery/deferred-calls.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
 export { afterCommit, afterTransaction, outsideTransaction } from './idempotency/transaction/hooks.js';
 export { Refusal } from './idempotency/refusal.js';

@@ -56,7 +56,7 @@ export async function withAppKeys<T>(tablePrefix: string, work: (keys: AppKeys) 
 async function requireTables(dataSource: DataSource, tablePrefix: string): Promise<void> {
   const columns = await dataSource.query<{ name: string; field: string }[]>(
     `SELECT table_name name, column_name field FROM information_schema.columns
-     WHERE table_schema=DATABASE() AND column_name IN ('lease_until', 'label', 'execution_id')`,
+     WHERE table_schema=DATABASE() AND column_name IN ('lease_until', 'label', 'run_at')`,
   );
   const has = (table: string, column: string) =>
     columns.some(({ name, field }) => name.toLowerCase() === table.toLowerCase() && field === column);
@@ -71,7 +71,7 @@ async function requireTables(dataSource: DataSource, tablePrefix: string): Promi
     );
   }
   // Teams that run their own DDL keep no record of it here, so the tables themselves are asked.
-  if (!has(keys, 'label') || !has(`${tablePrefix}recoveries`, 'execution_id'))
+  if (!has(keys, 'label') || !has(`${tablePrefix}recoveries`, 'run_at'))
     throw new Error(
       'its schema is behind. Start the app on this release of onceover or, with migrate: false, run idempotencyMigrations().',
     );

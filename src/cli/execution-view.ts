@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { inspect } from 'node:util';
-import type { KeyDetails, KeyState } from '../index.js';
+import type { DeferredCall, KeyDetails, KeyState } from '../index.js';
 import { printable, table } from './output.js';
 
 const MEANINGS: Record<KeyState, string> = {
@@ -76,6 +76,17 @@ export function describeList(executions: ExecutionSummary[]): string[] {
       execution.label,
       execution.execution_id,
     ]),
+  );
+}
+
+export function deferredViewOf({ createdAt, ...call }: DeferredCall) {
+  return { ...call, created_at: createdAt.toISOString() };
+}
+
+export function describeDeferred(calls: ReturnType<typeof deferredViewOf>[]): string[] {
+  return table(
+    ['Deferred call', 'Name', 'State', 'Tries', 'Saved'],
+    calls.map(({ id, name, state, tries, created_at }) => [id, name, state, tries, created_at]),
   );
 }
 

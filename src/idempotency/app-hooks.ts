@@ -4,7 +4,7 @@ import { ModulesContainer } from '@nestjs/core';
 import { FLUSH_MS } from './durations.js';
 import { Engine } from './engine.js';
 import { surroundHooks, type OuterHooks } from './hook-order.patch.js';
-import { findRecoverables } from './recoverable.decorator.js';
+import { findSavedMethods } from './saved-call.decorators.js';
 import { handleSignals, stopHandlingSignals, type Stoppable } from './signals.js';
 
 /** Starts the background work once the app is ready, and lets running handlers finish before anything that they use is closed. */
@@ -27,7 +27,7 @@ export class AppHooks implements OuterHooks, Stoppable, OnApplicationShutdown {
   }
 
   afterBootstrap(): void {
-    this.engine.startWatching(findRecoverables(this.modules));
+    this.engine.startWatching(findSavedMethods(this.modules));
     if (this.engine.settings.handleSignals) handleSignals(this);
   }
 

@@ -12,6 +12,9 @@ export const MAX_PAUSE_MS = 3_600_000;
 /** How long a caller has to retry before a `@Recoverable` call is finished without it. */
 export const RECOVERY_DELAY_MS = 2 * POLL_MS;
 
+/** An instance logs the name of a call that has been due for this long, if it has no such method. */
+export const UNKNOWN_NAME_MS = 5 * POLL_MS;
+
 /** A due recovery that no instance has started for this long has a name that none of them knows. */
 export const UNCLAIMED_MS = 60 * POLL_MS;
 

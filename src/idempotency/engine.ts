@@ -16,12 +16,14 @@ import { Lapses } from './core/lapses.js';
 import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
-import { Recoverer, type RecoverableMethod } from './recovery/recoverer.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
+import { DeferredCalls, deferredPerformer } from './recovery/deferred-calls.js';
+import { recoverer } from './recovery/recoverer.js';
+import { Runner, type SavedMethod } from './recovery/runner.js';
 import { Reporter } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './codec/serialized-form.js';
-import { POLL_MS } from './durations.js';
+import { POLL_MS, UNKNOWN_NAME_MS } from './durations.js';
 import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
@@ -50,9 +52,12 @@ export class Engine {
   readonly lapses: Lapses;
   readonly unfinished: UnfinishedKeys;
   readonly transactions: Transactions;
+  readonly runner: Runner;
+  readonly deferred: DeferredCalls;
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
-  private readonly recoverer: Recoverer;
+  /** By handler, so that a recovery has the limits of its route. */
+  private readonly policies = new Map<string, Policy>();
   private readonly tasks: Periodic[] = [];
 
   private constructor(
@@ -93,7 +98,11 @@ export class Engine {
       log,
     });
     this.lifecycle = new Lifecycle(context);
-    this.recoverer = new Recoverer(context, this.lifecycle, settings);
+    this.runner = new Runner(context, leaseMs, database.appDataSource, {
+      recover: recoverer(this.lifecycle, (handler) => this.policies.get(handler) ?? settings),
+      runDeferred: deferredPerformer(this.codec),
+    });
+    this.deferred = new DeferredCalls(context, this.runner, leaseMs);
     this.unfinished = new UnfinishedKeys(database, this.tables);
     if (!settings.watch) return;
     this.tasks.push(
@@ -142,7 +151,7 @@ export class Engine {
     }
     try {
       await database.rows(
-        sql`SELECT label FROM ${engine.table.name} FORCE INDEX (by_state), ${engine.tables.recoveries} LIMIT 0`,
+        sql`SELECT label, run_at FROM ${engine.table.name} FORCE INDEX (by_state), ${engine.tables.recoveries} LIMIT 0`,
       );
     } catch (cause) {
       await engine.close();
@@ -155,17 +164,19 @@ export class Engine {
   }
 
   addRoute(policy: Policy): void {
-    this.recoverer.policies.set(policy.handler, policy);
+    this.policies.set(policy.handler, policy);
     this.transactions.expect(policy);
   }
 
-  /** Starts to report and to recover unfinished keys. Call it once the app's providers are ready. */
-  startWatching(methods: Map<string, RecoverableMethod>): void {
-    const { recoverer, log } = this;
+  /** Starts to report unfinished keys, and to run saved calls. Call it once the app's providers are ready. */
+  startWatching(methods: Map<string, SavedMethod>): void {
+    const { runner, log } = this;
+    runner.methods = methods;
+    this.tables.knownNames = runner.namesOf('Recoverable');
     if (!this.settings.watch) return;
-    for (const [name, method] of methods) recoverer.methods.set(name, method);
-    for (const task of [new Reporter(this.context, this.unfinished), recoverer])
+    for (const task of [new Reporter(this.context, this.unfinished), runner])
       this.tasks.push(new Periodic(POLL_MS, () => task.poll(), log));
+    this.tasks.push(new Periodic(UNKNOWN_NAME_MS, () => runner.reportUnknownNames(), log));
   }
 
   /** For a call that has no key. */

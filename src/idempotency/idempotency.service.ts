@@ -2,7 +2,11 @@ import { Injectable } from '@nestjs/common';
 import type { IdempotencyEvents, IdempotencyListener } from './core/events.js';
 import { Engine } from './engine.js';
 import type { Execution } from './execution.js';
+import { DeferredOperator } from './operator/deferred-operator.js';
 import type {
+  DeferredCall,
+  DeferredQuery,
+  DeferredSelection,
   KeyAddress,
   KeyDetails,
   KeyPage,
@@ -20,10 +24,12 @@ import { run, type RunOptions } from './transports/call/run.js';
 export class IdempotencyService {
   private readonly reader: KeyReader;
   private readonly operator: Operator;
+  private readonly deferred: DeferredOperator;
 
   constructor(private readonly engine: Engine) {
     this.reader = new KeyReader(engine);
     this.operator = new Operator(engine, this.reader);
+    this.deferred = new DeferredOperator(engine);
   }
 
   /** True from the start of a shutdown, for a readiness check. */
@@ -60,9 +66,28 @@ export class IdempotencyService {
     return this.reader.list({ ...query, state: 'unknown' });
   }
 
-  /** Covers all instances. It counts up to 100,000 unfinished keys, and as many failed ones. */
-  stats(): Promise<KeyStats> {
-    return this.reader.stats();
+  /** Covers all instances. It counts up to 100,000 unfinished keys, and as many failed ones and deferred calls. */
+  async stats(): Promise<KeyStats> {
+    const keys = await this.reader.stats();
+    const { count, oldestAgeMs } = await this.deferred.count('given_up');
+    keys.abandoned.count += count;
+    keys.abandoned.oldestAgeMs = Math.max(keys.abandoned.oldestAgeMs, oldestAgeMs);
+    return { ...keys, deferred: await this.deferred.count('pending') };
+  }
+
+  /** A page of the deferred calls that need a person, oldest first. */
+  listDeferred(query: DeferredQuery = {}): Promise<DeferredCall[]> {
+    return this.deferred.list(query);
+  }
+
+  /** Gives abandoned calls a new set of tries, under the same ids. Resolves to their number. */
+  retryDeferred(which: DeferredSelection): Promise<number> {
+    return this.deferred.retry(which);
+  }
+
+  /** Deletes deferred calls for good. Resolves to their number. */
+  dropDeferred(which: DeferredSelection): Promise<number> {
+    return this.deferred.drop(which);
   }
 
   /**

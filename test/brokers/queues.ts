@@ -1,4 +1,4 @@
-import { Controller, UseInterceptors, UsePipes } from '@nestjs/common';
+import { Controller, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import { Ctx, EventPattern, MessagePattern, Payload } from '@nestjs/microservices';
 import { connect, type Channel, type ChannelModel } from 'amqplib';
 import { lastValueFrom } from 'rxjs';
@@ -35,6 +35,7 @@ export function useQueues(services: ReturnType<typeof useServices>) {
     };
 
     @Controller()
+    @UseGuards(...(setup.guards ?? []))
     @UseInterceptors(...interceptors)
     @UsePipes(...pipes)
     @Idempotent(mode)

@@ -40,7 +40,7 @@ export function useServices() {
       const onDeadLetter = (letter: DeadLetter) => services.letters.push(letter);
       const module = appModule(held.database, { ...setup, options: { onDeadLetter, ...setup.options } });
       const app = held.closeLater(
-        await NestFactory.createMicroservice(module, { ...transport, logger: false }),
+        await NestFactory.createMicroservice(module, { ...transport, logger: false, abortOnError: false }),
       );
       for (const name of ['executed', 'replayed'] as const)
         app.get(IdempotencyService).on(name, ({ key }) => services.events.push(`${name} ${key}`));

@@ -27,13 +27,13 @@ test.concurrent('among instances, each unknown or abandoned key is logged and an
   await expect(first.operator.run(job, () => Promise.reject(new Error('no')))).rejects.toThrow('no');
 
   const counts = async () => Object.values(await first.operator.stats()).map(({ count }) => count);
-  expect((await counts()).toSpliced(2, 1)).toEqual([1, 1, 1]);
+  expect((await counts()).toSpliced(2, 1)).toEqual([1, 1, 1, 0]);
   await until('the reports', () => heard.length === 3);
   await sleep(2500);
   expect(heard.sort()).toEqual(['abandoned job', 'abandoned secret-resumable', 'unknown secret-plain']);
   const logged = instances.flatMap((instance) => instance.logged);
   expect([logged.length, logged.join()]).toEqual([3, expect.not.stringContaining('secret')]);
-  expect(await counts()).toEqual([1, 1, 2, 1]);
+  expect(await counts()).toEqual([1, 1, 2, 1, 0]);
   expect((await first.operator.stats()).unknown.oldestAgeMs).toBeGreaterThan(4000);
 
   const listed = async (query) => (await first.operator.list(query)).keys.map(({ key }) => key);
@@ -43,7 +43,7 @@ test.concurrent('among instances, each unknown or abandoned key is logged and an
   await expect(listed({ state: 'stuck' })).rejects.toThrow('state must be');
 
   for (const key of ['secret-plain', 'failed']) await first.operator.free({ scope: 'a', key });
-  expect(await counts()).toEqual([1, 0, 2, 0]);
+  expect(await counts()).toEqual([1, 0, 2, 0, 0]);
 });
 
 test.concurrent(

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Body, Controller, HttpException, Injectable, Post, Scope } from '@nestjs/common';
 import { createConnection } from 'mysql2/promise';
+import { DataSource } from 'typeorm';
 import {
   CurrentExecution,
   IdempotencyEngine,
@@ -15,17 +16,36 @@ import { eventually, newKey, Order, useDatabase } from '../support/library-app.j
 /** By item: the statuses with which its next saves fail, and what has run. */
 const failures = new Map<string, number[]>();
 const calls: string[] = [];
+let [queries, mostQueries] = [0, 0];
 const callsOf = (item: string) =>
   calls.filter((call) => call.startsWith(item)).map((call) => call.slice(item.length + 1));
 
 @Injectable()
 class Orders {
+  constructor(private readonly dataSource: DataSource) {}
+
+  @Recoverable('orders.ship')
+  async ship(execution: Execution, item: string) {
+    await execution.step('pay', () => calls.push(`${item} pay`));
+    if (execution.attempt < (item.startsWith('late') ? 2 : 1)) throw new Error('An outage');
+    try {
+      await execution.step('ship', () => (calls.push(`${item} ship`), Promise.reject(new Error('No van'))));
+    } catch (error) {
+      await execution.step('refund', () => calls.push(`${item} refund`));
+      throw error;
+    }
+  }
+
   @Recoverable('orders.place', { maxTries: 2 })
   async place(execution: Execution, { item }: { item: string }, at: Date) {
     await execution.step('pay', () => {
       if (item.startsWith('declined')) throw new HttpException('no', 402);
       return calls.push(`${item} pay`);
     });
+    if (item.startsWith('backlog') && execution.attempt > 1) {
+      mostQueries = Math.max(mostQueries, ++queries);
+      await this.dataSource.query('DO SLEEP(0.02)').finally(() => queries--);
+    }
     return execution.transaction('save', async (manager) => {
       calls.push(`${item} save`);
       await manager.insert(Order, { item });
@@ -44,6 +64,12 @@ class Routes {
   @Idempotent({ resumable: true, describe: (request) => `order ${request.body.item}` })
   async place(@CurrentExecution() execution: Execution, @Body() body) {
     return { ...(await this.orders.place(execution, body, new Date(0))), through: 'the handler' };
+  }
+
+  @Post('shipments')
+  @Idempotent({ resumable: true })
+  ship(@CurrentExecution() execution: Execution, @Body() body) {
+    return this.orders.ship(execution, body.item);
   }
 
   @Post('releasing')
@@ -150,6 +176,20 @@ describe('a recoverable call whose caller has gone', () => {
     ]);
   });
 
+  it.concurrent.each([
+    ['prompt', 'completed'],
+    ['late', 'recovered'],
+  ])('keeps to a %s refund', async (when, state) => {
+    const item = `${when} ${newKey()}`;
+    const send = () => app.send('/shipments', { key: item, body: { item } });
+    const stateIs = (wanted) => async () =>
+      (await keys.inspect({ scope: 'acme', key: item }))!.state === wanted;
+    await send();
+    await eventually(stateIs(state));
+    expect([(await send()).status, await stateIs('completed')()]).toEqual([500, true]);
+    expect(callsOf(item)).toEqual(['pay', 'ship', 'refund']);
+  });
+
   it.concurrent('does not hide that its handler failed after it', async () => {
     const item = newKey();
     await app.send('/more', { key: item, body: { item } });
@@ -165,11 +205,11 @@ describe('a recoverable call whose caller has gone', () => {
       FROM onceover_recoveries r JOIN onceover_keys t USING (scope, idempotency_key) WHERE r.idempotency_key=?`,
       [item],
     );
-    const stale = { ...row, state: 'pending', tries: 0, retentionMs: 60_000 };
-    await app.app.get(IdempotencyEngine).recoverer.recover(stale);
+    const stale = { ...row, state: 'pending', tries: 0, cutOffs: 0, retentionMs: 60_000 };
+    await app.app.get(IdempotencyEngine).runner.start(stale);
     expect(await keys.inspect({ scope: 'acme', key: item })).toMatchObject({
       state: 'recovered',
-      attempts: 3,
+      attempts: 2,
     });
   });
 
@@ -183,13 +223,12 @@ describe('a recoverable call whose caller has gone', () => {
 describe('a backlog larger than an instance takes at once', () => {
   const held = useDatabase();
 
-  it('is worked off without pauses, unless none of it can be tried', async () => {
+  it('waits for locked keys without using up its tries, and leaves half of the connections', async () => {
     // With no watch, only this test polls.
     const { app, send } = await held.start({ ...setup, options: { watch: false } });
-    const { recoverer } = app.get(IdempotencyEngine);
-    const call = (execution, [body, at]) => app.get(Orders).place(execution, body, at);
-    recoverer.methods.set('orders.place', { maxTries: 1, call });
-    const items = Array.from({ length: 250 }, (_, index) => `backlog ${index}`);
+    const { runner } = app.get(IdempotencyEngine);
+    runner.methods.get('orders.place').maxTries = 1;
+    const items = Array.from({ length: 150 }, (_, index) => `backlog ${index}`);
     for (const [index, item] of items.entries()) failures.set(item, index % 10 ? [500] : [500, 500]);
     for (let first = 0; first < items.length; first += 50)
       await Promise.all(
@@ -201,23 +240,24 @@ describe('a backlog larger than an instance takes at once', () => {
     const locker = await createConnection(held.database.url);
     await locker.beginTransaction();
     await locker.query('SELECT 1 FROM onceover_keys FOR UPDATE');
-    await eventually(async () => !(await recoverer.poll()) && recoverer.running.size === 0);
+    await eventually(async () => !(await runner.poll()));
+    await runner.whenIdle();
     await locker.rollback().finally(() => locker.end());
 
-    expect(await recoverer.poll()).toBe(true);
     const pending = () => held.database.query(`SELECT 1 FROM onceover_recoveries WHERE state='pending'`);
-    await eventually(async () => !(await recoverer.poll()) && (await pending()).length === 0);
+    await eventually(async () => !(await runner.poll()) && (await pending()).length === 0);
+    expect(mostQueries).toBeLessThanOrEqual(5);
     expect(
       await held.database.query(
         'SELECT state, tries, COUNT(*) calls FROM onceover_recoveries GROUP BY 1, 2 ORDER BY 1',
       ),
     ).toEqual([
-      { state: 'done', tries: 1, calls: 225 },
-      { state: 'given_up', tries: 1, calls: 25 },
+      { state: 'done', tries: 1, calls: 135 },
+      { state: 'given_up', tries: 1, calls: 15 },
     ]);
     expect(
       await held.database.query('SELECT COUNT(*) saved, COUNT(DISTINCT item) items FROM orders'),
-    ).toEqual([{ saved: 225, items: 225 }]);
+    ).toEqual([{ saved: 135, items: 135 }]);
   });
 });
 

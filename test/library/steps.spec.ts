@@ -116,14 +116,34 @@ describe('a step that throws', () => {
   it.each<[string, (execution, error) => unknown]>([
     ['came out of the handler', (_execution, error) => Promise.reject(error)],
     ['was turned into another', () => fail(502)],
-    [
-      'came out after another step',
-      (execution, cause) =>
-        execution.step('log', () => 1).then(() => Promise.reject(new Error('', { cause }))),
-    ],
   ])('runs again if its error %s', async (_name, handle) => {
     shop.script = (execution) => execution.step('card', card).catch((error) => handle(execution, error));
     expect([(await shop.twice('/resumable'))[1].status, charges]).toEqual([201, ['card']]);
+  });
+
+  const ship = (execution) => execution.step('ship', () => (shop.runs === 1 ? fail(503) : charge('ship')()));
+  const refund = (execution) => execution.step('refund', charge('refund'));
+  const rethrow = (execution, wrap) => (error) => refund(execution).then(() => Promise.reject(wrap(error)));
+
+  it.each<[string, (execution) => unknown, number, string]>([
+    ['catch', (e) => ship(e).catch(rethrow(e, (error) => error)), 503, 'completed'],
+    ['finally', (e) => ship(e).finally(() => refund(e)), 503, 'completed'],
+    ['a cause', (e) => ship(e).catch(rethrow(e, (cause) => new Error('', { cause }))), 500, 'completed'],
+    ['another error', (e) => ship(e).catch(rethrow(e, () => new Error())), 500, 'resumable'],
+    [
+      "the handler's own retries",
+      (e) =>
+        ship(e)
+          .catch(() => ship(e))
+          .catch(rethrow(e, () => new Error())),
+      500,
+      'resumable',
+    ],
+  ])('does not run after it was made up for, through %s', async (_name, script, status, state) => {
+    const key = newKey();
+    shop.script = script;
+    expect([statuses(await shop.twice('/resumable', key)), charges]).toEqual([[status, status], ['refund']]);
+    expect(await shop.keys.inspect({ scope: 'acme', key })).toMatchObject({ state });
   });
 
   it('may be tried again by the handler', async () => {
@@ -134,6 +154,43 @@ describe('a step that throws', () => {
         .catch(() => execution.step('log', () => 1).then(() => pay(execution)))
         .then(failOnce);
     expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], ['card']]);
+  });
+});
+
+describe('steps that race', () => {
+  const quote = (execution, name, ms, kind = 'step') => execution[kind](name, () => sleep(ms, name));
+  const broken = (execution, ms) => execution.step('broken', () => sleep(ms).then(() => fail(502)));
+
+  it.each<[string, (execution) => Promise<string>, string]>([
+    ['Promise.race', (e) => Promise.race([quote(e, 'slow', 300), quote(e, 'fast', 0)]), 'fast'],
+    ['Promise.any', (e) => Promise.any([broken(e, 0), quote(e, 'slow', 300), quote(e, 'fast', 20)]), 'fast'],
+    [
+      'a transaction',
+      (e) => Promise.race([quote(e, 'slow', 300), quote(e, 'fast', 0, 'transaction')]),
+      'fast',
+    ],
+    [
+      'a winner that starts late',
+      (e) => Promise.race([quote(e, 'slow', 300), sleep(30).then(() => quote(e, 'fast', 0))]),
+      'fast',
+    ],
+    [
+      'a chain',
+      (e) => Promise.race([quote(e, 'slow', 300), quote(e, 'first', 0).then(() => quote(e, 'fast', 0))]),
+      'fast',
+    ],
+    [
+      'an error that wins',
+      (e) => Promise.race([quote(e, 'slow', 50), broken(e, 0)]).catch(() => sleep(150, 'neither')),
+      'neither',
+    ],
+  ])('have the same winner on every attempt, with %s', async (_name, race, winner) => {
+    shop.script = async (execution) => {
+      const chosen = await race(execution);
+      await execution.step(`book ${chosen}`, charge(chosen));
+      failOnce();
+    };
+    expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], [winner]]);
   });
 });
 

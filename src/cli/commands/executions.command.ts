@@ -3,7 +3,15 @@ import type { KeyAddress, KeyDetails, KeyFilter, ResolvedResponse } from '../../
 import { DAY_MS } from '../../shared/time.js';
 import type { AppKeys } from '../app-keys.js';
 import { parsedBy, subcommand, wholeNumber } from '../arguments.js';
-import { describeList, describeOne, summaryOf, viewOf, type ExecutionSummary } from '../execution-view.js';
+import {
+  deferredViewOf,
+  describeDeferred,
+  describeList,
+  describeOne,
+  summaryOf,
+  viewOf,
+  type ExecutionSummary,
+} from '../execution-view.js';
 import { print, type OutputOptions } from '../output.js';
 
 const NEED_A_PERSON: KeyFilter[] = ['unknown', 'abandoned', 'resumable', 'recovered', 'failed'];
@@ -12,6 +20,9 @@ const UNITS_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 
 
 /** Each key of a page is read with its response. */
 const PAGE_KEYS = 200;
+
+const MAX_DEFERRED = 1000;
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 const FORCE = ['--force', 'go ahead though the handler is running; it may still act elsewhere'] as const;
 
@@ -54,7 +65,7 @@ export function registerExecutions(program: Command): void {
       .argument('<key>', 'as "executions list" shows it')
       .option('--hex', "the key's bytes are given in hexadecimal");
 
-  command('list', 'List the keys that may need a person')
+  command('list', 'List the keys and deferred calls that may need a person')
     .option(
       '--state <states>',
       `some of ${STATES.join(', ')} (default: all but the last two)`,
@@ -88,6 +99,19 @@ export function registerExecutions(program: Command): void {
   keyCommand('cut-off', 'Take a running key from its handler, as if its process had died').action(
     onKey(cutOff),
   );
+
+  const deferredCommand = (name: string, description: string, method: 'retryDeferred' | 'dropDeferred') =>
+    command(name, description)
+      .argument('<call>', 'the id of a deferred call, or a name for all of its abandoned calls')
+      .action((call: string, options: Options) =>
+        withKeys(options, async ({ idempotency }) => {
+          const calls = await idempotency[method](UUID.test(call) ? { id: call } : { name: call });
+          if (calls === 0) throw new Error('Nothing was changed: no abandoned call has that id or name.');
+          print(options, { calls }, () => [`Done, for ${calls} ${calls === 1 ? 'call' : 'calls'}.`]);
+        }),
+      );
+  deferredCommand('retry', 'Give abandoned deferred calls a new set of tries', 'retryDeferred');
+  deferredCommand('drop', 'Delete deferred calls, so that they never run', 'dropDeferred');
 }
 
 /** Nest loads only now, so `--help` is quick. */
@@ -124,8 +148,14 @@ function list(options: ListOptions): Promise<void> {
       executions.push(...page.keys.map(summaryOf));
       cursor = page.cursor;
     } while (cursor && executions.length < options.limit);
-    print(options, { executions, cursor: cursor ?? null }, () => [
+    const wantsDeferred = state.includes('abandoned') && scope === undefined && options.cursor === undefined;
+    const deferred = (wantsDeferred ? await idempotency.listDeferred({ limit: MAX_DEFERRED }) : [])
+      .filter(({ createdAt }) => !olderThanMs || createdAt.getTime() <= Date.now() - olderThanMs)
+      .map(deferredViewOf);
+    print(options, { executions, deferred, cursor: cursor ?? null }, () => [
       ...describeList(executions),
+      ...describeDeferred(deferred),
+      deferred.length === MAX_DEFERRED && `Only the oldest ${MAX_DEFERRED} deferred calls are shown.`,
       executions.length === 0 && `No key is ${state.join(' or ')}.`,
       executions.some(({ unreadable }) => unreadable) &&
         "Some records cannot be read. Set ENCRYPTION_KEYS to the app's keys.",

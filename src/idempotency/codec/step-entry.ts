@@ -6,18 +6,18 @@ import { fromStoredError, isError, toStoredError, type StoredError } from './sto
  *
  * - `['failure', error, className?]`: the step threw, and the handler went on to another step.
  * - `['unsaved', message]`: the step ran, but its result could not be saved.
- * - `['forgotten']`: the failure came out of the handler after all, so the step may run again.
+ * - `['order', names]`: the order in which the handler got the entries of steps that overlapped.
+ * - `['forgotten']`: version 0.2 took a failure back, so the step may run again.
  */
 export type StepEntry = unknown;
 
-export const FORGOTTEN: StepEntry = ['forgotten'];
+const TAGS = ['failure', 'unsaved', 'order', 'forgotten'] as const;
 
 /** The classes of the step errors that this process has seen. A name that two classes share maps to null. */
 const errorClasses = new Map<string, object | null>();
 
-export function kindOfEntry(entry: StepEntry): 'result' | 'failure' | 'unsaved' | 'forgotten' {
-  const tag: unknown = Array.isArray(entry) && entry[0];
-  return tag === 'failure' || tag === 'unsaved' || tag === 'forgotten' ? tag : 'result';
+export function kindOfEntry(entry: StepEntry): 'result' | (typeof TAGS)[number] {
+  return TAGS.find((tag) => Array.isArray(entry) && entry[0] === tag) ?? 'result';
 }
 
 export function failureEntry(values: StepValues, error: unknown): StepEntry {

@@ -213,6 +213,7 @@ export class Attempt implements RunHost {
         earlierRunActed: runs.some(acted),
         stepStarted: journal?.started ?? false,
         stepSaved: journal?.anySaved ?? false,
+        threwFinalError: run?.threwFinalError && !journal?.failure,
       },
       answer,
     );

@@ -19,6 +19,8 @@ export interface Progress {
   stepStarted: boolean;
   /** A step is saved, or is under way and may yet be. */
   stepSaved: boolean;
+  /** The handler threw the saved error of a step, as every later attempt would. */
+  threwFinalError?: boolean;
 }
 
 /**
@@ -36,6 +38,7 @@ export function decideEnding(progress: Progress, { status, fromHandler, succeede
   const mayFree = first && !progress.stepSaved && !progress.earlierRunActed;
   if (!progress.handlerStarted) return first ? 'free' : 'suspend';
   if (progress.released) return mayFree ? 'free' : mayHaveActed;
+  if (progress.threwFinalError && fromHandler) return 'store';
   if (status === 429 || status === 503) {
     // A plain handler may have acted first. Only `releaseOn` says that it has not.
     const didNothing =

@@ -15,6 +15,8 @@ export interface ExecutionEvent extends KeyEvent {
 export interface ReportEvent extends ExecutionEvent {
   handler?: string;
   label?: string;
+  /** It is a `@Deferred` call. `handler` is its name, `key` is its id, and `scope` is empty. */
+  isDeferred?: true;
 }
 
 export interface IdempotencyEvents {
@@ -30,7 +32,7 @@ export interface IdempotencyEvents {
   leaseLost: ExecutionEvent;
   /** A plain handler was cut off. The event is raised once, on one instance. */
   unknown: ReportEvent;
-  /** No retry came for a resumable key, or its recovery gave up. The event is raised once, on one instance. */
+  /** No retry came for a resumable key, or a recovery or deferred call ran out of tries. Raised once, on one instance. */
   abandoned: ReportEvent;
   /**
    * The app's parser wrote these files for a request whose handler will not run. The first request may use the

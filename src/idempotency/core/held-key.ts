@@ -62,10 +62,8 @@ export class HeldKey {
     }
     await journal?.flush();
     // The caller hears that nothing was done, so a recovery must not do it later.
-    if (isReleased && journal)
-      await context.recoveries.remove(
-        Array.from(journal.recoverables, (name) => ({ ...ownership, name: Buffer.from(name) })),
-      );
+    for (const name of isReleased && journal ? journal.recoverables : [])
+      await context.recoveries.remove({ ...ownership, name: Buffer.from(name) });
     await context.attempts.suspend(ownership);
     return true;
   }

@@ -7,6 +7,7 @@ import type { Policy } from '../options.js';
 import type { CommitWrite, CommitWriter } from '../store/records.js';
 import { outsideTransaction } from '../transaction/hooks.js';
 import { currentScope } from '../transaction/scope.js';
+import { traceLink } from '../tracing.js';
 import type { Transaction, TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import { inputStep, type StepJournal } from './step-journal.js';
@@ -31,6 +32,10 @@ export class Run implements Execution {
   readonly joined?: Transaction;
   state: 'running' | 'returned' | 'threw' = 'running';
   error: unknown;
+  /** `error` is that of a step, and every later attempt would get it too. */
+  threwFinalError = false;
+  /** The name of the `@Recoverable` call that this run is a recovery of. */
+  recovers?: string;
   /** The pipes have passed. */
   started = false;
   released = false;
@@ -102,12 +107,14 @@ export class Run implements Execution {
         );
       },
     });
-    return steps.step(name, async () => {
-      await context.recoveries.add({ ...ownership, name: Buffer.from(name) });
+    const call = async () => {
+      if (this.recovers !== name)
+        await context.recoveries.add({ ...ownership, name: Buffer.from(name), link: traceLink() });
       // All of an input is kept, since it is not on its way to a caller.
-      const saved = await steps.step(inputStep(name), () => input, context.codec.values.keeping([]));
-      return method(execution, saved);
-    });
+      const values = context.codec.values.keeping([]);
+      return method(execution, await steps.step(inputStep(name), () => input, { values }));
+    };
+    return steps.step(name, call, { kind: 'recoverable' });
   }
 
   saveFailure(name: string, error: unknown): void {
@@ -163,7 +170,7 @@ export class Run implements Execution {
   async threw(error: unknown): Promise<void> {
     if (!this.end('threw')) return;
     this.error = error;
-    this.steps?.handlerThrew(error);
+    this.threwFinalError = this.steps?.handlerThrew(error) ?? false;
     await this.discard();
   }
 

@@ -1,32 +1,46 @@
 import type { EntityManager } from 'typeorm';
-import { errorOfEntry, failureEntry, FORGOTTEN, kindOfEntry } from '../codec/step-entry.js';
+import { errorOfEntry, failureEntry, kindOfEntry } from '../codec/step-entry.js';
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
 import type { TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
+import { StepOrder, type StepKind } from './step-order.js';
 
 const MAX_CAUSES = 20;
+
+interface StepOptions {
+  values?: StepValues;
+  kind?: StepKind;
+}
+
+/** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
+const failureName = (name: string, calls: number) => `error ${calls + 1} of ${name}`;
 
 /** The steps of one run of a handler. */
 export class Steps {
   /** Names that are saved or under way in this run. A name whose function threw may be used again. */
   private readonly used = new Set<string>();
-  /** Names that have thrown in this run. Asking for one again is the handler's own retry. */
-  private readonly thrown = new Set<string>();
-  /** The errors of this run's own calls, and whether each has been saved. */
-  private readonly failures = new Map<string, { error: unknown; saved: boolean }>();
+  /** How often each name has thrown in this run. */
+  private readonly throws = new Map<string, number>();
+  /** The errors that the handler has seen since it began a step of another name, by the names of their entries. */
+  private readonly unsaved = new Map<string, { name: string; error: unknown }>();
+  /** The errors that every later attempt will get too. */
+  private readonly final = new Set<unknown>();
+  private readonly order: StepOrder;
   private handlerEnded = false;
 
   constructor(
     private readonly context: LifecycleContext,
     private readonly journal: StepJournal,
     private readonly owner: TransactionOwner,
-  ) {}
+  ) {
+    this.order = new StepOrder(journal);
+  }
 
-  step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
-    return this.once(name, async () => {
+  step<T>(name: string, fn: () => T | Promise<T>, { values, kind }: StepOptions = {}): Promise<T> {
+    const perform = async () => {
       const result = await this.context.transactions.guardStep(name, fn);
       try {
         this.journal.note(name, ...this.encode(name, result, values));
@@ -35,7 +49,8 @@ export class Steps {
         this.journal.note(name, ['unsaved', (error as Error).message]);
       }
       await this.journal.flush();
-    });
+    };
+    return this.once(name, perform, kind);
   }
 
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
@@ -52,55 +67,66 @@ export class Steps {
     this.journal.note(name, failureEntry(this.context.codec.values, error));
   }
 
-  /** A step whose error came out of the handler runs again on the next attempt. */
-  handlerThrew(error: unknown): void {
+  /** Says whether the error is that of a step and final, so that a retry could only end in the same way. */
+  handlerThrew(error: unknown): boolean {
     this.handlerEnded = true;
-    const escaped = causesOf(error);
-    for (const [name, failure] of this.failures)
-      if (failure.saved && escaped.has(failure.error)) this.journal.note(name, FORGOTTEN);
+    return [...causesOf(error)].some((cause) => this.final.has(cause));
   }
 
-  private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
+  private async once<T>(name: string, perform: () => Promise<void>, kind: StepKind = 'step'): Promise<T> {
     const { journal } = this;
     journal.assertOpen();
     if (this.used.has(name))
       throw new Error(`The step "${name}" has already run. Each step needs its own name.`);
     this.used.add(name);
     journal.started = true;
-    try {
-      // A run that an interceptor gave up on may still be in this step.
-      while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
-      if (!this.isAnswered(name)) await this.call(name, perform);
-      const entry = journal.entries.get(name);
-      if (kindOfEntry(entry) !== 'result') throw errorOfEntry(this.context.codec.values, entry);
+    const throws = this.throws.get(name) ?? 0;
+    let entryName = failureName(name, throws);
+    let failure: { error: unknown } | undefined;
+    await this.order.inOrder(async () => {
+      try {
+        // A run that an interceptor gave up on may still be in this step.
+        while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
+        if (journal.entries.has(entryName)) return entryName;
+        if (!this.isAnswered(name, throws)) await this.call(name, perform);
+        entryName = name;
+      } catch (error) {
+        failure = { error };
+      }
+      return entryName;
+    }, kind);
+
+    const entry = journal.entries.get(entryName);
+    if (!failure && kindOfEntry(entry) === 'result') {
+      for (const [key, earlier] of this.unsaved) if (earlier.name === name) this.unsaved.delete(key);
       return this.context.codec.decodeResult(entry) as T;
-    } catch (error) {
-      this.used.delete(name);
-      this.thrown.add(name);
-      throw error;
     }
+    const error = failure ? failure.error : errorOfEntry(this.context.codec.values, entry);
+    if (kindOfEntry(entry) === 'failure') this.final.add(error);
+    else if (failure && !(error instanceof IdempotencyError)) this.unsaved.set(entryName, { name, error });
+    this.used.delete(name);
+    this.throws.set(name, throws + 1);
+    throw error;
   }
 
-  private isAnswered(name: string): boolean {
+  private isAnswered(name: string, throws: number): boolean {
     if (!this.journal.entries.has(name)) return false;
     const kind = kindOfEntry(this.journal.entries.get(name));
-    return kind === 'failure' ? !this.thrown.has(name) : kind !== 'forgotten';
+    return kind === 'failure' ? throws === 0 : kind !== 'forgotten';
   }
 
-  private async call(name: string, perform: () => Promise<void>): Promise<void> {
-    this.failures.delete(name);
+  private call(name: string, perform: () => Promise<void>): Promise<void> {
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
-    for (const [other, failure] of this.handlerEnded ? [] : this.failures) {
-      if (!failure.saved) this.saveFailure(other, failure.error);
-      failure.saved = true;
+    for (const [entryName, failed] of this.handlerEnded ? [] : this.unsaved) {
+      if (failed.name === name) continue;
+      this.saveFailure(entryName, failed.error);
+      // A recovery, and an instance of version 0.2, look under the step's own name.
+      if (!this.isAnswered(failed.name, 0)) this.saveFailure(failed.name, failed.error);
+      this.final.add(failed.error);
+      this.unsaved.delete(entryName);
     }
-    try {
-      await this.journal.track(name, perform);
-    } catch (error) {
-      const saved = kindOfEntry(this.journal.entries.get(name)) === 'failure';
-      if (!(error instanceof IdempotencyError)) this.failures.set(name, { error, saved });
-      throw error;
-    }
+    this.order.save();
+    return this.journal.track(name, perform);
   }
 
   private encode(

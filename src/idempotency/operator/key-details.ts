@@ -70,11 +70,37 @@ export interface KeyPage {
   cursor?: string;
 }
 
-/** For a gauge or a health check. An age counts from the key's first use, and is 0 if there is no such key. */
+/**
+ * For a gauge or a health check. An age counts from the key's first use, and is 0 if there is no such key. `deferred`
+ * counts the deferred calls that are waiting or running, and `abandoned` includes those whose tries have run out.
+ */
 export type KeyStats = Record<
-  'running' | 'unknown' | 'abandoned' | 'failed',
+  'running' | 'unknown' | 'abandoned' | 'failed' | 'deferred',
   { count: number; oldestAgeMs: number }
 >;
+
+/** A call of a `@Deferred` method that has not yet succeeded. */
+export interface DeferredCall {
+  id: string;
+  name: string;
+  /** `overdue` is due for a minute and not started, as after a rename. `abandoned` has run out of tries. */
+  state: 'waiting' | 'overdue' | 'abandoned';
+  tries: number;
+  createdAt: Date;
+}
+
+export interface DeferredQuery {
+  /** Default: `abandoned` and `overdue`. */
+  state?: DeferredCall['state'] | readonly DeferredCall['state'][];
+  name?: string;
+  /** The last id of the page before. */
+  after?: string;
+  /** Default: 100. */
+  limit?: number;
+}
+
+/** One call, or all the abandoned calls of a name. */
+export type DeferredSelection = { id: string } | { name: string };
 
 export interface SettleOptions {
   /** Goes ahead though the key's owner is alive. Its handler is cut off, and may still act elsewhere. */

@@ -27,22 +27,30 @@ export function sameKey(alias: Sql): Sql {
 export class KeyStates {
   readonly keys: Sql;
   readonly recoveries: Sql;
-  /** A `KeyState`. */
-  readonly state: Sql;
+  /** The `@Recoverable` methods of this instance. Their calls may be overdue in a backlog, but are not abandoned. */
+  knownNames: string[] = [];
 
   /** A resumable key is abandoned when nobody has come back for it in `leaseMs`. */
-  constructor(tablePrefix: string, leaseMs: number) {
+  constructor(
+    tablePrefix: string,
+    private readonly leaseMs: number,
+  ) {
     this.keys = identifier(`${tablePrefix}keys`);
     this.recoveries = identifier(`${tablePrefix}recoveries`);
+  }
+
+  /** A `KeyState`. */
+  get state(): Sql {
     // If a key has several recoverable calls, the worst decides: 1 is recovered, 2 is resumable and 3 is
     // abandoned.
     const byRecovery = sql`
       SELECT MAX(CASE WHEN r.state='done' THEN 1
-        WHEN r.state='pending' AND GREATEST(r.due_at, t.lease_until)>${fromNow(-UNCLAIMED_MS)} THEN 2 ELSE 3 END)
+        WHEN r.state='pending' AND (r.name IN (${['', ...this.knownNames]})
+          OR GREATEST(r.due_at, t.lease_until)>${fromNow(-UNCLAIMED_MS)}) THEN 2 ELSE 3 END)
       FROM ${this.recoveries} r WHERE ${sameKey(sql`r`)} AND r.execution_id=t.execution_id`;
-    this.state = sql`
+    return sql`
       CASE WHEN t.state='completed' THEN 'completed' WHEN NOT ${LAPSED} THEN 'running' WHEN NOT t.resumable THEN 'unknown'
-      ELSE ELT(COALESCE((${byRecovery}), IF(t.lease_until<=${fromNow(-leaseMs)} OR t.status=${REPORTED}, 3, 2)),
+      ELSE ELT(COALESCE((${byRecovery}), IF(t.lease_until<=${fromNow(-this.leaseMs)} OR t.status=${REPORTED}, 3, 2)),
         'recovered', 'resumable', 'abandoned') END`;
   }
 }

@@ -1,4 +1,5 @@
 import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import type { MigrationClass } from '../../shared/mysql/migrate.js';
 
 export function recoveryEntity(tablePrefix: string): EntitySchema {
@@ -14,8 +15,15 @@ export function recoveryEntity(tablePrefix: string): EntitySchema {
       state: { name: 'state', type: 'enum', enum: ['pending', 'done', 'given_up'] },
       tries: { name: 'tries', type: 'int', unsigned: true },
       dueAt: { name: 'due_at', type: 'datetime', precision: 3 },
+      cutOffs: { name: 'cut_offs', type: 'int', unsigned: true, default: 0 },
+      runAt: { name: 'run_at', type: 'datetime', precision: 3, nullable: true },
+      input: { name: 'input', type: 'mediumblob', nullable: true },
+      link: { name: 'link', type: 'varbinary', length: 64, nullable: true },
     },
-    indices: [{ name: 'by_due', columns: ['dueAt'] }],
+    indices: [
+      { name: 'by_due', columns: ['dueAt'] },
+      { name: 'by_run', columns: ['runAt'] },
+    ],
   });
 }
 
@@ -47,5 +55,24 @@ export function recoveryMigrations(tablePrefix: string): MigrationClass[] {
     }
   }
 
-  return [CreateRecoveries];
+  class AddDeferredCalls implements MigrationInterface {
+    readonly name = `defer_${table}_1798934400001`;
+
+    async up(runner: QueryRunner): Promise<void> {
+      if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'run_at'`)) as unknown[]).length > 0)
+        return;
+      await alterBesideTraffic(
+        runner,
+        `ALTER TABLE \`${table}\` ADD cut_offs INT UNSIGNED NOT NULL DEFAULT 0, ADD run_at DATETIME(3) NULL,
+          ADD input MEDIUMBLOB NULL, ADD link VARBINARY(64) NULL, ADD INDEX by_run (run_at), LOCK=NONE`,
+      );
+    }
+
+    async down(runner: QueryRunner): Promise<void> {
+      await runner.query(`DELETE FROM \`${table}\` WHERE scope=''`);
+      await runner.query(`ALTER TABLE \`${table}\` DROP cut_offs, DROP run_at, DROP input, DROP link`);
+    }
+  }
+
+  return [CreateRecoveries, AddDeferredCalls];
 }

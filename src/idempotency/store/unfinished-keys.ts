@@ -4,7 +4,7 @@ import { REPORTED, type KeyStates } from './key-states.js';
 import { EXPIRED, LAPSED, matching } from './key-table.js';
 import type { Owned } from './records.js';
 
-const MAX_COUNTED = 100_000;
+export const MAX_COUNTED = 100_000;
 
 const UNFINISHED = sql`t.state IN ('running','suspended')`;
 

@@ -1,4 +1,6 @@
 import type { INestApplicationContext } from '@nestjs/common';
+import { DEADLINE_MS } from '../../shared/mysql/database.js';
+import { atMost } from '../../shared/mysql/deadline.js';
 import { Engine } from '../engine.js';
 import { idempotencyEntities, idempotencyMigrations } from '../schema.js';
 import { commitFaults } from './fail-commit.js';
@@ -12,6 +14,8 @@ export async function resetIdempotency(app: Pick<INestApplicationContext, 'get'>
   // PassThroughEngine keeps nothing.
   if (!(engine instanceof Engine)) return;
   commitFaults.delete(engine.context);
+  // A deferred call of the last test must not act during the next.
+  await atMost(DEADLINE_MS, engine.runner.whenIdle());
   const { tablePrefix } = engine.settings;
   const runner = engine.database.appDataSource.createQueryRunner('master');
   try {

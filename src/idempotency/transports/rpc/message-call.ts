@@ -18,9 +18,9 @@ const log = new Logger('Onceover');
  */
 export class MessageCall extends HeldCall {
   declare exchange?: MessageExchange;
-  /** Unset until the guards have passed. */
+  /** Unset until the guards have answered. */
   settings?: RouteSettings;
-  /** What stopped the call before its key was claimed: our refusal, or an error from an option's function. */
+  /** What stopped the call before its key was claimed: our refusal, a guard's 4xx, or an error from an option's function. */
   obstacle?: unknown;
   /** An option's function could not read the data. */
   isMalformed = false;
@@ -42,6 +42,12 @@ export class MessageCall extends HeldCall {
   get lastChance(): LastChance | undefined {
     const { message } = this;
     return message.isEvent && !message.isRedeliverable ? { stopIntake: message.stopIntake } : undefined;
+  }
+
+  /** An error that states no 4xx may be an outage, so the message can be retried. */
+  guardRefused(error: unknown, settings: RouteSettings | undefined): void {
+    this.settings = settings;
+    if (blamesMessage(this.message.statusOf(error))) this.obstacle = error;
   }
 
   /** The guards have passed. An interceptor that retries may bring a refused call here again. */

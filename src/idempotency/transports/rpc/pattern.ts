@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { PATTERNS } from '../route.js';
+import { PATTERNS, routeOf } from '../route.js';
 import type { Message, MessageContext } from './message.js';
 
 /**
@@ -18,5 +18,23 @@ export function asDeclared({ destination, context }: Message<unknown>, handler: 
     return spellings.find((spelling) => isDeepStrictEqual(JSON.parse(spelling), sent)) ?? destination;
   } catch {
     return destination;
+  }
+}
+
+/** Two handlers of one event with one `name` would share a record, and the second would never run. */
+export function refuseSharedNames(eventHandlers: object[]): void {
+  const owners = new Map<string, string>();
+  for (const handler of eventHandlers) {
+    const route = routeOf(handler)!;
+    const name = route.own?.name ?? route.shared.name ?? route.name;
+    for (const pattern of Reflect.getMetadata(PATTERNS, handler) as unknown[]) {
+      const record = JSON.stringify([name, pattern]);
+      const owner = owners.get(record) ?? route.name;
+      if (owner !== route.name)
+        throw new Error(
+          `${route.name} and ${owner} handle one event, so they cannot both have the name "${name}"`,
+        );
+      owners.set(record, owner);
+    }
   }
 }

@@ -15,12 +15,13 @@ import { heldCallOf, subkey } from '../call/held-call.js';
 import { isEvent, routeOf } from '../route.js';
 import type { Transport } from '../transport.js';
 import { beginMessage } from './begin-message.js';
+import { watchGuards } from './guards.patch.js';
 import { consumeKafka } from './kafka.js';
 import { KeylessRun } from './keyless-run.js';
 import { MessageCall } from './message-call.js';
 import { MessageExchange } from './message-exchange.js';
 import { loadNest, nest } from './nest.js';
-import { asDeclared } from './pattern.js';
+import { asDeclared, refuseSharedNames } from './pattern.js';
 import { consumeRabbitmq } from './rabbitmq-delivery.js';
 import { readMessage } from './read-message.js';
 
@@ -38,7 +39,8 @@ const callOf = (context: ExecutionContext) => heldCallOf(context) as MessageCall
 /** Every handler of an event gets it, so each has a record of its own. */
 function recordKey(context: ExecutionContext, key: Buffer): Buffer {
   const handler = context.getHandler();
-  return isEvent(handler) ? subkey(key, `${context.getClass().name}.${handler.name}`) : key;
+  const name = callOf(context).settings?.name ?? `${context.getClass().name}.${handler.name}`;
+  return isEvent(handler) ? subkey(key, name) : key;
 }
 
 function fingerprintAt(destination: unknown, context: ExecutionContext, chosen: unknown): Buffer {
@@ -123,6 +125,7 @@ const rpcTransport: Transport = {
 
 /** `handlers` are the app's protected ones. */
 export async function enableRpc(handlers: object[]): Promise<void> {
+  refuseSharedNames(handlers.filter(isEvent));
   await loadNest();
   const entityMetadatas = RECORDS.map((name) => ({ name, target: nest[name] }));
   codec = new StepValues({ entityMetadatas }, (instance) => instance);
@@ -131,6 +134,9 @@ export async function enableRpc(handlers: object[]): Promise<void> {
   for (const handler of handlers) markProtected(handler);
   wrapServer(nest.ServerRMQ, consumeRabbitmq);
   wrapServer(nest.ServerKafka, consumeKafka);
+  watchGuards(nest.RpcContextCreator, (context, error, settings) =>
+    callOf(context).guardRefused(error, settings),
+  );
   wrapContextCreator(
     nest.RpcContextCreator,
     routeOf,

@@ -1,0 +1,82 @@
+import { fromNow, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { timeOfUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
+import { UNCLAIMED_MS } from '../durations.js';
+import type { Engine } from '../engine.js';
+import { refuseUnknown } from '../options.js';
+import { NO_SCOPE } from '../store/recovery-store.js';
+import { MAX_COUNTED } from '../store/unfinished-keys.js';
+import type { DeferredCall, DeferredQuery, DeferredSelection } from './key-details.js';
+
+const MAX_PAGE = 1000;
+
+const STATE = sql`CASE WHEN state='given_up' THEN 'abandoned' WHEN run_at<=${fromNow(-UNCLAIMED_MS)} THEN 'overdue' ELSE 'waiting' END`;
+
+function bytesOf(id: string): Buffer {
+  const hex = id.replaceAll('-', '');
+  if (!/^[\da-f]{32}$/i.test(hex)) throw new RangeError('The id of a deferred call is a UUID');
+  return Buffer.from(hex, 'hex');
+}
+
+/** An operator's view of deferred calls, and changes to them. */
+export class DeferredOperator {
+  constructor(private readonly engine: Engine) {}
+
+  async list(query: DeferredQuery): Promise<DeferredCall[]> {
+    refuseUnknown(query, ['state', 'name', 'after', 'limit'], 'IdempotencyService.listDeferred');
+    const { state = ['abandoned', 'overdue'], name, after, limit = 100 } = query;
+    if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
+      throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
+    const rows = await this.engine.database.rows<DeferredCall & { id: Buffer }>(sql`
+      SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.calls}
+        AND idempotency_key>${after ? bytesOf(after) : ''} AND ${name === undefined || sql`name=${name}`}
+        AND ${STATE} IN (${[state].flat()}) ORDER BY idempotency_key LIMIT ${limit}`);
+    return rows.map((row) => {
+      const id = uuidFromBytes(row.id);
+      return { ...row, id, name: row.name.toString(), createdAt: new Date(timeOfUuid(id)) };
+    });
+  }
+
+  async count(state: 'pending' | 'given_up'): Promise<{ count: number; oldestAgeMs: number }> {
+    const [row] = await this.engine.database.rows<{ count: unknown; oldest: Buffer | null }>(sql`
+      SELECT COUNT(*) count, MIN(idempotency_key) oldest
+      FROM (SELECT state, idempotency_key FROM ${this.calls} LIMIT ${MAX_COUNTED}) calls WHERE state=${state}`);
+    const { count, oldest } = row!;
+    return { count: Number(count), oldestAgeMs: oldest ? Date.now() - timeOfUuid(uuidFromBytes(oldest)) : 0 };
+  }
+
+  retry(which: DeferredSelection): Promise<number> {
+    return this.change(
+      which,
+      (rows) => sql`
+        UPDATE ${this.table} SET state='pending', tries=0, cut_offs=0, run_at=${NOW} WHERE ${rows} AND state='given_up'`,
+    );
+  }
+
+  drop(which: DeferredSelection): Promise<number> {
+    return this.change(which, (rows) => sql`DELETE r FROM ${this.table} WHERE ${rows}`);
+  }
+
+  private get table(): Sql {
+    return sql`${this.engine.tables.recoveries} r FORCE INDEX (PRIMARY)`;
+  }
+
+  private get calls(): Sql {
+    return sql`${this.table} WHERE scope=${NO_SCOPE}`;
+  }
+
+  /** Rows are changed by their ids, because a statement that scanned would wait for open transactions. */
+  private async change(which: DeferredSelection, statement: (rows: Sql) => Sql): Promise<number> {
+    const write = (ids: string[]) =>
+      this.engine.database.write(
+        statement(sql`scope=${NO_SCOPE} AND idempotency_key IN (${ids.map(bytesOf)})`),
+      );
+    if ('id' in which) return write([which.id]);
+    if (typeof which.name !== 'string') throw new TypeError('Give the id or the name of the deferred calls');
+    for (let changed = 0, after: string | undefined; ;) {
+      const page = await this.list({ name: which.name, state: 'abandoned', after, limit: MAX_PAGE });
+      if (page.length === 0) return changed;
+      changed += await write(page.map(({ id }) => id));
+      after = page.at(-1)!.id;
+    }
+  }
+}

@@ -1,0 +1,194 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Injectable } from '@nestjs/common';
+import { defer } from 'rxjs';
+import { afterCommit, Deferred, deferredId, IdempotencyEngine } from '../../src/index.js';
+import { gate } from '../faults/wait.js';
+import { eventually } from '../support/library-app.js';
+import { onceover } from '../support/process.js';
+import { fail, tenant, useShop } from './shop.js';
+
+let sent: { to: unknown; id?: string; tenant?: string }[];
+let onSend: () => unknown;
+
+@Injectable()
+class Mail {
+  @Deferred('mail.send', { maxTries: 2 })
+  async send(to: unknown) {
+    sent.push({ to, id: deferredId(), tenant: tenant() });
+    await onSend();
+    return 'sent';
+  }
+
+  @Deferred('mail.digest') digest() {
+    return defer(() => this.send('digest'));
+  }
+}
+
+const shop = useShop({
+  options: { leaseMs: 1000, encryptionKeys: [randomBytes(32)] },
+  more: { providers: [Mail] },
+});
+const engine = () => shop.app.app.get(IdempotencyEngine);
+const rows = () => shop.query('SELECT * FROM onceover_recoveries');
+const recipients = async () => (await engine().runner.whenIdle(), sent.map(({ to }) => to));
+const command = (...args: string[]) =>
+  onceover(['executions', ...args, '--json'], { DATABASE_URL: shop.held.database.url });
+let mail: Mail;
+
+beforeEach(async () => {
+  [mail, sent, onSend] = [shop.app.app.get(Mail), [], () => undefined];
+  await shop.query('DELETE FROM onceover_recoveries');
+});
+
+it.each<[string, string, (execution, work) => unknown]>([
+  ['a handler', '/transactional', (_execution, work) => work()],
+  ['a step', '/resumable', (execution, work) => execution.transaction('save', work)],
+  ['onCommit', '/plain', (execution, work) => execution.onCommit(work)],
+  ['a shared onCommit', '/plain', (execution, work) => execution.onCommit(work, 1)],
+])('in %s, it starts after the commit, in no request, without a poll', async (_name, path, run) => {
+  let names, early;
+  onSend = async () => (names = await shop.names());
+  shop.script = (execution) =>
+    run(execution, async () => {
+      early = [await mail.send(new Date(7)), sent.length];
+      await shop.save('row');
+    });
+  const { status } = await shop.send(path, { headers: { 'x-tenant': 'one' } });
+  expect([status, early]).toEqual([201, [undefined, 0]]);
+  expect(sent).toEqual([{ to: new Date(7), id: expect.any(String), tenant: undefined }]);
+  await engine().runner.whenIdle();
+  expect([names, await rows()]).toEqual([['row'], []]);
+});
+
+it('runs as it always did outside a transaction, and after the commit', async () => {
+  shop.script = () => mail.send('now');
+  expect((await shop.send('/plain')).text).toBe('sent');
+  await shop.outcome(() => afterCommit(() => mail.send('after')));
+  expect(sent).toEqual([{ to: 'now' }, { to: 'after' }]);
+});
+
+it('subscribes to an Observable, and does not lend its id to a call inside it', async () => {
+  await shop.outcome(() => mail.digest());
+  await engine().runner.whenIdle();
+  expect(sent).toEqual([{ to: 'digest' }]);
+});
+
+it('is dropped with its transaction or its savepoint, and after them', async () => {
+  let late!: Promise<unknown>;
+  await shop.outcome(async () => {
+    late = sleep(50).then(() => mail.send('late'));
+    await mail.send('failed');
+    fail(402);
+  });
+  await late;
+  await shop.outcome(async () => {
+    await mail.send('kept');
+    await shop.dataSource.transaction(() => mail.send('undone').then(() => fail(500))).catch(() => undefined);
+  });
+  expect([await recipients(), await rows()]).toEqual([['kept'], []]);
+});
+
+it('saves any number of calls in one statement, and runs each once', async () => {
+  const inserts = async () => Number((await shop.query(`SHOW GLOBAL STATUS LIKE 'Com_insert'`))[0]!.Value);
+  const before = await inserts();
+  await shop.outcome(() => Promise.all(Array.from({ length: 300 }, (_, n) => mail.send(n))));
+  // Other test files insert too.
+  expect((await inserts()) - before).toBeLessThan(300);
+  await eventually(async () => (await rows()).length === 0);
+  expect([sent.length, new Set(sent.map(({ id }) => id)).size]).toEqual([300, 300]);
+});
+
+it.each<[string, unknown]>([
+  ['function', { callback() {} }],
+  ['promise', Promise.resolve()],
+  ['WeakMap', new WeakMap()],
+  ['bytes in all', 'x'.repeat(5_000_000)],
+])('refuses at the call what cannot be saved: %s', async (cause, to) => {
+  let error;
+  await shop.outcome(async () => {
+    try {
+      await mail.send(to);
+    } catch (thrown) {
+      error = thrown;
+    }
+  });
+  expect(error.message).toMatch(new RegExp(`"mail.send"\\) cannot be saved: .*${cause}`));
+  expect([await recipients(), await rows()]).toEqual([[], []]);
+});
+
+it('keeps its lease while it runs, is encrypted, and is never due for version 0.2', async () => {
+  const slow = gate();
+  onSend = () => slow.opened;
+  await shop.outcome(() => mail.send('secret@example.com'));
+  await sleep(1300);
+  const [row] = await shop.query(
+    'SELECT input, run_at>UTC_TIMESTAMP(3) held, YEAR(due_at) year FROM onceover_recoveries',
+  );
+  const { deferred } = await shop.keys.stats();
+  slow.open();
+  expect([Number(row!.held), row!.year, deferred.count]).toEqual([1, 9999, 1]);
+  expect(String(row!.input)).not.toContain('secret');
+  expect(await recipients()).toHaveLength(1);
+});
+
+it('runs out of tries under one id, and an operator can retry it or drop it', async () => {
+  const abandoned: object[] = [];
+  const stop = shop.keys.on('abandoned', (event) => abandoned.push(event));
+  onSend = () => fail(400);
+  await shop.outcome(() => Promise.all([mail.send('a'), mail.send('b')]));
+  await eventually(() => abandoned.length === 2);
+  stop();
+  const [a, b] = sent.map(({ id }) => id!);
+  expect(abandoned).toContainEqual(expect.objectContaining({ key: a, handler: 'mail.send', attempt: 2 }));
+  expect(await shop.keys.stats()).toMatchObject({ abandoned: { count: 2 }, deferred: { count: 0 } });
+  const listed = { name: 'mail.send', state: 'abandoned', tries: 2 };
+  expect(JSON.parse((await command('list')).stdout).deferred).toMatchObject([listed, listed]);
+
+  onSend = () => undefined;
+  expect(await shop.keys.dropDeferred({ id: b! })).toBe(1);
+  expect(JSON.parse((await command('retry', 'mail.send')).stdout)).toEqual({ calls: 1 });
+  await eventually(async () => (await rows()).length === 0);
+  expect(sent.filter(({ to }) => to === 'a').map(({ id }) => id)).toEqual([a, a, a]);
+  expect(sent).toHaveLength(5);
+});
+
+it('tells the operator of calls whose method has been renamed', async () => {
+  onSend = () => fail(500);
+  await shop.outcome(() => mail.send('a'));
+  await engine().runner.whenIdle();
+  await shop.query(`UPDATE onceover_recoveries SET name='mail.old', run_at=run_at - INTERVAL 2 MINUTE`);
+  await shop.outcome(() => fail(500), '/resumable');
+  await shop.query(
+    `UPDATE onceover_keys SET lease_until=lease_until - INTERVAL 9 SECOND WHERE state='suspended'`,
+  );
+  await shop.query(`
+    INSERT INTO onceover_recoveries (scope, idempotency_key, name, execution_id, state, tries, due_at)
+    SELECT scope, idempotency_key, 'orders.old', execution_id, 'pending', 0, lease_until FROM onceover_keys
+    WHERE state='suspended'`);
+  await engine().runner.reportUnknownNames();
+  for (const name of ['mail.old', 'orders.old'])
+    expect(shop.logged.join()).toContain(`Calls of "${name}" are waiting`);
+  expect(await shop.keys.listDeferred()).toMatchObject([{ name: 'mail.old', state: 'overdue' }]);
+});
+
+it('commits with a transaction that the app supplies', async () => {
+  const { settings } = engine();
+  settings.transaction = (work) =>
+    shop.dataSource.transaction((tx) => work(tx, async (text) => (await tx.query(text)).affectedRows));
+  try {
+    await shop.outcome(() => mail.send('failed').then(() => fail(500)));
+    await shop.outcome(() => mail.send('kept'));
+  } finally {
+    settings.transaction = undefined;
+  }
+  expect([await recipients(), await rows()]).toEqual([['kept'], []]);
+});
+
+it('is waited for by a shutdown', async () => {
+  let isDone = false;
+  onSend = () => sleep(300).then(() => (isDone = true));
+  await shop.outcome(() => mail.send('a'));
+  await engine().pending.finishRunning();
+  expect([isDone, await rows()]).toEqual([true, []]);
+});
