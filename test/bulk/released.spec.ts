@@ -56,6 +56,17 @@ test('a job that both releases have paid for pays only for its new row, under a 
   expect([keys.length, keys.filter(({ key }) => key.startsWith('bulk-v2-')).length]).toEqual([5, 3]);
 });
 
+test('a job that 0.2 began with the answers of another job of 0.1 still replays them', async () => {
+  const first = await prepare(list(national(40)));
+  await ended(startOld('0.1', first, '--country', 'US'));
+  writeFileSync(first.file, list(national(42)));
+  const job = { ...first, out: `${first.folder}/other.csv` };
+  await signalAfter(startOld('0.2', job, '--country', 'US'), 1, 'SIGKILL');
+
+  expect(await run(job, '--country', 'US')).toMatchObject({ code: 0, rows: { done: 42 } });
+  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([42, 42]);
+});
+
 test("a row's stored key cannot be made from its identifier, and outlasts a change of API key", async () => {
   const content = list(phones(40));
   const [job, otherJob] = [await prepare(content), await prepare(content)];

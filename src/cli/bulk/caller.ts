@@ -82,9 +82,11 @@ export class Caller {
 
   /** Whether the key has a stored answer. A call that may cost nothing is either replayed or refused. */
   async hasAnswer(json: VerificationRequest, key: string): Promise<boolean> {
+    if (this.stopped === undefined) await this.pacer.take();
     if (this.stopped !== undefined) return false;
     try {
       await this.client.verify(json, { key, maxCharge: '0', signal: this.grace.signal });
+      this.pacer.giveBack();
       return true;
     } catch (error) {
       if (!(error instanceof OnceoverError)) throw error;

@@ -33,6 +33,8 @@ export interface JobFields {
   input?: string;
   /** When a run first ended with no row pending or failed. */
   finishedAt?: string;
+  /** Absent if version 0.1 or 0.2 began the job, which may then rely on answers under the keys of 0.1. */
+  secretKeysOnly?: true;
 }
 
 export interface RunRequest {
@@ -68,8 +70,6 @@ export function recordPath(output: string): string {
 
 /** What is kept beside the output, so that a later run goes on with the same job. */
 export class JobRecord {
-  /** Version 0.1 began this job. */
-  readonly isLegacy: boolean;
   private retentionMs = 0;
 
   private constructor(
@@ -77,9 +77,7 @@ export class JobRecord {
     readonly fields: JobFields,
     /** An earlier run of this job had begun. */
     readonly resumed: boolean,
-  ) {
-    this.isLegacy = resumed && !fields.staleness;
-  }
+  ) {}
 
   /** Goes on with the job that is recorded for this output, or starts the next. Writes nothing. */
   static async open(output: string, run: RunRequest): Promise<JobRecord> {
@@ -93,7 +91,7 @@ export class JobRecord {
       }
       if (!run.overwrite) throw expired(earlier);
     }
-    const fields = {
+    const fields: JobFields = {
       job: run.job,
       startedAt: new Date().toISOString(),
       round: run.fresh ? 0 : (earlier?.round ?? 0),
@@ -103,6 +101,7 @@ export class JobRecord {
       freshSalt: run.fresh ? deriveKey(output, input) : undefined,
       keySecret: found?.keySecret,
       input,
+      secretKeysOnly: true,
     };
     return new JobRecord(path, fields, false);
   }

@@ -13,7 +13,7 @@ export function rowKey(job: JobFields, name: string, round: number, request: Ver
   return `bulk-v2-${hash('sha256', JSON.stringify(parts), 'base64url')}`;
 }
 
-/** The key that version 0.1 used. It has no secret, so only a job which that version began may send it. */
+/** The key that version 0.1 used. It has no secret, so no new job may send it. */
 export function legacyKey(name: string, round: number, request: VerificationRequest): string {
   return `bulk-${deriveKey(name, round, request)}`;
 }

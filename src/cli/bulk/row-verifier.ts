@@ -15,6 +15,7 @@ type KeyedSubject = Subject & { legacy?: true };
 /** A product fails for these reasons when its vendor is at its limit, while another product's vendor answered. */
 const BUSY_REASONS = new Set<unknown>(['busy', 'rate_limited']);
 const MAX_BUSY_ROUNDS = 5;
+const LEGACY_SAMPLE_ROWS = 32;
 
 /**
  * Verifies an identifier in rounds. Round 0 asks for every product, and each later round for those whose result
@@ -30,6 +31,7 @@ export class RowVerifier {
    * verdict stay here too, since each duplicate would ask the vendor again.
    */
   private readonly shared = new LRUCache<string, Promise<RowResult>>({ max: 10_000 });
+  private readonly legacySample: Promise<KeyedSubject | undefined>[] = [];
 
   constructor(
     private readonly caller: Caller,
@@ -40,7 +42,11 @@ export class RowVerifier {
   }
 
   async verify(typed: string, country: string | undefined): Promise<RowResult> {
-    const subject = await this.subjectOf(typed, country);
+    const { kind } = this.plan;
+    const { secretKeysOnly, freshSalt } = this.record.fields;
+    let subject: KeyedSubject = normalizedSubject(kind, typed, country);
+    if (!secretKeysOnly && freshSalt === undefined)
+      subject = (await this.findLegacy([legacySubject(kind, typed, country), subject])) ?? subject;
     const name = `${subject.country} ${subject.identifier}`;
     const duplicate = this.shared.get(name);
     if (duplicate) return { ...(await duplicate), replayed: true };
@@ -52,16 +58,25 @@ export class RowVerifier {
     return result;
   }
 
-  private async subjectOf(typed: string, country: string | undefined): Promise<KeyedSubject> {
-    const { kind, products, options } = this.plan;
-    const subject = normalizedSubject(kind, typed, country);
-    if (!this.record.isLegacy) return subject;
-    for (const spelling of [legacySubject(kind, typed, country), subject]) {
-      const request = this.requestFor(spelling, products);
-      if (await this.caller.hasAnswer(request, legacyKey(options.job ?? '', 0, request)))
+  /** The subject under which version 0.1 paid for the row, if it did and this job relies on that. */
+  private async findLegacy(spellings: Subject[]): Promise<KeyedSubject | undefined> {
+    // A record with no `staleness` is from 0.1. Version 0.2 looked past the sample only if that had such an answer.
+    const { legacySample: sample } = this;
+    const sampled = sample.length >= LEGACY_SAMPLE_ROWS;
+    if (sampled && this.record.fields.staleness && !(await Promise.all(sample)).some(Boolean))
+      return undefined;
+    const found = this.firstAnswered(spellings);
+    if (!sampled) sample.push(found);
+    return found;
+  }
+
+  private async firstAnswered(spellings: Subject[]): Promise<KeyedSubject | undefined> {
+    for (const spelling of spellings) {
+      const request = this.requestFor(spelling, this.plan.products);
+      if (await this.caller.hasAnswer(request, legacyKey(this.plan.options.job ?? '', 0, request)))
         return { ...spelling, legacy: true };
     }
-    return subject;
+    return undefined;
   }
 
   private async runRounds(subject: KeyedSubject): Promise<RowResult> {
