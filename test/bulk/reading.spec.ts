@@ -102,11 +102,37 @@ test.each([
   ['ditto marks before the column', '",+14155552671,a\r\n",+14155552672,b'],
   ['quotes in two columns', '"Ann,+14155552671,a\nBob,+14155552672,7"'],
   ['a note after a quoted name', '"Lee, Ann",+14155552671,"Bud, the dog\nBob,+14155552672,7"'],
+  ['a first row with no number', 'Ann,,"\nBob,+14155552672,"'],
+  ['a last row with no number', '",+14155552671,a\n",N/A,b'],
+  ['rows that are all short', '",+14155552671\nBob,+14155552672\n",+14155552673'],
   ['short rows', 'Ann,+14155552671,"Bud\nBob,+14155552672\nCy,+14155552673,7"'],
 ])('stray quotes that pair up stop the job: %s', async (_case, lines) => {
   await expect(read(`Title\nname,phone,note\nZoë,+14155552670,\n${lines}\n`)).rejects.toThrow(
     /Row 4 .* quote/,
   );
+});
+
+test('a row of free text with no identifier may have a note of several lines', async () => {
+  expect(await read('phone,note\n,"one\ntwo"\n', { kind: 'text' })).toHaveLength(2);
+});
+
+test('the first of two headers counts, whatever stands below it', async () => {
+  const rows = await read('name,phone\nAnn,none\nBob,+14155552671\nName,Phone\nCy,+14155552672\n');
+
+  expect(rows.map(({ kind }) => kind)).toEqual(['header', 'bad', 'data', 'other', 'data']);
+});
+
+test('an address that a damaged byte elsewhere has garbled is not checked', async () => {
+  const good = Buffer.from('email\njosé@example.com\n用户@example.com\nann@example.com\n');
+  const content = Buffer.concat([good, windows1252('conceição@example.com\n')]);
+  const rows = await read(content, { column: 'email', kind: 'email' });
+
+  expect(rows.slice(1).map(({ problem, identifier }) => problem ?? identifier)).toEqual([
+    expect.stringContaining('UTF-8'),
+    expect.stringContaining('UTF-8'),
+    'ann@example.com',
+    'conceição@example.com',
+  ]);
 });
 
 test('stray quotes in a single column stop the job', async () => {

@@ -28,7 +28,10 @@ export function findHeader<Found extends Reading>(
   if (!best) throw missingColumn(path, name, readings);
   // Taking a row of data for the header would leave that row unchecked.
   if (isIdentifier(name)) throw missingHeader(path, name);
-  return { reading: best.reading, header: { names: best.names, index: best.index } };
+  // A repeat of the header may rank higher, and the rows above it would go unchecked.
+  const { reading, names } = best;
+  const index = reading.head.findIndex((cells) => cells.map(fold).join() === names.map(fold).join());
+  return { reading, header: { names: reading.head[index]!, index } };
 }
 
 /** A title may use the column's name too. A header has other names beside it, and identifiers below it. */

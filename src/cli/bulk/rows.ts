@@ -1,3 +1,5 @@
+import { isUtf8 } from 'node:buffer';
+import { windows1252fromString } from '@exodus/bytes/single-byte.js';
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
 import { BulkError } from './bulk-error.js';
 import { fold } from './header.js';
@@ -37,6 +39,10 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
       return bad(
         'The cell holds a negative number, a fraction or a time. Format the column as text and enter it again.',
       );
+    if (isGarbled(cells[column] ?? ''))
+      return bad(
+        'The cell is UTF-8 text that was read as Windows-1252. Export the file again, all in UTF-8.',
+      );
     return readIdentifier((shown?.[column] ?? cells[column] ?? '').trim(), kind);
   };
 
@@ -56,7 +62,7 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
 
 /**
  * Two stray quotes, such as ditto marks, make valid CSV in which the rows between them are one cell. That is
- * taken to have happened if several lines of the record are as wide as the header and have an identifier.
+ * taken to have happened if several lines of the record are as wide as a row and have an identifier.
  */
 function holdsOtherRows(
   cells: string[],
@@ -74,11 +80,15 @@ function holdsOtherRows(
   // Prose has a space after its commas, and a row has none unless the header has.
   const isProse = (line: string[]) =>
     !header.names[1]?.startsWith(' ') && line.slice(column, column + 2).some((cell) => cell.startsWith(' '));
-  const rows = lines.filter(
-    (line) => line.length >= header.names.length && SHAPES[kind].fits(line[column]!) && !isProse(line),
-  );
+  const isBlank = (line: string[]) => PLACEHOLDER.test(line[column]?.trim() ?? '');
+  const hasIdentifier = (line: string[]) => !isBlank(line) && SHAPES[kind].fits(line[column]!);
+  // Some programs leave out a row's empty cells at the end.
+  const width = Math.max(column + 1, Math.min(header.names.length, cells.length));
+  const rows = lines.filter((line) => line.length >= width && hasIdentifier(line) && !isProse(line));
+  // The row that opens the quote, or the one that closes it, may have no identifier itself.
+  const blankRows = Number(isBlank(cells));
   // With a single column, two or three lines may well be one person's identifiers, which are rejected for free.
-  return rows.length >= (header.names.length > 1 ? 2 : 4);
+  return rows.length + blankRows >= (header.names.length > 1 ? 2 : 4);
 }
 
 function readIdentifier(text: string, kind: IdentifierKind): Meaning {
@@ -94,6 +104,16 @@ function readIdentifier(text: string, kind: IdentifierKind): Meaning {
   if (/^(=|#[A-Z/0]+[!?]?$)/.test(identifier))
     return bad('The cell holds a formula or its error, not an identifier.');
   return { kind: 'data', identifier };
+}
+
+/** As `josÃ©` is. One damaged byte, or joining two exports, makes a whole UTF-8 file read so. */
+function isGarbled(cell: string): boolean {
+  try {
+    return /[Â-ô]/.test(cell) && isUtf8(windows1252fromString(cell));
+  } catch {
+    // The cell has a character that Windows-1252 lacks.
+    return false;
+  }
 }
 
 function bad(problem: string): Meaning {
