@@ -93,6 +93,7 @@ describe('an identifier as people type it', () => {
     ['phone', '-3640', 'DE', /spreadsheet/],
     ['phone', '-23124983', 'DE', /spreadsheet/],
     ['phone', '236618300', 'IT', /leading zero/],
+    ['phone', '331699111', 'IT', /leading zero/],
     ['phone', '+39 6 6988 3461', undefined, /leading zero/],
     ['phone', '707123456', 'CI', /leading zero/],
     ['phone', '+49 30 1234567 - 12', undefined, /second phone number/],

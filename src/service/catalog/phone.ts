@@ -50,6 +50,8 @@ const OTHER_TEXT =
   'identifier holds letters, other text or a second phone number: send one number, written in digits';
 const OTHER_DIGITS =
   'identifier has more digits than one number, such as an extension or a second phone number: send the number alone';
+const LOST_ZERO =
+  'identifier may have lost its leading zero, as happens in a spreadsheet: write it in full, with + and its country code';
 
 /** By calling code, what the parser may take off the start of a national number. */
 let trunkPrefixes: Map<string, RegExp | undefined> | undefined;
@@ -125,6 +127,9 @@ function readInternational(text: string, home?: string): string {
 }
 
 function readNational(text: string, country: CountryCode): string {
+  // Nine bare digits may be one of Italy's few short mobile numbers, or a Lombard landline without its zero.
+  if (country === 'IT' && /^3\d{8}$/.test(text) && parse(`0${text}`, country)?.isValid())
+    throw new IdentifierError(LOST_ZERO);
   const phone = parse(text, country);
   const valid = validNumber(phone, text, country);
   if (valid) return valid;
@@ -202,11 +207,7 @@ function assertCertainlyWrong(phone: PhoneNumber | undefined, text: string, coun
 
   // In Italy and a few other countries the leading 0 is part of the number, and a spreadsheet drops it.
   const { nationalNumber } = phone;
-  if (parse(`${code}0${nationalNumber}`)?.isValid()) {
-    throw new IdentifierError(
-      'identifier may have lost its leading zero, as happens in a spreadsheet: add the zero, or correct it',
-    );
-  }
+  if (parse(`${code}0${nationalNumber}`)?.isValid()) throw new IdentifierError(LOST_ZERO);
 
   // Many countries have given up a trunk prefix, or have carriers' codes, that start with 0.
   if (nationalNumber.startsWith('0') && [1, 2, 3].some((cut) => isValid(code + nationalNumber.slice(cut)))) {
