@@ -1,12 +1,18 @@
-/** The arithmetic that tax numbers share. Weights may be fewer than the characters, and start at the first. */
-export function weightedSum(number: string, weights: readonly number[]): number {
-  // Counting from `0` gives letters the values that Brazil's alphanumeric CNPJ needs: A is 17.
-  return weights.reduce((sum, weight, place) => sum + weight * (number.charCodeAt(place) - 48), 0);
+import { createRequire } from 'node:module';
+import type * as Stdnum from 'stdnum';
+
+const require = createRequire(import.meta.url);
+let library: typeof Stdnum | undefined;
+
+/** The library's check for one kind of number. The library is large, so it loads at the first tax number. */
+export function stdnum(country: string, kind: string): (number: string) => boolean {
+  return (number) =>
+    (library ??= require('stdnum') as typeof Stdnum).stdnum[country]![kind]!.validate(number).isValid;
 }
 
-/** A check that the weighted sum, check digit included, is a multiple of `modulus`. */
-export function sumDivides(modulus: number, weights: readonly number[]): (number: string) => boolean {
-  return (number) => weightedSum(number, weights) % modulus === 0;
+/** Weights may be fewer than the digits, and start at the first. */
+export function weightedSum(number: string, weights: readonly number[]): number {
+  return weights.reduce((sum, weight, place) => sum + weight * Number(number[place]), 0);
 }
 
 /** Whether the character after the weighted ones is the one in `alphabet` at the place of their remainder. */
@@ -21,33 +27,6 @@ export const COMPLEMENT = '00987654321';
 /** From `first` down to 2, the commonest run of weights. */
 export function countDown(first: number): number[] {
   return Array.from({ length: first - 1 }, (_, place) => first - place);
-}
-
-/** 0 for a number that passes Luhn's check. */
-export function luhn(number: string): number {
-  let sum = 0;
-  for (let place = 0; place < number.length; place++) {
-    const value = Number(number.at(-1 - place)) * (1 + (place % 2));
-    sum += value > 9 ? value - 9 : value;
-  }
-  return sum % 10;
-}
-
-/** ISO 7064 MOD 11,10. */
-export function passesMod1110(number: string): boolean {
-  let carry = 10;
-  for (const digit of number.slice(0, -1)) carry = (((carry + Number(digit)) % 10 || 10) * 2) % 11;
-  return (carry + Number(number.at(-1))) % 10 === 1;
-}
-
-/** ISO 7064 MOD 97-10, in which A is 10 and Z is 35. */
-export function passesMod9710(text: string): boolean {
-  let remainder = 0;
-  for (const character of text) {
-    const value = parseInt(character, 36);
-    remainder = (remainder * (value > 9 ? 100 : 10) + value) % 97;
-  }
-  return remainder === 1;
 }
 
 /** Whether the day exists in some year. The century is often unknown, so 29 February always does. */

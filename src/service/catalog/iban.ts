@@ -1,5 +1,4 @@
 import { countrySpecs } from 'ibantools';
-import { passesMod9710 } from './check-digits.js';
 import { IdentifierError } from './identifier-error.js';
 
 const WORD = /[\p{L}\p{N}*]+/gu;
@@ -43,8 +42,11 @@ export function normalizeIban(typed: string): string {
   );
 }
 
+/** ISO 7064 MOD 97-10, in which A is 10 and Z is 35. */
 export function passesIbanCheck(iban: string): boolean {
-  return passesMod9710(iban.slice(4) + iban.slice(0, 4));
+  if (!/^[A-Z\d]+$/i.test(iban)) return false;
+  const digits = (iban.slice(4) + iban.slice(0, 4)).replace(/\D/g, (letter) => `${parseInt(letter, 36)}`);
+  return BigInt(digits) % 97n === 1n;
 }
 
 /** Whether the words hold one mistyped IBAN and nothing else. Only then is `invalid` certain enough to charge for. */

@@ -1,15 +1,5 @@
-import {
-  COMPLEMENT,
-  countDown,
-  isDayOfYear,
-  remainderPicks,
-  sumDivides,
-  twoDigitsAt,
-} from './check-digits.js';
+import { countDown, isDayOfYear, stdnum, twoDigitsAt, weightedSum } from './check-digits.js';
 import type { VatRule } from './vat-rule.js';
-
-const CUIT_AND_RUC_WEIGHTS = [...countDown(5), ...countDown(7)];
-const NIT_WEIGHTS = [71, 67, 59, 53, 47, 43, 41, 37, 29, 23, 19, 17, 13, 7, 3];
 
 /** By country. In most, `others` holds the identity card's number, which people give in place of a tax number. */
 export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {
@@ -17,7 +7,7 @@ export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {
   AR: {
     shape: /^\d{11}$/,
     parts: /^(?:2[0347]|3[034]|5[015])/,
-    check: (number) => remainderPicks(number, CUIT_AND_RUC_WEIGHTS, '09987654321'),
+    check: stdnum('AR', 'cuit'),
     others: /^(?:\d{7,8}|2[56]\d{9})$/,
   },
   // CPF, and CNPJ, which may have letters since July 2026. Eight digits are a CNPJ without its branch, and
@@ -25,22 +15,18 @@ export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {
   BR: {
     shape: /^(?:\d{11}|[A-Z\d]{12}\d\d)$/,
     parts: /^(?!(\d)\1{10}$|0{12})/,
-    check: checkBrazilian,
+    check: (number) => stdnum('BR', number.length === 11 ? 'cpf' : 'cnpj')(number),
     others: /^(?:\d{8,9}|([1-9])\1{10})$/,
   },
   // RUT. With eight digits or fewer, the check digit may have been left out.
   CL: {
     shape: /^\d{7,8}[\dK]$/,
     letters: /^\d+K$/,
-    check: (number) => remainderPicks(number.padStart(9, '0'), [3, 2, ...countDown(7)], '0K987654321'),
+    check: stdnum('CL', 'rut'),
     others: /^(?:\d{7,8}|\d{6}K)$/,
   },
   // NIT, which is often written without its check digit. Only a company's, of ten digits, is sure to have it.
-  CO: {
-    shape: /^\d{8,16}$/,
-    check: (number) => remainderPicks(number.padStart(16, '0'), NIT_WEIGHTS, '01987654321'),
-    others: /^(?![89]\d{9})\d{5,10}$/,
-  },
+  CO: { shape: /^\d{8,16}$/, check: stdnum('CO', 'nit'), others: /^(?![89]\d{9})\d{5,10}$/ },
   // RFC. The tax office has issued many whose check digit is wrong, so only the date is checked.
   MX: {
     shape: /^(?:[A-ZÑ&]{3,4}\d{6}[A-Z\d]{3}|[A-ZÑ&]{4}\d{6})$/,
@@ -51,22 +37,18 @@ export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {
   PE: {
     shape: /^\d{11}$/,
     parts: /^(?:1[057]|20)/,
-    check: (number) => remainderPicks(number, CUIT_AND_RUC_WEIGHTS, '10987654321'),
+    check: stdnum('PE', 'ruc'),
     others: /^(?:\d{8}|16\d{9})$/,
   },
   // RUT: an office, a serial number, 001 and the check digit.
   UY: {
     shape: /^\d{12}$/,
     parts: /^(?:0[1-9]|1\d|2[0-2])(?!0{6})\d{6}001/,
-    check: sumDivides(11, [...countDown(4), ...countDown(9), 1]),
+    // stdnum lacks office 22.
+    check: (number) => weightedSum(number, [...countDown(4), ...countDown(9), 1]) % 11 === 0,
     others: /^(?:\d{7,8}|\d{8}00[2-9]\d)$/,
   },
 };
-
-function checkBrazilian(number: string): boolean {
-  const weights = number.length === 11 ? countDown(11) : [...countDown(6), ...countDown(9)];
-  return remainderPicks(number, weights.slice(1), COMPLEMENT) && remainderPicks(number, weights, COMPLEMENT);
-}
 
 function hasMexicanDate(number: string): boolean {
   const year = number.search(/\d/);
