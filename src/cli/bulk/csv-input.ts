@@ -83,7 +83,7 @@ async function* readCsv(file: TextFile, dialect: Dialect): AsyncGenerator<TableR
     for await (const { record: cells, raw } of parser as AsyncIterable<{ record: string[]; raw: string }>) {
       if (cells.some((cell) => swallowedRows(cell, raw))) throw unclosedQuote(file, index);
       index++;
-      yield { cells, chars: raw.length };
+      yield { cells };
     }
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;

@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
+import { pMapIterable } from 'p-map';
 import type { OnceoverClient } from '../../client/index.js';
 import { formatMoney } from '../../service/billing/money.js';
 import { BulkError } from './bulk-error.js';
 import { Caller } from './caller.js';
 import { CsvWriter } from './csv-output.js';
-import { mapInOrder } from './map-in-order.js';
 import { isWorkbookName, outputCells, type OutputWriter, type WriteBytes } from './output.js';
 import { Pacer } from './pacer.js';
 import type { Plan } from './plan.js';
@@ -14,6 +14,10 @@ import { RowVerifier } from './row-verifier.js';
 import { readRows, type Row } from './rows.js';
 import { shapeProblem } from './shapes.js';
 import { Summary } from './summary.js';
+
+/** How much may be held while the oldest row is still running. Past either limit, no new row starts. */
+const WINDOW_ROWS = 8192;
+const WINDOW_CHARS = 16 * 1024 * 1024;
 
 /** Checks a plan's rows side by side and writes them in order, holding only a window of them at a time. */
 export class Job {
@@ -80,10 +84,13 @@ export class Job {
   }
 
   private async writeRows(writer: OutputWriter): Promise<void> {
-    const { table, column, kind, options, width } = this.plan;
-    const rows = readRows(table, column, kind);
+    const { table, column, kind, options, width, longestRow } = this.plan;
+    const { concurrency } = options;
+    const backpressure = Math.max(concurrency, Math.min(WINDOW_ROWS, Math.floor(WINDOW_CHARS / longestRow)));
+    const check = async (row: Row) => [row, await this.verify(row)] as const;
+    const checked = pMapIterable(readRows(table, column, kind), check, { concurrency, backpressure });
     let rowNumber = 0;
-    for await (const [row, result] of mapInOrder(rows, (next) => this.verify(next), options.concurrency)) {
+    for await (const [row, result] of checked) {
       rowNumber++;
       if (result) this.summary.add(result, rowNumber);
       // An identifier is written as text, even if the input had it as a number.

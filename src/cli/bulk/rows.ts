@@ -56,7 +56,7 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
       );
     }
     if (meaning.kind === 'data' && row.shown?.[column]) row.cells[column] = row.shown[column];
-    yield { cells: row.cells, chars: row.chars, typed: row.typed, ...meaning };
+    yield { cells: row.cells, typed: row.typed, ...meaning };
   }
 }
 

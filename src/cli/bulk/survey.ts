@@ -13,6 +13,7 @@ export interface Survey {
   /** The most cells in any row. */
   width: number;
   longestCell: number;
+  longestRow: number;
   firstIdentifier: string;
   /** Why the column seems to be the wrong one. */
   wrongColumn?: string;
@@ -28,7 +29,15 @@ export async function survey(
   kind: IdentifierKind,
   countries: CountrySource,
 ): Promise<Survey> {
-  const found: Survey = { rows: 0, badRows: 0, allRows: 0, width: 0, longestCell: 0, firstIdentifier: '' };
+  const found: Survey = {
+    rows: 0,
+    badRows: 0,
+    allRows: 0,
+    width: 0,
+    longestCell: 0,
+    longestRow: 0,
+    firstIdentifier: '',
+  };
   const { names } = table.header;
   const shape = SHAPES[kind];
   const countryColumns =
@@ -42,6 +51,10 @@ export async function survey(
     found.allRows++;
     found.width = Math.max(found.width, row.cells.length);
     for (const cell of row.cells) found.longestCell = Math.max(found.longestCell, cell.length);
+    found.longestRow = Math.max(
+      found.longestRow,
+      row.cells.reduce((sum, cell) => sum + cell.length + 1, 0),
+    );
     if (row.kind === 'bad') found.badRows++;
     if (row.kind !== 'data') continue;
     if (found.rows++ === 0) found.firstIdentifier = row.identifier;

@@ -8,8 +8,6 @@ export interface TypedCell {
 
 export interface TableRow {
   cells: string[];
-  /** Its size, which bounds how many rows are held at once. */
-  chars: number;
   typed?: TypedCell[];
   /** By column, what a workbook shows where that differs from `cells`. */
   shown?: Record<number, string>;

@@ -21,7 +21,7 @@ const CALCULATION = /^(?:SUBTOTAL|SUM|COUNTA?)\(|^\+?[\d() ]+[-+/][-+/\d() ]+$/;
 /** Turns a sheet's XML into rows. A cell that is out of order or unreadable is an error, so that none is lost. */
 export class SheetVisitor implements XmlVisitor {
   private readonly content = new CellContent();
-  private row: TableRow = { cells: [], chars: 0 };
+  private row: TableRow = { cells: [] };
   private cell: Attributes = {};
   private rowNumber = 0;
   private columnNumber = 0;
@@ -52,9 +52,9 @@ export class SheetVisitor implements XmlVisitor {
     if (element === 'c') this.addCell();
     if (element !== 'row' || this.row.cells.length === 0) return;
     // A workbook leaves out its empty rows, and the output keeps each row at its number.
-    while (++this.rowsAdded < this.rowNumber) this.addRow({ cells: [], chars: 0 });
+    while (++this.rowsAdded < this.rowNumber) this.addRow({ cells: [] });
     this.addRow(this.row);
-    this.row = { cells: [], chars: 0 };
+    this.row = { cells: [] };
   }
 
   private addCell(): void {
@@ -65,7 +65,6 @@ export class SheetVisitor implements XmlVisitor {
     const column = this.columnNumber - 1;
     while (row.cells.length < column) row.cells.push('');
     row.cells.push(text);
-    row.chars += text.length;
     if (typeof value !== 'string') (row.typed ??= []).push({ column, value, format });
     const checked = content.formula && CALCULATION.test(content.formula) ? `=${content.formula}` : shown;
     if (checked !== undefined && checked !== text.trim()) (row.shown ??= {})[column] = checked;
