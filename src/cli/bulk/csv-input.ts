@@ -1,7 +1,6 @@
 import { pipeline } from 'node:stream';
 import { CsvError, parse, type Options } from 'csv-parse';
 import { parse as parseAll } from 'csv-parse/sync';
-import { BulkError } from './bulk-error.js';
 import { findHeader, HEAD_ROWS } from './header.js';
 import type { Table, TableRow } from './table.js';
 import { openTextFile, readText, type TextFile } from './text-file.js';
@@ -65,9 +64,9 @@ async function readHead(file: TextFile): Promise<string> {
     head += text;
     if (head.length >= HEAD_CHARS) break;
   }
-  if (head.trim() === '') throw new BulkError(`${file.path} is empty.`);
+  if (head.trim() === '') throw new Error(`${file.path} is empty.`);
   if (head.slice(0, 200).split('\0').length > MAX_STRAY_NULS + 1) {
-    throw new BulkError(
+    throw new Error(
       `${file.path} is not text, or is UTF-16 with no byte-order mark. Save it as "CSV UTF-8", or pass --encoding utf-16le.`,
     );
   }
@@ -91,7 +90,7 @@ async function* readCsv(file: TextFile, dialect: Dialect): AsyncGenerator<TableR
     if (error.code === 'CSV_QUOTE_NOT_CLOSED') throw unclosedQuote(file, rowsRead);
     const cause =
       error.code === 'CSV_MAX_RECORD_SIZE' ? 'is over 1 MiB, or has a quote that is not closed' : error.code;
-    throw new BulkError(`Row ${rowsRead + 1} of ${file.path} ${cause}.`);
+    throw new Error(`Row ${rowsRead + 1} of ${file.path} ${cause}.`);
   }
 }
 
@@ -100,8 +99,8 @@ function swallowedRows(cell: string, raw: string): boolean {
   return cell.startsWith('"') && /[\r\n]/.test(cell) && !raw.includes(`"${cell.replaceAll('"', '""')}"`);
 }
 
-function unclosedQuote(file: TextFile, rowsRead: number): BulkError {
-  return new BulkError(
+function unclosedQuote(file: TextFile, rowsRead: number): Error {
+  return new Error(
     `Row ${rowsRead + 1} of ${file.path} has a quote (") that is not closed. Close or remove it.`,
   );
 }

@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import { appendFileSync, type BigIntStats } from 'node:fs';
 import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
-import { BulkError } from './bulk-error.js';
 import { digestOf, draftPath, ifFound } from './files.js';
 import { JobRecord, recordPath, type Progress, type Published, type RunStart } from './job-record.js';
 
@@ -31,8 +30,7 @@ export class Destination {
     const { file, out, fresh = false, overwrite = false } = options;
     const path = await resolveOutput(file, out);
     const existing = await identity(path);
-    if (existing && !existing.isFile())
-      throw new BulkError(`${out} is not a file. Give --out the name of one.`);
+    if (existing && !existing.isFile()) throw new Error(`${out} is not a file. Give --out the name of one.`);
 
     const job = JSON.stringify([relative(dirname(path), await realpath(file)), work]);
     const record = await JobRecord.open(path, { job, inputDigest: await digestOf(file), fresh, overwrite });
@@ -42,7 +40,7 @@ export class Destination {
     if (digest !== undefined && !ours && !overwrite) {
       const cause =
         digests.length > 0 ? 'was changed after this job wrote it' : 'exists, and this job did not write it';
-      throw new BulkError(`${out} ${cause}. Give --out another name, or pass --overwrite to replace it.`);
+      throw new Error(`${out} ${cause}. Give --out another name, or pass --overwrite to replace it.`);
     }
     const published = ours ? { answered, digests: [digest] } : { answered: 0, digests: [] };
     return new Destination(path, record, existing, published);
@@ -74,12 +72,12 @@ export class Destination {
     }
     await this.draft?.sync();
     if (!(await this.ownsDraft())) {
-      throw new BulkError(
+      throw new Error(
         `Another run is writing ${this.path}, and will finish the job. No row is paid for twice.`,
       );
     }
     if ((await identity(this.path))?.mtimeNs !== this.existing?.mtimeNs) {
-      throw new BulkError(
+      throw new Error(
         `${this.path} changed while the job ran, so it was left alone. Move it away and run again.`,
       );
     }
@@ -102,16 +100,16 @@ export class Destination {
 
 async function resolveOutput(input: string, out: string): Promise<string> {
   if (out === '-')
-    throw new BulkError('The job resumes from its output, so --out must be a file, not standard output (-).');
-  if (/\.(xls[bm]?|ods|numbers)$/i.test(out)) throw new BulkError('Give --out an .xlsx or a .csv name.');
+    throw new Error('The job resumes from its output, so --out must be a file, not standard output (-).');
+  if (/\.(xls[bm]?|ods|numbers)$/i.test(out)) throw new Error('Give --out an .xlsx or a .csv name.');
   const folder = await ifFound(realpath(dirname(out)));
-  if (folder === undefined) throw new BulkError(`The folder for --out, ${dirname(out)}, does not exist.`);
+  if (folder === undefined) throw new Error(`The folder for --out, ${dirname(out)}, does not exist.`);
   const path = (await ifFound(realpath(out))) ?? join(folder, basename(out));
 
   const source = await identity(input);
   for (const file of [path, recordPath(path), draftPath(path), draftPath(recordPath(path))]) {
     if (sameFile(source, await identity(file))) {
-      throw new BulkError(`Writing ${out} would overwrite the input. Give --out another name.`);
+      throw new Error(`Writing ${out} would overwrite the input. Give --out another name.`);
     }
   }
   return path;

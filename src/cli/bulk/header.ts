@@ -1,4 +1,3 @@
-import { BulkError } from './bulk-error.js';
 import type { Header } from './table.js';
 
 /** The header is looked for in this many rows. */
@@ -47,27 +46,27 @@ export function findColumn({ names }: Header, name: string): number {
   const similar = columns((cell) => fold(cell) === fold(name));
   const [column, other] = similar.length > 1 ? columns((cell) => cell.trim() === name.trim()) : similar;
   if (column !== undefined && other === undefined) return column;
-  throw new BulkError(
+  throw new Error(
     similar.length === 0
       ? `There is no column called ${quote(name)}. The header has ${listNames(names)}.`
       : `Columns ${similar.map((index) => index + 1).join(' and ')} are both called ${quote(name)}. Rename one.`,
   );
 }
 
-function missingColumn(path: string, name: string, readings: Reading[]): BulkError {
+function missingColumn(path: string, name: string, readings: Reading[]): Error {
   const rows = readings.flatMap(({ head }) => head.slice(0, 10).map(filled));
   const widest = rows.sort((a, b) => b.length - a.length)[0] ?? [];
   const identifier = widest.find(isIdentifier);
   if (identifier !== undefined) return missingHeader(path, identifier);
-  return new BulkError(
+  return new Error(
     `${path} has no column called ${quote(name)} in its first ${HEAD_ROWS} rows. ` +
       `Its header seems to be ${listNames(widest)}. If those are names, pass one as --column. ` +
       'If they are data, add a header row above them.',
   );
 }
 
-function missingHeader(path: string, value: string): BulkError {
-  return new BulkError(
+function missingHeader(path: string, value: string): Error {
+  return new Error(
     `${path} seems to have no header row: ${quote(value)} is a value, not the name of a column. ` +
       'Add a first row that names every column, and pass one of those names as --column.',
   );

@@ -2,7 +2,6 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
 import { DAY_MS } from '../../shared/time.js';
-import { BulkError } from './bulk-error.js';
 import { draftPath, ifFound } from './files.js';
 
 /** The stored form. Version 0.1 wrote only the first six fields. */
@@ -162,8 +161,8 @@ function continues(earlier: JobFields, run: RunRequest): boolean {
   return earlier.input === run.inputDigest && !freshAgain;
 }
 
-function expired({ startedAt }: JobFields): BulkError {
-  return new BulkError(
+function expired({ startedAt }: JobFields): Error {
+  return new Error(
     `This job began on ${startedAt.slice(0, 10)}. Keys that it relies on may have expired, and their rows would be ` +
       'paid for again. Pass --overwrite to start it as a new job, or put the rows that you still need in a file of their own.',
   );
@@ -174,6 +173,6 @@ async function readFields(path: string): Promise<JobFields | undefined> {
   try {
     return text === undefined ? undefined : (JSON.parse(text) as JobFields);
   } catch {
-    throw new BulkError(`${path} is damaged. Delete it and run again, as a new job.`);
+    throw new Error(`${path} is damaged. Delete it and run again, as a new job.`);
   }
 }

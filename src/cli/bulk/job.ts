@@ -2,7 +2,6 @@ import { stat } from 'node:fs/promises';
 import { pMapIterable } from 'p-map';
 import type { OnceoverClient } from '../../client/index.js';
 import { formatMoney } from '../../service/billing/money.js';
-import { BulkError } from './bulk-error.js';
 import { Caller } from './caller.js';
 import { CsvWriter } from './csv-output.js';
 import { isWorkbookName, outputCells, type OutputWriter, type WriteBytes } from './output.js';
@@ -118,8 +117,8 @@ export class Job {
     if ((await stat(this.plan.table.path)).mtimeMs !== this.plan.modifiedMs) throw this.inputChanged();
   }
 
-  private inputChanged(): BulkError {
-    return new BulkError(
+  private inputChanged(): Error {
+    return new Error(
       `${this.plan.table.path} changed while the job ran. Run it again: no row is paid for twice.`,
     );
   }

@@ -1,7 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { BulkError } from './bulk-error.js';
 import { openCsv } from './csv-input.js';
 import { ifFound } from './files.js';
 import type { Table } from './table.js';
@@ -19,19 +18,19 @@ const OLE_SIGNATURE = 'd0cf11e0';
 /** Opens a text file or a workbook, by its first bytes, and finds the header that names `column`. */
 export async function openTable(path: string, { column, encoding, sheet }: InputOptions): Promise<Table> {
   const found = await ifFound(stat(path));
-  if (!found && path !== '-') throw new BulkError(`There is no such file as ${path}.`);
+  if (!found && path !== '-') throw new Error(`There is no such file as ${path}.`);
   if (!found?.isFile()) {
-    throw new BulkError(
+    throw new Error(
       `${path === '-' ? 'Standard input (-)' : path} is not a file. ` +
         'The job reads its input again to spend and to resume, so save it as one first.',
     );
   }
   const signature = (await buffer(createReadStream(path, { end: 3 }))).toString('hex');
   if (signature === OLE_SIGNATURE) {
-    throw new BulkError(`${path} is an .xls workbook, or has a password. Save it as .xlsx, with none.`);
+    throw new Error(`${path} is an .xls workbook, or has a password. Save it as .xlsx, with none.`);
   }
   if (signature === ZIP_SIGNATURE)
     return (await import('./workbook-input.js')).openWorkbook(path, column, sheet);
-  if (sheet !== undefined) throw new BulkError(`${path} is not a workbook, so leave out --sheet.`);
+  if (sheet !== undefined) throw new Error(`${path} is not a workbook, so leave out --sheet.`);
   return openCsv(path, column, encoding);
 }

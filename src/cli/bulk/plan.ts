@@ -2,7 +2,6 @@ import { stat } from 'node:fs/promises';
 import { OnceoverError, type Balance, type OnceoverClient, type Product } from '../../client/index.js';
 import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
 import { IDENTIFIER_KINDS, type IdentifierKind } from '../../service/catalog/identifier.js';
-import { BulkError } from './bulk-error.js';
 import { countryOf } from './countries.js';
 import { Destination, type DestinationOptions } from './destination.js';
 import { ifFound } from './files.js';
@@ -84,7 +83,7 @@ function countrySource(
   const column = countryColumn === undefined ? undefined : findColumn(table.header, countryColumn);
   if (kind !== 'phone' && kind !== 'vat') return { column: undefined, fallback: undefined };
   if (country !== undefined && countryOf(country) === undefined) {
-    throw new BulkError(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
+    throw new Error(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
   }
   return { column, fallback: country };
 }
@@ -97,7 +96,7 @@ function assertFitsSheet({ allRows, width, longestCell }: Survey, products: stri
   ] as const;
   for (const [needed, most, unit] of limits) {
     if (needed > most) {
-      throw new BulkError(
+      throw new Error(
         `An .xlsx holds ${most} ${unit}, and the output needs ${needed}. Give --out a .csv name.`,
       );
     }
@@ -108,13 +107,13 @@ function choose(catalogue: Product[], ids: string[]): Product[] {
   const products = ids.map((id) => {
     const product = catalogue.find((candidate) => candidate.id === id);
     if (product) return product;
-    throw new BulkError(
+    throw new Error(
       `There is no product ${id}. The service has ${catalogue.map((each) => each.id).join(', ')}.`,
     );
   });
   const kinds = new Set(products.map(({ identifier }) => identifier));
   if (kinds.size > 1) {
-    throw new BulkError(
+    throw new Error(
       `These products take different identifiers (${[...kinds].join(', ')}). Run a job for each.`,
     );
   }
@@ -124,5 +123,5 @@ function choose(catalogue: Product[], ids: string[]): Product[] {
 function explain(error: unknown): never {
   if (!(error instanceof OnceoverError)) throw error;
   const setting = error.status === 401 || error.status === 403 ? 'ONCEOVER_API_KEY' : 'ONCEOVER_URL';
-  throw new BulkError(`The service cannot be used. Check ${setting}. ${error.reason}`, { cause: error });
+  throw new Error(`The service cannot be used. Check ${setting}. ${error.reason}`, { cause: error });
 }

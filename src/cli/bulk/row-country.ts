@@ -1,5 +1,4 @@
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
-import { BulkError } from './bulk-error.js';
 import { countryOf, countryOfCallingCode, foldName, isBlankCountry } from './countries.js';
 import { quote } from './header.js';
 import { tryNormalize } from './subject.js';
@@ -81,7 +80,7 @@ export class CountryColumnFinder {
     const found = this.columns.find((column) => column.conflict && isEvident(column));
     if (!found?.conflict) return;
     const { rowNumber, cell } = found.conflict;
-    throw new BulkError(
+    throw new Error(
       `The column ${quote(found.name)} holds countries, and row ${rowNumber} has ${quote(cell)}, ` +
         `where --country ${this.country} would read the number as another. Pass --country-column ${quote(found.name)}, ` +
         'or remove that column if it is not about these numbers.',

@@ -1,7 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { windows1252fromString } from '@exodus/bytes/single-byte.js';
 import type { IdentifierKind } from '../../service/catalog/identifier.js';
-import { BulkError } from './bulk-error.js';
 import { fold } from './header.js';
 import { SHAPES } from './shapes.js';
 import type { Table, TableRow } from './table.js';
@@ -50,7 +49,7 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
     const meaning: Meaning = position > 0 ? interpret(row) : { kind: position === 0 ? 'header' : 'other' };
     position++;
     if (table.text && holdsOtherRows(row.cells, table, column, kind)) {
-      throw new BulkError(
+      throw new Error(
         `Row ${position + table.header.index} of ${table.path} has a quote (") that makes one cell of the rows below it. ` +
           'Close or remove it. If the cell does have several lines, save the file as .xlsx.',
       );

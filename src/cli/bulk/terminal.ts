@@ -2,7 +2,6 @@ import { createInterface } from 'node:readline';
 import { SingleBar } from 'cli-progress';
 import { deriveKey, OnceoverClient } from '../../client/index.js';
 import { formatMoney, type Micros } from '../../service/billing/money.js';
-import { BulkError } from './bulk-error.js';
 import { Job } from './job.js';
 import { makePlan, type BulkOptions } from './plan.js';
 import { poolFetch } from './pool-fetch.js';
@@ -24,23 +23,23 @@ const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 /** Runs a job for a person at a terminal, and gives the exit code. Only the summary goes to standard output. */
 export async function runBulk(options: CommandOptions): Promise<number> {
   const apiKey = process.env.ONCEOVER_API_KEY?.trim();
-  if (!apiKey) throw new BulkError("Set ONCEOVER_API_KEY to your account's API key.");
+  if (!apiKey) throw new Error("Set ONCEOVER_API_KEY to your account's API key.");
   const client = clientFor(apiKey);
   // The service stores only a hash of the API key, so its database does not give this secret away.
   const plan = await makePlan(client, { ...options, keySecret: deriveKey('bulk keys', apiKey) });
   console.error(describePlan(plan));
   if (options.maxCost !== undefined && plan.maxCost > options.maxCost) {
-    throw new BulkError(
+    throw new Error(
       `Nothing was checked: the job can cost ${formatMoney(plan.maxCost)}, and --max-cost is ${formatMoney(options.maxCost)}.`,
     );
   }
   if (options.yes && plan.wrongColumn) {
-    throw new BulkError(
+    throw new Error(
       'Nothing was checked. Correct --column, or leave out --yes and answer y to check the rest.',
     );
   }
   if (!options.yes && !(await confirmed())) {
-    throw new BulkError('Nothing was checked. Answer y to go ahead, or pass --yes.');
+    throw new Error('Nothing was checked. Answer y to go ahead, or pass --yes.');
   }
 
   const summary = await runWithProgress(new Job(client, plan), plan.rows);
@@ -53,7 +52,7 @@ export async function runBulk(options: CommandOptions): Promise<number> {
 function clientFor(apiKey: string): OnceoverClient {
   const url = process.env.ONCEOVER_URL?.trim();
   if (!url || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
-    throw new BulkError("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
+    throw new Error("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
   }
   return new OnceoverClient({ url, apiKey, fetch: poolFetch(new URL(url).origin) });
 }

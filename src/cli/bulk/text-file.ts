@@ -1,7 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
-import { BulkError } from './bulk-error.js';
 
 export interface TextFile {
   path: string;
@@ -11,9 +10,7 @@ export interface TextFile {
 export async function openTextFile(path: string, label: string | undefined): Promise<TextFile> {
   const named = label === undefined ? undefined : normalizeEncoding(label);
   if (named === null) {
-    throw new BulkError(
-      `--encoding ${label} is not known. Examples: utf-8, windows-1250, shift_jis, macintosh.`,
-    );
+    throw new Error(`--encoding ${label} is not known. Examples: utf-8, windows-1250, shift_jis, macintosh.`);
   }
   const stated = getBOMEncoding(await buffer(createReadStream(path, { end: 2 }))) ?? named;
   return { path, encoding: stated ?? ((await isUtf8(path)) ? 'utf-8' : 'windows-1252') };
@@ -24,8 +21,8 @@ async function isUtf8(path: string): Promise<boolean> {
     for await (const _text of readText({ path, encoding: 'utf-8' }));
     return true;
   } catch (error) {
-    if (error instanceof BulkError) return false;
-    throw error;
+    if ((error as NodeJS.ErrnoException).syscall) throw error;
+    return false;
   }
 }
 
@@ -36,7 +33,7 @@ export async function* readText({ path, encoding }: TextFile): AsyncGenerator<st
     try {
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
-      throw new BulkError(
+      throw new Error(
         `${path} has bytes that are not ${encoding} text. Save it again as "CSV UTF-8", or pass --encoding.`,
       );
     }

@@ -1,4 +1,3 @@
-import { BulkError } from './bulk-error.js';
 import { findHeader, fold, HEAD_ROWS, listNames, quote, type Reading } from './header.js';
 import { Spool } from './spool.js';
 import { StringTable } from './string-table.js';
@@ -11,6 +10,9 @@ interface Sheet extends Reading {
   name: string;
   rows: Spool<TableRow>;
 }
+
+/** Says why a workbook is refused. Any other error of its parsing means that it is damaged. */
+class WorkbookRefusal extends Error {}
 
 const MAX_UNPACKED_BYTES = 2 * 1024 ** 3;
 /** A workbook's table of strings is in memory while its sheets are read. */
@@ -25,7 +27,7 @@ export async function openWorkbook(path: string, column: string, sheetName?: str
   const { reading, header } = findHeader(path, sheets, column);
   const other = sheets.find((sheet) => sheet !== reading && hasColumn(sheet, column));
   if (other) {
-    throw new BulkError(
+    throw new Error(
       `The sheets ${quote(reading.name)} and ${quote(other.name)} of ${path} both have a column ${quote(column)}. ` +
         'Choose one with --sheet.',
     );
@@ -44,14 +46,14 @@ function hasColumn({ head }: Sheet, name: string): boolean {
 /** The named sheet, or else the visible ones that have rows. */
 async function readSheets(path: string, sheetName: string | undefined): Promise<Sheet[]> {
   const unreadable = (cause?: unknown) =>
-    new BulkError(
+    new Error(
       `${path} is damaged, has no rows, or is not an .xlsx workbook. Save it again as .xlsx or as "CSV UTF-8".`,
       { cause },
     );
   const sheets = await XmlArchive.open(path)
     .then((archive) => readArchive(archive, path, sheetName).finally(() => archive.close()))
     .catch((error: NodeJS.ErrnoException) => {
-      throw error instanceof BulkError || error.syscall ? error : unreadable(error);
+      throw error instanceof WorkbookRefusal || error.syscall ? error : unreadable(error);
     });
   if (sheets.length === 0) throw unreadable();
   return sheets;
@@ -59,7 +61,9 @@ async function readSheets(path: string, sheetName: string | undefined): Promise<
 
 async function readArchive(archive: XmlArchive, path: string, sheetName?: string): Promise<Sheet[]> {
   const tooLarge = () =>
-    new BulkError(`${path} unpacks to over 2 GiB, or has over 256 MiB of text. Save it as "CSV UTF-8".`);
+    new WorkbookRefusal(
+      `${path} unpacks to over 2 GiB, or has over 256 MiB of text. Save it as "CSV UTF-8".`,
+    );
   if (archive.bytes() > MAX_UNPACKED_BYTES) throw tooLarge();
   const { sheets: all, stringsFile, stylesFile, date1904 } = await readIndex(archive);
   const wanted = sheetName?.trim().toLowerCase();
@@ -67,7 +71,7 @@ async function readArchive(archive: XmlArchive, path: string, sheetName?: string
     wanted === undefined ? visible : name.trim().toLowerCase() === wanted,
   );
   if (wanted !== undefined && chosen.length === 0) {
-    throw new BulkError(
+    throw new WorkbookRefusal(
       `${path} has no sheet ${quote(sheetName)}. It has ${listNames(all.map(({ name }) => name))}.`,
     );
   }
