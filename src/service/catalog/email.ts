@@ -1,7 +1,7 @@
 import { unescape } from 'node:querystring';
 import { domainToASCII } from 'node:url';
+import validator from 'validator';
 import { IdentifierError } from './identifier-error.js';
-import { isEmail } from './validators.js';
 
 /** RFC 5321 allows nearly anything between the quotes. */
 const QUOTED_LOCAL_PART = /^"(?:[^"\\\p{Cc}]|\\[ -~])*"@(?:\[[^\s@]*\]|[^\s@"()<>,;/|]*)$/u;
@@ -62,7 +62,7 @@ function assertAlone(text: string): void {
   if (parts.slice(1, -1).some((between) => /[\s,;/|]/.test(between))) throw moreThanOne();
   const holdsAddress = parts.slice(1).some((after, place) => {
     const address = `${parts[place]!.split(LOCAL_PART_BOUNDARY).at(-1)}@${DOMAIN_AT_START.exec(after)?.[0] ?? ''}`;
-    return address !== text && isEmail(address);
+    return address !== text && validator.isEmail(address);
   });
   if (
     holdsAddress ||

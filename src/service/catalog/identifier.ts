@@ -1,9 +1,9 @@
 import { parseDigits } from 'libphonenumber-js/max';
+import { countryCode } from './country-code.js';
 import { normalizeEmail } from './email.js';
 import { normalizeIban } from './iban.js';
 import { IdentifierError } from './identifier-error.js';
 import { normalizePhone } from './phone.js';
-import { isISO31661Alpha2 } from './validators.js';
 import { normalizeVat } from './vat.js';
 
 export const IDENTIFIER_KINDS = ['phone', 'email', 'iban', 'vat', 'text'] as const;
@@ -32,16 +32,6 @@ const NEGATIVE = /^-\d+$/;
 const FOOTNOTE = /[⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ][⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ,]*$/;
 /** The most quotes or labels that are taken off a value. The limit keeps the time linear. */
 const MAX_PASSES = 8;
-
-/** Codes outside ISO 3166 that people, tax offices and numbering plans use all the same. */
-const COUNTRY_ALIASES = new Map([
-  ['UK', 'GB'],
-  ['EL', 'GR'],
-  ['XI', 'XI'],
-  ['XK', 'XK'],
-  ['AC', 'AC'],
-  ['TA', 'TA'],
-]);
 
 interface Reader {
   /** Takes off one layer of what programs and spreadsheets put around a value. */
@@ -94,9 +84,8 @@ function untilStable(start: string, step: (text: string) => string): string {
 function readCountry(country: string | undefined): string | undefined {
   const code = country?.trim().toUpperCase();
   if (!code) return undefined;
-  if (isISO31661Alpha2(code)) return code;
-  const alias = COUNTRY_ALIASES.get(code);
-  if (alias) return alias;
+  const known = countryCode(code);
+  if (known) return known;
   throw new IdentifierError('country is not an ISO 3166 alpha-2 code: send two letters, such as US or DE');
 }
 

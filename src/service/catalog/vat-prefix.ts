@@ -1,14 +1,6 @@
+import { countryCode } from './country-code.js';
 import { IdentifierError } from './identifier-error.js';
-import { isISO31661Alpha2 } from './validators.js';
 import { vatProblem } from './vat-rules.js';
-
-/** Prefixes that differ from the country's code. */
-const ALIASES = new Map([
-  ['GR', 'EL'],
-  ['UK', 'GB'],
-]);
-/** Prefixes outside ISO 3166: Greece, the EU's one-stop shop, Northern Ireland, Kosovo, and two islands. */
-const OTHER_PREFIXES = ['EL', 'EU', 'XI', 'XK', 'AC', 'TA'];
 
 /** Leading characters that people, old records and spreadsheets leave out. */
 const SHORT_FORMS: Record<string, { pattern: RegExp; length: number; fill: string }> = {
@@ -27,10 +19,10 @@ export interface Reading {
   bare: boolean;
 }
 
-/** The prefix that two capitals stand for, if any. */
+/** The prefix that two capitals stand for, if any. Greece's is EL, and that of the EU's one-stop shop is EU. */
 export function asPrefix(code: string): string | undefined {
-  const prefix = ALIASES.get(code) ?? code;
-  return isISO31661Alpha2(prefix) || OTHER_PREFIXES.includes(prefix) ? prefix : undefined;
+  const country = code === 'EU' ? code : countryCode(code);
+  return country === 'GR' ? 'EL' : country;
 }
 
 export function isValid({ prefix, number }: Reading): boolean {
