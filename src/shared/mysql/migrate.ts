@@ -5,6 +5,30 @@ import { identifier, sql } from './sql.js';
 
 export type MigrationClass = new () => MigrationInterface;
 
+/** One statement, or a function for more. MySQL commits each DDL statement by itself, so it must be safe to repeat. */
+type Change = string | ((runner: QueryRunner) => Promise<unknown>);
+
+/** TypeORM orders migrations by the timestamp that ends `name`. */
+export function migration(name: string, up: Change, down: Change): MigrationClass {
+  const apply = (change: Change) => (runner: QueryRunner) =>
+    typeof change === 'string' ? runner.query(change) : change(runner);
+  return class {
+    readonly name = name;
+    readonly up = apply(up);
+    readonly down = apply(down);
+  };
+}
+
+/** `body` lists the table's columns and keys. */
+export function createTable(name: string, table: string, body: string): MigrationClass {
+  const quoted = identifier(table).text;
+  return migration(
+    name,
+    `CREATE TABLE IF NOT EXISTS ${quoted} (${body}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`,
+    `DROP TABLE IF EXISTS ${quoted}`,
+  );
+}
+
 const LOCK_WAIT_S = 300;
 
 // Lock names are server-wide and at most 64 characters long.
@@ -24,7 +48,6 @@ export async function migrate(
   try {
     const runner = forceAutocommit(dataSource).createQueryRunner();
     const executor = new MigrationExecutor(dataSource, runner);
-    // MySQL commits each DDL statement by itself, so every migration is written to be safe to repeat.
     executor.transaction = 'none';
     if (!(await isUpToDate(runner, migrations, migrationsTableName))) await lock(runner);
     await check?.(runner);

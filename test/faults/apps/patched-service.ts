@@ -5,8 +5,8 @@ import { Leases } from '../../../src/idempotency/core/leases.js';
 import { AttemptStore } from '../../../src/idempotency/store/attempt-store.js';
 import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
-import { PlannedCommit } from '../../../src/idempotency/store/planned-commit.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
+import { SharedCommits } from '../../../src/idempotency/store/shared-commits.js';
 import type { Transactions } from '../../../src/idempotency/transaction/transactions.js';
 import { BillingService } from '../../../src/service/billing/billing.service.js';
 import { VendorRouter } from '../../../src/service/vendors/index.js';
@@ -77,15 +77,17 @@ const DEFECTS = {
       await takeKeys(args[0] as Session, table, args[1] as Owned[]);
       return original(...args);
     });
-    wrap(PlannedCommit.prototype, 'run', async (original, args, commit) => {
-      await takeKeys(Reflect.get(commit, 'connection'), Reflect.get(commit, 'table'), args[0] as Owned[]);
+    wrap(SharedCommits.prototype, 'commitOn' as never, async (original, args, commits) => {
+      await takeKeys(args[0] as Session, Reflect.get(commits, 'table'), args[1] as Owned[]);
       return original(...args);
     });
   },
   'the charge outside the commit': () =>
     wrap(AttemptStore.prototype, 'complete', async (original, args, store) => {
       const [completion, ...rest] = args as [Completion];
-      await (Reflect.get(store, 'shared').transactions as Transactions).run(async (manager) => {
+      const transactions = Reflect.get(store, 'shared').transactions as Transactions;
+      const transaction = transactions.create({ policy: { ...transactions.settings, handler: 'A defect' } });
+      await transactions.runStep(undefined, transaction, async (manager) => {
         for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
       });
       return original({ ...completion, writes: [] }, ...rest);
