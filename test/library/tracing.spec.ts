@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { POLL_MS } from '../../src/idempotency/durations.js';
 import { built } from '../support/build.js';
 import { send } from '../support/http.js';
-import { newKey, useDatabase } from '../support/library-app.js';
+import { eventually, newKey, useDatabase } from '../support/library-app.js';
 import { startProgram } from '../support/program.js';
 
 const site = useDatabase();
@@ -48,14 +48,21 @@ it('names the other outcomes', async () => {
   );
 });
 
-it('gives later work a trace of its own, linked to its request', async () => {
-  await send(`${url}/later`);
-  const spans = await takeSpans();
-  const [own, request] = spans.filter(({ name }) => name === 'later');
-  expect(own.links).toMatchObject([{ context: { traceId: request.traceId, spanId: request.spanId } }]);
-  expect(own.traceId).not.toBe(request.traceId);
-  expect(writesOf(spans).map(({ traceId }) => traceId)).toEqual([own.traceId]);
-});
+it.each(['deferred', 'recovered'])(
+  'gives %s work a trace of its own, linked to its request',
+  async (route) => {
+    await send(`${url}/${route}`, { key: newKey() });
+    const spans = [];
+    const own = await eventually(async () => {
+      spans.push(...(await takeSpans()));
+      return spans.find(({ name }) => name === `later.${route}`);
+    });
+    const { traceId, spanId } = spans.find(({ name }) => name === route);
+    expect(own.links).toMatchObject([{ context: { traceId, spanId } }]);
+    expect(own.traceId).not.toBe(traceId);
+    expect(writesOf(spans).map((span) => span.traceId)).toEqual([own.traceId]);
+  },
+);
 
 it('makes no span while the app is idle', async () => {
   await sleep(POLL_MS + 500);

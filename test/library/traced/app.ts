@@ -1,19 +1,41 @@
 import 'reflect-metadata';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Body, Controller, Module, Post } from '@nestjs/common';
+import { Body, Controller, Injectable, Module, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { DataSource } from 'typeorm';
-import { inLinkedSpan, traceLink } from '../../../src/idempotency/tracing.js';
-import { IdempotencyModule, IdempotencyService, Idempotent } from '../../../src/index.js';
+import {
+  CurrentExecution,
+  Deferred,
+  IdempotencyModule,
+  IdempotencyService,
+  Idempotent,
+  Recoverable,
+  type Execution,
+} from '../../../src/index.js';
 import { connectionOptions } from '../../../src/shared/mysql/url.js';
 import { exporter } from './spans.js';
+
+@Injectable()
+class Later {
+  constructor(private readonly dataSource: DataSource) {}
+
+  @Deferred('later.deferred') async mail() {
+    await this.dataSource.query('INSERT INTO orders VALUES (3)');
+  }
+
+  @Recoverable('later.recovered') async place(execution: Execution) {
+    if (execution.attempt === 1) throw new Error('a passing error');
+    await this.dataSource.query('INSERT INTO orders VALUES (4)');
+  }
+}
 
 @Controller()
 class Shop {
   constructor(
     private readonly dataSource: DataSource,
     private readonly idempotency: IdempotencyService,
+    private readonly later: Later,
   ) {}
 
   @Post('plain') @Idempotent() async plain(@Body() body) {
@@ -29,8 +51,12 @@ class Shop {
     return this.idempotency.run({ scope: 'cron', key: 'job' }, () => 1);
   }
 
-  @Post('later') later() {
-    return inLinkedSpan('later', traceLink(), () => this.dataSource.query('INSERT INTO orders VALUES (3)'));
+  @Post('deferred') @Idempotent({ transactional: true }) deferred() {
+    return this.later.mail();
+  }
+
+  @Post('recovered') @Idempotent({ resumable: true }) recovered(@CurrentExecution() execution: Execution) {
+    return this.later.place(execution);
   }
 }
 
@@ -40,6 +66,7 @@ class Shop {
     IdempotencyModule.forRoot({ scope: () => 'secret-account' }),
   ],
   controllers: [Shop],
+  providers: [Later],
 })
 class AppModule {}
 
