@@ -6,7 +6,7 @@ const suites = {
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
     '**/test/brokers/{contract,rabbitmq,kafka,transactional-redis}.spec.ts',
-    '**/test/library/{transactional*,settling,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes,drivers,testing,computed-entities}.spec.ts',
+    '**/test/library/{transactional*,supplied-transaction,deferred,settling,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes,drivers,testing,computed-entities}.spec.ts',
   ],
   node24: ['**/test/library/*.spec.ts'],
   brokers: ['**/test/brokers/**/*.spec.ts'],

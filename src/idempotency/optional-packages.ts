@@ -1,6 +1,5 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
-import type { EventEmitter } from 'node:events';
 import type * as OpenTelemetryApi from '@opentelemetry/api';
 import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 
@@ -85,15 +84,6 @@ export async function loadOpenTelemetry(): Promise<OpenTelemetry | undefined> {
     const loaded = await import('@opentelemetry/api');
     // The package has a default export of its own, with only some of its members.
     return Object.hasOwn(loaded, 'ROOT_CONTEXT') ? loaded : named(loaded);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Gives the emitter on which typeorm-transactional keeps the hooks of the running code. */
-export async function loadTransactionalHooks(): Promise<(() => EventEmitter) | undefined> {
-  try {
-    return named(await import('typeorm-transactional/dist/hooks/index.js')).getTransactionalContextHook;
   } catch {
     return undefined;
   }
