@@ -24,12 +24,12 @@ const DECIMAL = /^\+?\d{7,}[.,]00?$/;
 const [DAY, MONTH, DOT] = ['(?:[0-2]?\\d|3[01])', '(?:0?[1-9]|1[0-2])', '[-/.] ?'];
 /** With the year first, or the day and month in either order. A time may follow. */
 export const DATE = new RegExp(
-  `^(?:(?:19|20)\\d\\d${DOT}${MONTH}${DOT}${DAY}|(?:${DAY}${DOT}${MONTH}|${MONTH}${DOT}${DAY})${DOT}(?:19|20)?\\d\\d)(?:$|[ T]\\d\\d?:)`,
+  `^(?:(?:19|20)\\d\\d${DOT}${MONTH}${DOT}${DAY}|(?:${DAY}${DOT}${MONTH}|${MONTH}${DOT}${DAY})${DOT}(?:19|20)?\\d\\d)(?:$|[ T]\\d\\d?[:.])`,
 );
 /** What a spreadsheet makes of `+1-415-555-2671`, which it takes for a formula. */
 const NEGATIVE = /^-\d+$/;
-/** Superscripts at the end, such as `²` or `¹⁾`. */
-const FOOTNOTE = /[⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ][⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ,]*$/;
+/** A footnote's mark at the end: `²` or `¹⁾`, or the `[2]` that a web page makes of one. */
+const FOOTNOTE = /[⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ][⁰¹²³⁴-⁹⁽⁾ᵃᵇᶜᵈ,]*$|(?<!@)\[\d\d?]$/;
 /** The most quotes or labels that are taken off a value. The limit keeps the time linear. */
 const MAX_PASSES = 8;
 

@@ -23,6 +23,8 @@ const DIGITS_AND_PUNCTUATION = /^\+?[ ()./-]*\d[\d ()./-]*$/;
 const LIST_NUMBER = /^\d[.)] /;
 /** How Brazil lays out a CPF and a CNPJ. A CPF has as many digits as a mobile number. */
 const TAX_NUMBER = /\d\.\d{3}\.\d{3}(?:\/\d{4})?-\d\d$/;
+/** As `1234567.89` and `1.234.567,89` are. Some tax numbers are written so, but no phone number. */
+const AMOUNT = /^[1-9](?:\d{6,}\.|\d{0,2}(?:\.\d{3}){2,},)\d\d?$/;
 const DOUBLE_ZERO = /^00[ (.-]*[1-9]/;
 
 /** Prefixes for dialling that people still write, and that libphonenumber does not remove. */
@@ -87,6 +89,8 @@ export function normalizePhone(typed: string, country: string | undefined): stri
   if (!/\d/.test(spaced)) return spaced;
   if (TAX_NUMBER.test(spaced))
     throw new IdentifierError('identifier is laid out as a CPF or a CNPJ: send a phone number');
+  if (AMOUNT.test(spaced))
+    throw new IdentifierError('identifier is laid out as an amount: send a phone number');
   const unlabelled = spaced.replace(LABEL, '');
   const text = unlabelled
     .replace(EXTENSION, ' ext. $1')
