@@ -89,8 +89,7 @@ export class DeferredCalls {
     let input: Buffer;
     try {
       input = this.context.codec.encodeStep(identity, name, this.values.encode(args));
-      unsaved.bytes += input.length + ROW_BYTES;
-      if (unsaved.bytes > MAX_BYTES)
+      if (unsaved.bytes + input.length > MAX_BYTES)
         throw new RangeError(`one transaction may defer ${MAX_BYTES} bytes in all`);
     } catch (cause) {
       throw new Error(`The arguments of @Deferred("${name}") cannot be saved: ${(cause as Error).message}`, {
@@ -99,6 +98,7 @@ export class DeferredCalls {
     }
     const call: DueCall = { ...identity, input, link: traceLink(), state: 'pending', tries: 0, cutOffs: 0 };
     unsaved.calls.add(call);
+    unsaved.bytes += input.length + ROW_BYTES;
     // If the outcome is in doubt, the row decides: where it exists, a poll finds it once its lease has ended.
     transaction.onOutcome((outcome) => {
       unsaved.calls.delete(call);

@@ -42,6 +42,7 @@ export class Runner {
   private readonly maxSlots: number;
   private readonly unknownNames = new Set<string>();
   private hasFailed = false;
+  private startsWithDeferred = false;
 
   constructor(
     private readonly context: LifecycleContext,
@@ -77,7 +78,10 @@ export class Runner {
         else if (!this.running.has(nameOf(call))) toRun.push(call);
       }),
     );
-    for (const call of toRun) {
+    // The kinds go first by turns, and a slow page is read again, so that neither kind's backlog holds up the other.
+    const sign = (this.startsWithDeferred = !this.startsWithDeferred) ? -1 : 1;
+    const endAt = performance.now() + POLL_MS;
+    for (const call of toRun.sort((a, b) => sign * (Number(isDeferred(a)) - Number(isDeferred(b))))) {
       // Its last try may have killed the process. If it does so again, it must not use up the tries of others.
       const runsAlone = call.cutOffs > 0;
       while (this.slots.size >= (runsAlone ? 1 : this.maxSlots)) await Promise.race(this.slots);
@@ -85,6 +89,7 @@ export class Runner {
       const slot: Promise<unknown> = atMost(SLOT_MS, this.start(call)).then(() => this.slots.delete(slot));
       this.slots.add(slot);
       if (runsAlone) await slot;
+      if (performance.now() > endAt) return true;
     }
     return due.length >= PAGE_ROWS;
   }
