@@ -6,6 +6,7 @@ import { admin } from './suites/admin.js';
 import { brokers } from './suites/brokers.js';
 import { bulk } from './suites/bulk.js';
 import { dbos } from './suites/dbos.js';
+import { deferred } from './suites/deferred.js';
 import { distance } from './suites/distance.js';
 import { keys, undecorated } from './suites/keys.js';
 import { operations } from './suites/operations.js';
@@ -33,6 +34,7 @@ const SUITES: Record<string, Suite> = {
   transports,
   brokers,
   recovery,
+  deferred,
   operations,
   admin,
   bulk,

@@ -31,7 +31,7 @@ async function recover(rig: Rig, calls: number): Promise<number> {
 
 export async function recovery(rig: Rig): Promise<void> {
   console.log('\nA backlog of recoverable calls');
-  const sizes = [500, 5000].map((perSecond) => ({
+  const sizes = [200, 2000].map((perSecond) => ({
     calls: Math.ceil(perSecond * rig.seconds),
     times: [] as number[],
   }));

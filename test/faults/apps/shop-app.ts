@@ -8,6 +8,8 @@ import { ClsModule, ClsServiceManager } from 'nestjs-cls';
 import { Column, Entity, EventSubscriber, PrimaryGeneratedColumn, type Repository } from 'typeorm';
 import {
   CurrentExecution,
+  Deferred,
+  deferredId,
   IdempotencyModule,
   Idempotent,
   Recoverable,
@@ -17,7 +19,7 @@ import { connectionOptions } from '../../../src/shared/mysql/url.js';
 import type { Purchase } from '../storm/shop-checker.js';
 import { report } from './report.js';
 
-const { DATABASE_URL, IDEMPOTENCY_LEASE_MS, MAX_IN_FLIGHT, DEFECT } = process.env;
+const { DATABASE_URL, MAIL_URL, IDEMPOTENCY_LEASE_MS, MAX_IN_FLIGHT, DEFECT } = process.env;
 const cls = ClsServiceManager.getClsService<{ tenant: string }>();
 
 /** The defect is a repository of another DataSource, whose writes no transaction of ours can take in. */
@@ -43,13 +45,22 @@ class Purchases {
   constructor(@InjectRepository(Item, itemSource) private readonly items: Repository<Item>) {}
 
   /** Two rows, with time for a fault between them, and at times an error after them. */
-  async save({ name, variant, declined }: Purchase) {
+  async save({ name, variant, declined }: Purchase, isSignUp = false) {
     const first = await this.items.save({ purchase: name, variant });
+    if (isSignUp) await this.welcome(first.id, name);
     await sleep(Math.random() * 10);
     const { identifiers } = await this.items.insert({ purchase: name, variant });
     if (declined) throw new HttpException('Declined', 402);
     if (Math.random() < 0.02) throw new HttpException('A passing error', 500);
     return { ids: [first.id, identifiers[0]!.id] };
+  }
+
+  @Deferred('mail.welcome')
+  async welcome(row: number, name: string) {
+    const body = JSON.stringify({ id: deferredId(), row, name });
+    const response = await fetch(MAIL_URL!, { method: 'POST', body });
+    if (!response.ok) throw new Error(await response.text());
+    await response.text();
   }
 
   @Recoverable('purchases.book')
@@ -70,6 +81,12 @@ class ShopController {
   @Idempotent({ transactional: true })
   purchase(@Body() purchase) {
     return this.purchases.save(purchase);
+  }
+
+  @Post('sign-ups')
+  @Idempotent({ transactional: true })
+  signUp(@Body() purchase) {
+    return this.purchases.save(purchase, true);
   }
 
   @Post('bookings')

@@ -6,7 +6,7 @@ import { until } from '../wait.js';
 import { addBreach, type Breaches } from './breaches.js';
 import type { Call, Callers } from './callers.js';
 import { PRICES } from './outside.js';
-import { checkRows } from './shop-checker.js';
+import { checkMail, checkRows } from './shop-checker.js';
 import type { World } from './world.js';
 
 /** A process that dies this long after it left a request in doubt may have still been working on it. */
@@ -28,6 +28,7 @@ export async function check(world: World, callers: Callers, breaches: Breaches =
   await checker.vendorCalls();
   await checker.money();
   await checkRows(world, calls, breaches);
+  await checkMail(world, calls, breaches);
   await checker.processes();
   return breaches;
 }

@@ -12,7 +12,13 @@ export interface Report {
   point: string;
 }
 
-/** The vendors, and the recorder that the plain app's handlers report to. All that reaches them is kept. */
+export interface Mail {
+  id: string;
+  row: number;
+  name: string;
+}
+
+/** The vendors, a mail server, and the recorder that the plain app's handlers report to. All that reaches them is kept. */
 export class Outside {
   /** Calls that a vendor did not refuse. An answer carries its call's place in this list. */
   readonly accepted: (VendorCall & { route: number })[] = [];
@@ -23,6 +29,9 @@ export class Outside {
   /** Each answer waits for this. */
   delay?: (call: VendorCall | Report) => Promise<unknown> | undefined;
   recorder!: LoopbackVendor<Report>;
+  mailServer!: LoopbackVendor<Mail>;
+  /** The mail that the server did not refuse. */
+  readonly mails: Mail[] = [];
   private readonly holds = new Map<string, () => Promise<void>>();
   private vendors!: LoopbackVendor[];
 
@@ -35,6 +44,11 @@ export class Outside {
       '/',
       (report) => outside.receipt(report),
       (_, body) => JSON.parse(body) as Report,
+    );
+    outside.mailServer = await startJsonServer(
+      '/',
+      (mail, res) => outside.deliver(mail, res),
+      (_, body) => JSON.parse(body) as Mail,
     );
     return outside;
   }
@@ -62,7 +76,7 @@ export class Outside {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.vendors, this.recorder].map((server) => server.close()));
+    await Promise.all([...this.vendors, this.recorder, this.mailServer].map((server) => server.close()));
   }
 
   private async receipt(report: Report) {
@@ -70,6 +84,13 @@ export class Outside {
     await this.holds.get(`${report.key} ${report.point}`)?.();
     await (this.delay?.(report) ?? (this.mischief && sleep(this.mischief.below(200))));
     return { receipt };
+  }
+
+  private async deliver(mail: Mail, res: ServerResponse) {
+    if (this.mischief?.percent(2)) return res.writeHead(503).end();
+    this.mails.push(mail);
+    await sleep(this.mischief?.below(50) ?? 0);
+    return {};
   }
 
   private async answer(route: number, call: VendorCall, res: ServerResponse) {

@@ -43,6 +43,23 @@ export async function checkRows(world: World, calls: Call[], breaches: Breaches)
   }
 }
 
+/** Each sign-up that committed has its mail, always under one id, and no mail names a row that does not exist. */
+export async function checkMail(world: World, calls: Call[], breaches: Breaches): Promise<void> {
+  const waiting = () => world.database.query(`SELECT 1 FROM onceover_recoveries WHERE scope='' LIMIT 1`);
+  // The checks below name whatever is still unsent.
+  await until('mail to be sent', async () => (await waiting()).length === 0, 60_000).catch(() => undefined);
+  const items = await itemsByKey(world);
+  const ids = new Map<string, string>();
+  for (const mail of world.outside.mails) {
+    const { id, row, name } = mail;
+    if (items.get(name)?.[0]?.id !== row) addBreach(breaches, 'mail without row', name, mail);
+    if ((ids.get(name) ?? id) !== id) addBreach(breaches, 'mail under two ids', name, mail);
+    ids.set(name, id);
+  }
+  for (const { key, path } of calls)
+    if (path === '/sign-ups' && items.has(key) && !ids.has(key)) addBreach(breaches, 'row without mail', key);
+}
+
 /**
  * Looks at what the callers who never retry have left, before anyone asks for those keys again. Each recoverable
  * call that began must get its rows by itself, and `onceover executions list` must show every unfinished key.

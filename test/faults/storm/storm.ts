@@ -149,7 +149,8 @@ export async function figuresOf({ database, outside }: World, { calls, outcomes 
   return {
     keys: calls.size,
     serviceKeys: keysOf('/v1/verifications'),
-    transactionalKeys: keysOf('/purchases'),
+    transactionalKeys: keysOf('/purchases') + keysOf('/sign-ups'),
+    signUpKeys: keysOf('/sign-ups'),
     recoverableKeys: keysOf('/bookings'),
     plainKeys: keysOf('/payments'),
     neverRetried: [...calls].filter(({ neverRetries }) => neverRetries).length,
@@ -157,6 +158,8 @@ export async function figuresOf({ database, outside }: World, { calls, outcomes 
     outcomes,
     charges: await count(`ledger WHERE kind='charge'`),
     shopRows: await count('items'),
+    mails: outside.mails.length,
+    repeatedMails: outside.mails.length - new Set(outside.mails.map(({ id }) => id)).size,
     takeovers: await count('takeovers'),
     vendorCalls: outside.accepted.length,
     repeatedVendorCalls: outside.accepted.length - new Set(outside.accepted.map(({ key }) => key)).size,

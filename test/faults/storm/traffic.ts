@@ -103,13 +103,13 @@ export class Traffic {
     await Promise.all(copies.map((payload) => callers.persist(call, payload)));
   }
 
-  /** Of 100 keys, 35 are transactional, 10 recoverable and 10 plain. The service gets the rest. */
+  /** Of 100 keys, 35 are transactional (15 of them sign-ups), 10 recoverable and 10 plain. The service gets the rest. */
   private newCall(key: string, variants: string[]): Call {
     const { random } = this;
     const roll = random.below(100);
     if (roll < 45) {
-      const path = roll < 35 ? '/purchases' : '/bookings';
-      const declined = path === '/purchases' && random.percent(3);
+      const path = roll < 15 ? '/sign-ups' : roll < 35 ? '/purchases' : '/bookings';
+      const declined = path !== '/bookings' && random.percent(3);
       const purchases = variants.map((variant): Purchase => ({ name: key, variant, declined }));
       return new Call(key, purchases, undefined, path, `tenant-${random.below(TENANTS)}`);
     }

@@ -35,6 +35,7 @@ export async function createWorld({ leaseMs, vendorTimeoutMs = 1000, upstream, .
     DATABASE_URL: proxy.url(database.name),
     PRODUCTS_FILE: outside.productsFile(vendorTimeoutMs),
     RECORDER_URL: outside.recorder.url,
+    MAIL_URL: outside.mailServer.url,
     IDEMPOTENCY_LEASE_MS: String(leaseMs),
   };
   const launch = (file: string, more: Record<string, string>) => {
