@@ -2,6 +2,11 @@
 
 declare class AppModule {}
 declare class OrdersController {}
+declare class UsersController {}
+declare class User {
+  email: string;
+}
+declare class Mail {}
 declare class RefundDto {
   orderId: number;
   amount: string;
