@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { defer } from 'rxjs';
 import { afterCommit, Deferred, deferredId, IdempotencyEngine } from '../../src/index.js';
 import { gate } from '../faults/wait.js';
 import { eventually } from '../support/library-app.js';
 import { onceover } from '../support/process.js';
+import { released } from '../support/released.js';
 import { fail, tenant, useShop } from './shop.js';
 
 let sent: { to: unknown; id?: string; tenant?: string }[];
@@ -90,11 +92,9 @@ it('is dropped with its transaction or its savepoint, and after them', async () 
 });
 
 it('saves any number of calls in one statement, and runs each once', async () => {
-  const inserts = async () => Number((await shop.query(`SHOW GLOBAL STATUS LIKE 'Com_insert'`))[0]!.Value);
-  const before = await inserts();
+  const insertion = jest.spyOn(engine().context.recoveries, 'insertion');
   await shop.outcome(() => Promise.all(Array.from({ length: 300 }, (_, n) => mail.send(n))));
-  // Other test files insert too.
-  expect((await inserts()) - before).toBeLessThan(300);
+  expect(insertion).toHaveBeenCalledTimes(1);
   await eventually(async () => (await rows()).length === 0);
   expect([sent.length, new Set(sent.map(({ id }) => id)).size]).toEqual([300, 300]);
 });
@@ -117,17 +117,15 @@ it.each<[string, unknown]>([
   expect([await recipients(), await rows()]).toEqual([[], []]);
 });
 
-it('keeps its lease while it runs, is encrypted, and is never due for version 0.2', async () => {
+it('keeps its lease while it runs, and is encrypted', async () => {
   const slow = gate();
   onSend = () => slow.opened;
   await shop.outcome(() => mail.send('secret@example.com'));
   await sleep(1300);
-  const [row] = await shop.query(
-    'SELECT input, run_at>UTC_TIMESTAMP(3) held, YEAR(due_at) year FROM onceover_recoveries',
-  );
+  const [row] = await shop.query('SELECT input, run_at>UTC_TIMESTAMP(3) held FROM onceover_recoveries');
   const { deferred } = await shop.keys.stats();
   slow.open();
-  expect([Number(row!.held), row!.year, deferred.count]).toEqual([1, 9999, 1]);
+  expect([Number(row!.held), deferred.count]).toEqual([1, 1]);
   expect(String(row!.input)).not.toContain('secret');
   expect(await recipients()).toHaveLength(1);
 });
@@ -170,6 +168,19 @@ it('tells the operator of calls whose method has been renamed', async () => {
   for (const name of ['mail.old', 'orders.old'])
     expect(shop.logged.join()).toContain(`Calls of "${name}" are waiting`);
   expect(await shop.keys.listDeferred()).toMatchObject([{ name: 'mail.old', state: 'overdue' }]);
+});
+
+it('is not among the rows that version 0.2 deletes, even when it is overdue', async () => {
+  const { RecoveryStore } = await import(released('src/idempotency/store/recovery-store.ts', '0.2'));
+  const { identifier } = await import(released('src/shared/mysql/sql.ts', '0.2'));
+  const tables = { keys: identifier('onceover_keys'), recoveries: identifier('onceover_recoveries') };
+  onSend = () => fail(500);
+  await shop.outcome(() => mail.send('a'));
+  await engine().runner.whenIdle();
+  await shop.query(`
+    UPDATE onceover_recoveries SET name='mail.old', run_at=run_at - INTERVAL 1 YEAR, due_at=due_at - INTERVAL 1 YEAR`);
+  expect(await new RecoveryStore(engine().database, tables).due(['mail.old'], 10)).toEqual([]);
+  expect(await rows()).toHaveLength(1);
 });
 
 it('commits with a transaction that the app supplies', async () => {

@@ -79,7 +79,8 @@ export class Runner {
       }),
     );
     // The kinds go first by turns, and a slow page is read again, so that neither kind's backlog holds up the other.
-    const sign = (this.startsWithDeferred = !this.startsWithDeferred) ? -1 : 1;
+    this.startsWithDeferred = !this.startsWithDeferred;
+    const sign = this.startsWithDeferred ? -1 : 1;
     const endAt = performance.now() + POLL_MS;
     for (const call of toRun.sort((a, b) => sign * (Number(isDeferred(a)) - Number(isDeferred(b))))) {
       // Its last try may have killed the process. If it does so again, it must not use up the tries of others.
