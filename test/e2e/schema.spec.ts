@@ -1,7 +1,7 @@
 import { DataSource } from 'typeorm';
 import { idempotencyMigrations } from '../../src/index.js';
 import { ORIGINAL_COLUMNS } from '../../src/service/platform/own-tables.js';
-import { dataSourceOptions, migrateService } from '../../src/service/platform/schema.js';
+import { migrateService } from '../../src/service/platform/schema.js';
 import { migrate } from '../../src/shared/mysql/migrate.js';
 import { createDatabase, type TestDatabase } from '../support/mysql.js';
 import { onceover } from '../support/process.js';
@@ -66,9 +66,10 @@ describe('migrating', () => {
   );
 
   test('refuses a table or a view under any name that the service needs', async () => {
-    const dataSource = await new DataSource(dataSourceOptions(database.options)).initialize();
-    const names = dataSource.entityMetadatas.map(({ tableName }) => tableName);
-    await dataSource.destroy();
+    const migrated = await createDatabase();
+    await migrateService(migrated.options);
+    const names = (await migrated.query('SHOW TABLES')).flatMap(Object.values);
+    await migrated.drop();
     expect(names.filter((name) => !name.startsWith('onceover_')).sort()).toEqual(
       Object.keys(ORIGINAL_COLUMNS).sort(),
     );

@@ -72,17 +72,20 @@ test('the entities describe the tables that the migrations make', async () => {
   const columns = await site.query<Record<'t' | 'c' | 'd' | 'type' | 'n' | 'k', string>>(`
     SELECT table_name t, column_name c, data_type d, column_type type, is_nullable n, column_key k
     FROM information_schema.columns WHERE table_schema=DATABASE() AND table_name<>'onceover_migrations'`);
-  const made = columns.map(({ t, c, d, type, n, k }) =>
-    [
-      t,
-      c,
-      d,
-      /(?:char|binary)\((\d+)/.exec(type)?.[1],
-      type.includes('unsigned'),
-      n === 'YES',
-      k === 'PRI',
-    ].join(' '),
-  );
+  const tables = new Set(dataSource.entityMetadatas.map(({ tableName }) => tableName));
+  const made = columns
+    .filter(({ t }) => tables.has(t))
+    .map(({ t, c, d, type, n, k }) =>
+      [
+        t,
+        c,
+        d,
+        /(?:char|binary)\((\d+)/.exec(type)?.[1],
+        type.includes('unsigned'),
+        n === 'YES',
+        k === 'PRI',
+      ].join(' '),
+    );
   expect(described.sort()).toEqual(made.sort());
 });
 

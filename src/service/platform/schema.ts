@@ -10,13 +10,11 @@ import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
 import { CallNoteRow, CreateCallNotes } from '../billing/call-notes.schema.js';
 import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
 import { CreateVendorCalls, DailyVendorCalls } from '../billing/vendor-calls.schema.js';
-import { CreateOperatorLog, OperatorLogRow } from '../admin/log/operator-log.schema.js';
-import { CallReplays, CreateCallReplays } from '../admin/console/call-replays.schema.js';
-import { CreateDailyReplays, DailyReplays } from '../admin/console/replays.schema.js';
-// The same exports as the library's entry, without Nest: TypeORM's command line loads this file through
+import { CreateCallReplays, CreateDailyReplays, CreateOperatorLog } from '../admin/admin.migrations.js';
+// The same export as the library's entry, without Nest: TypeORM's command line loads this file through
 // ts-node, which cannot resolve Nest 12's subpaths.
 // oxlint-disable-next-line no-restricted-imports
-import { idempotencyEntities, idempotencyMigrations } from '../../idempotency/schema.js';
+import { idempotencyMigrations } from '../../idempotency/schema.js';
 import { areApplied, migrate, type MigrationClass } from '../../shared/mysql/migrate.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { queryIfExists, refuseForeignTables } from './own-tables.js';
@@ -46,7 +44,6 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
     // Calls use the library's pool, so this one keeps no idle connection.
     extra: { ...(database.extra as object), maxIdle: 4, idleTimeout: 2000, gracefulEnd: true },
     entities: [
-      ...idempotencyEntities(),
       Account,
       ApiKey,
       Hold,
@@ -56,9 +53,6 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
       CallNoteRow,
       DailyVendorCalls,
       LedgerCurrency,
-      OperatorLogRow,
-      DailyReplays,
-      CallReplays,
     ],
     migrations: MIGRATIONS,
     migrationsTableName: MIGRATIONS_TABLE,

@@ -12,7 +12,6 @@ import { VendorRouter } from '../../vendors/index.js';
 import { databaseTimeMs } from '../database-time.js';
 import { accountIdGroups } from '../in-groups.js';
 import { ReplayCounter } from './replay-counter.js';
-import { DailyReplays } from './replays.schema.js';
 
 type Figure =
   'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
@@ -95,15 +94,8 @@ export class Activity {
   }
 
   private replaysSince(from: Day): Promise<Row[]> {
-    return withRepository(this.database, DailyReplays, (replays) =>
-      replays
-        .createQueryBuilder('daily')
-        .select(DAY_COLUMN.text, 'day')
-        .addSelect('SUM(replays)', 'replays')
-        .addSelect('SUM(saved)', 'replaysSaved')
-        .where({ day: MoreThanOrEqual(formatDay(from)) })
-        .groupBy('daily.day')
-        .getRawMany<Row>(),
-    );
+    return this.database.rows<Row>(sql`
+      SELECT ${DAY_COLUMN} day, SUM(replays) replays, SUM(saved) replaysSaved
+      FROM daily_replays WHERE day>=${dayToSql(from)} GROUP BY daily_replays.day`);
   }
 }
