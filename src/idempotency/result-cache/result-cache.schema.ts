@@ -1,5 +1,5 @@
-import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
-import type { MigrationClass } from '../../shared/mysql/migrate.js';
+import { EntitySchema } from 'typeorm';
+import { createTable, type MigrationClass } from '../../shared/mysql/migrate.js';
 
 export function resultCacheEntity(tablePrefix: string): EntitySchema {
   return new EntitySchema({
@@ -18,26 +18,12 @@ export function resultCacheEntity(tablePrefix: string): EntitySchema {
 
 export function resultCacheMigrations(tablePrefix: string): MigrationClass[] {
   const table = `${tablePrefix}results`;
-
-  class CreateResults implements MigrationInterface {
-    readonly name = `create_${table}_1798761600001`;
-
-    async up(runner: QueryRunner): Promise<void> {
-      await runner.query(`
-        CREATE TABLE IF NOT EXISTS \`${table}\` (
-          identifier_hash BINARY(32) NOT NULL,
-          product VARBINARY(191) NOT NULL,
-          value MEDIUMBLOB NOT NULL,
-          expires_at DATETIME(3) NOT NULL,
-          PRIMARY KEY (identifier_hash, product),
-          KEY by_expiry (expires_at)
-        ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
-    }
-
-    async down(runner: QueryRunner): Promise<void> {
-      await runner.query(`DROP TABLE IF EXISTS \`${table}\``);
-    }
-  }
-
-  return [CreateResults];
+  const columns = `
+    identifier_hash BINARY(32) NOT NULL,
+    product VARBINARY(191) NOT NULL,
+    value MEDIUMBLOB NOT NULL,
+    expires_at DATETIME(3) NOT NULL,
+    PRIMARY KEY (identifier_hash, product),
+    KEY by_expiry (expires_at)`;
+  return [createTable(`create_${table}_1798761600001`, table, columns)];
 }

@@ -1,6 +1,6 @@
-import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { EntitySchema, type QueryRunner } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
-import type { MigrationClass } from '../../shared/mysql/migrate.js';
+import { createTable, migration, type MigrationClass } from '../../shared/mysql/migrate.js';
 import { REPORTED } from './key-states.js';
 
 export function keyEntity(tablePrefix: string): EntitySchema {
@@ -34,91 +34,66 @@ export function keyEntity(tablePrefix: string): EntitySchema {
   });
 }
 
+// Keys are binary because every text collation merges some different keys, by case or by trailing space.
+// Once an attempt has ended, lease_until is the time at which it did.
+const FIRST_COLUMNS = `
+  scope VARBINARY(191) NOT NULL,
+  idempotency_key VARBINARY(191) NOT NULL,
+  fingerprint BINARY(32) NOT NULL,
+  execution_id BINARY(16) NOT NULL,
+  owner BINARY(16) NOT NULL,
+  state ENUM('running', 'suspended', 'completed') NOT NULL DEFAULT 'running',
+  resumable BOOLEAN NOT NULL,
+  attempt INT UNSIGNED NOT NULL DEFAULT 1,
+  created_at DATETIME(3) NOT NULL,
+  lease_until DATETIME(3) NOT NULL,
+  expires_at DATETIME(3) NOT NULL,
+  steps MEDIUMBLOB NULL,
+  response MEDIUMBLOB NULL,
+  PRIMARY KEY (scope, idempotency_key),
+  KEY by_expiry (expires_at)`;
+
 export function keyMigrations(tablePrefix: string): MigrationClass[] {
   const table = `${tablePrefix}keys`;
 
-  class CreateKeys implements MigrationInterface {
-    readonly name = `create_${table}_1798761600000`;
-
-    // Keys are binary because every text collation merges some different keys, by case or by
-    // trailing space. Once an attempt has ended, lease_until is the time at which it did.
-    async up(runner: QueryRunner): Promise<void> {
-      await runner.query(`
-        CREATE TABLE IF NOT EXISTS \`${table}\` (
-          scope VARBINARY(191) NOT NULL,
-          idempotency_key VARBINARY(191) NOT NULL,
-          fingerprint BINARY(32) NOT NULL,
-          execution_id BINARY(16) NOT NULL,
-          owner BINARY(16) NOT NULL,
-          state ENUM('running', 'suspended', 'completed') NOT NULL DEFAULT 'running',
-          resumable BOOLEAN NOT NULL,
-          attempt INT UNSIGNED NOT NULL DEFAULT 1,
-          created_at DATETIME(3) NOT NULL,
-          lease_until DATETIME(3) NOT NULL,
-          expires_at DATETIME(3) NOT NULL,
-          steps MEDIUMBLOB NULL,
-          response MEDIUMBLOB NULL,
-          PRIMARY KEY (scope, idempotency_key),
-          KEY by_expiry (expires_at)
-        ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
-    }
-
-    async down(runner: QueryRunner): Promise<void> {
-      await runner.query(`DROP TABLE IF EXISTS \`${table}\``);
-    }
-  }
-
   // Columns that may be null and come last are added without rebuilding the table.
-  class DescribeKeys implements MigrationInterface {
-    readonly name = `describe_${table}_1798848000000`;
-
-    async up(runner: QueryRunner): Promise<void> {
-      if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) as unknown[]).length > 0)
-        return;
-      // After columns are added in place, writes cost MySQL a tenth more until the table is rebuilt. An empty one
-      // is rebuilt now.
-      const isEmpty = ((await runner.query(`SELECT 1 FROM \`${table}\` LIMIT 1`)) as unknown[]).length === 0;
-      await alterBesideTraffic(
-        runner,
-        `
-        ALTER TABLE \`${table}\` ADD status SMALLINT UNSIGNED NULL, ADD handler VARBINARY(191) NULL,
-          ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL${isEmpty ? ', FORCE' : ''}`,
-      );
-    }
-
-    async down(runner: QueryRunner): Promise<void> {
-      await runner.query(`ALTER TABLE \`${table}\` DROP status, DROP handler, DROP instance, DROP label`);
-    }
-  }
+  const addColumns = async (runner: QueryRunner) => {
+    if (await hasRows(runner, `SHOW COLUMNS FROM \`${table}\` LIKE 'label'`)) return;
+    // After that, writes cost MySQL a tenth more until the table is rebuilt. An empty one is rebuilt now.
+    const rebuild = (await hasRows(runner, `SELECT 1 FROM \`${table}\` LIMIT 1`)) ? '' : ', FORCE';
+    await alterBesideTraffic(
+      runner,
+      `ALTER TABLE \`${table}\` ADD status SMALLINT UNSIGNED NULL, ADD handler VARBINARY(191) NULL,
+        ADD instance VARBINARY(191) NULL, ADD label VARBINARY(255) NULL${rebuild}`,
+    );
+  };
 
   // InnoDB indexes completed keys too. With expires_at last, their entries are appended and not scattered.
-  class IndexKeys implements MigrationInterface {
-    readonly name = `index_${table}_1798934400000`;
+  const addIndex = async (runner: QueryRunner) => {
+    if (!(await hasRows(runner, `SHOW INDEX FROM \`${table}\` WHERE Key_name='by_state'`)))
+      await alterBesideTraffic(
+        runner,
+        `ALTER TABLE \`${table}\` ADD INDEX by_state (state, status, expires_at), LOCK=NONE`,
+      );
+    // Version 0.2 noted its reports in this table, which must stay while that version may be running.
+    const watchlist = `${tablePrefix}watchlist`;
+    if (await runner.hasTable(watchlist))
+      await alterBesideTraffic(
+        runner,
+        `UPDATE \`${watchlist}\` w STRAIGHT_JOIN \`${table}\` t FORCE INDEX (PRIMARY)
+          ON t.scope=w.scope AND t.idempotency_key=w.idempotency_key
+        SET t.status=${REPORTED} WHERE w.reported_owner IS NOT NULL AND t.owner=w.reported_owner AND t.state<>'completed'`,
+      );
+  };
 
-    async up(runner: QueryRunner): Promise<void> {
-      if (
-        ((await runner.query(`SHOW INDEX FROM \`${table}\` WHERE Key_name='by_state'`)) as unknown[])
-          .length === 0
-      )
-        await alterBesideTraffic(
-          runner,
-          `ALTER TABLE \`${table}\` ADD INDEX by_state (state, status, expires_at), LOCK=NONE`,
-        );
-      // Version 0.2 noted its reports in this table, which must stay while that version may be running.
-      const watchlist = `${tablePrefix}watchlist`;
-      if (await runner.hasTable(watchlist))
-        await alterBesideTraffic(
-          runner,
-          `UPDATE \`${watchlist}\` w STRAIGHT_JOIN \`${table}\` t FORCE INDEX (PRIMARY)
-            ON t.scope=w.scope AND t.idempotency_key=w.idempotency_key
-          SET t.status=${REPORTED} WHERE w.reported_owner IS NOT NULL AND t.owner=w.reported_owner AND t.state<>'completed'`,
-        );
-    }
+  const dropColumns = `ALTER TABLE \`${table}\` DROP status, DROP handler, DROP instance, DROP label`;
+  return [
+    createTable(`create_${table}_1798761600000`, table, FIRST_COLUMNS),
+    migration(`describe_${table}_1798848000000`, addColumns, dropColumns),
+    migration(`index_${table}_1798934400000`, addIndex, `ALTER TABLE \`${table}\` DROP INDEX by_state`),
+  ];
+}
 
-    async down(runner: QueryRunner): Promise<void> {
-      await runner.query(`ALTER TABLE \`${table}\` DROP INDEX by_state`);
-    }
-  }
-
-  return [CreateKeys, DescribeKeys, IndexKeys];
+async function hasRows(runner: QueryRunner, query: string): Promise<boolean> {
+  return ((await runner.query(query)) as unknown[]).length > 0;
 }
