@@ -160,6 +160,11 @@ test('a test key and a live key read only their own calls, and erasing reaches b
     (await one.get(`/v1/verifications/${real.id}`)).status,
     (await live.get(`/v1/verifications/${made.id}`)).status,
   ]).toEqual([404, 404]);
+  const stranger = await withTestKey();
+  await stranger.one.verify(order('x', 'text'), 'k');
+  expect((await stranger.one.get(`/v1/verifications/${made.id}`)).status).toBe(404);
+  // The live call has the same key, and must not be shown as the test call's story.
+  expect((await adminCaller(world.one).post('/search', { call: made.id })).json.matches).toEqual([]);
   expect([
     (await one.get('/v1/ledger?month=2027-01')).json.entries,
     (await one.get('/v1/usage')).json.usage,

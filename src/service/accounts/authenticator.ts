@@ -19,6 +19,14 @@ export interface Caller {
   scope: string;
 }
 
+/** No account has this id. Test calls are noted under it, so that no search takes one for a live call with its key. */
+export const NO_ACCOUNT = 0;
+
+/** Whose ledger, usage and call notes a caller reads. */
+export function booksOf({ isTest, accountId }: Caller): number {
+  return isTest ? NO_ACCOUNT : accountId;
+}
+
 export function isCallerScope(scope: string): boolean {
   return /^(?:test:)?\d{1,15}$/.test(scope);
 }

@@ -5,7 +5,7 @@ import type { FastifyReply } from 'fastify';
 import { Database } from '../../shared/mysql/database.js';
 import { sql } from '../../shared/mysql/sql.js';
 import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
-import type { Caller } from '../accounts/authenticator.js';
+import { booksOf, type Caller } from '../accounts/authenticator.js';
 import { invalidRequest } from '../platform/api/api-error.js';
 import { ApiJsonOrCsv, asTextCell, csvFile, csvRows, wantsCsv } from '../platform/api/csv.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
@@ -31,11 +31,6 @@ const LEDGER_COLUMNS = [
   'reference',
   'reason',
 ] as const;
-
-/** No account has this id. Test calls make no entries, and a test key must not read the live ones. */
-const NO_ACCOUNT = 0;
-
-const booksOf = ({ isTest, accountId }: Caller) => (isTest ? NO_ACCOUNT : accountId);
 
 function csvRowOf(entry: StoredEntry) {
   const row = viewOfEntry(entry);

@@ -3,6 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { IdempotencyService, plannedWrite, type Execution } from '../../index.js';
 import { TEST_RATE_LIMIT, TEST_RETENTION_MS } from '../accounts/api-key.js';
+import { NO_ACCOUNT } from '../accounts/authenticator.js';
 import { errorOfDenial } from '../billing/admission.js';
 import { insertNotes, type CallNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
@@ -67,7 +68,7 @@ export class TestCallsService {
       checked_at: new Date().toISOString(),
     };
     execution.onCommit(saveNotes, {
-      accountId,
+      accountId: NO_ACCOUNT,
       executionId: execution.id,
       idempotencyKey: execution.key,
       vendors: {},

@@ -10,7 +10,7 @@ import {
 } from '@nestjs/swagger';
 import { Database } from '../../shared/mysql/database.js';
 import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
-import type { Caller } from '../accounts/authenticator.js';
+import { booksOf, type Caller } from '../accounts/authenticator.js';
 import { findNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
 import { LedgerReader } from '../billing/ledger-reader.js';
@@ -100,13 +100,14 @@ export class VerificationController {
   @ApiOkResponse({ description: 'The stored response, as a replay gives it.', type: VerificationDto })
   @ApiErrors('not_found')
   async getVerification(
-    @CurrentCaller() { accountId, scope }: Caller,
+    @CurrentCaller() caller: Caller,
     @Param('id') typed: string,
   ): Promise<VerificationDto> {
     const id = typed.toLowerCase();
+    const accountId = booksOf(caller);
     const [entry] = await this.ledger.ofExecutions([[accountId, id]]);
     const key = entry?.idempotencyKey ?? (await findNote(this.database, [accountId], id))?.idempotencyKey;
-    const details = key && (await this.idempotency.inspect({ scope, key }));
+    const details = key && (await this.idempotency.inspect({ scope: caller.scope, key }));
     // The key may have expired since, and been used for another call.
     const own = details?.executionId === id ? details : undefined;
     if (own?.unreadable) throw new IdempotencyError('idempotency_record_unreadable');
