@@ -6,6 +6,7 @@ import { IdempotencyService } from '../../src/index.js';
 import { Auditor } from '../../src/service/admin/audit/auditor.js';
 import { ended, invocation, run, UNATTENDED } from '../bulk/command.js';
 import { column, list, phones, saveInput } from '../bulk/files.js';
+import { until } from '../faults/wait.js';
 import { eventually } from '../support/library-app.js';
 import { createDatabase } from '../support/mysql.js';
 import { onceover } from '../support/process.js';
@@ -17,21 +18,23 @@ import { order, VALID } from './harness.js';
 const [KEPT, ERASED, CUT_OFF] = phones(3);
 const spellingsOf = (number) => [number, number.replace(/^(..)(...)(...)/, '$1 ($2) $3-')];
 const oldKeyOf = (identifier, job = '') => `bulk-${deriveKey(job, 0, order(identifier))}`;
+const SPENT_KEYS = ['call_notes key', 'onceover_keys key'];
 
-let database, vendor, env, service, caller, job, newJob;
+let database, vendor, env, service, caller, job, newJob, erasure;
 
 const startOldBulk = (input) => startReleased(...invocation(input, UNATTENDED));
 const amounts = () =>
   database.query('SELECT number, kind, amount, balance_after FROM ledger ORDER BY number');
 const erase = async (identifier) => JSON.parse((await onceover(['erase', identifier, '--json'], env)).stdout);
 
-/** What in a dump of every table confirms a guess, for someone who knows how each of the service's hashes is made. */
+/** What in a dump of every table confirms a guess, for someone who knows how each hash is made. */
 async function tracesOf(number) {
   const traces = new Set<string>();
   const guesses = spellingsOf(number).flatMap((identifier) => [
     ['text', identifier.slice(1)],
     ['hash', createHash('sha256').update(identifier).digest()],
     ['fingerprint', fingerprint(['POST', '/v1/verifications', [], order(identifier)])],
+    ...['', 'march'].map((name) => ['key', oldKeyOf(identifier, name).slice('bulk-'.length)]),
   ]);
   for (const [table] of (await database.query('SHOW TABLES')).map(Object.values)) {
     const cells = (await database.query(`SELECT * FROM ${table}`))
@@ -90,22 +93,25 @@ afterAll(async () => {
 });
 afterEach(async () => expect((await service.app.get(Auditor).audit()).problems).toEqual([]));
 
-test('after erase, no table confirms a guess of the identifier, and no amount has changed', async () => {
+test('after erase, only a spent key confirms a guess of the identifier, and no amount has changed', async () => {
   expect(await tracesOf(ERASED)).toEqual([
+    'call_notes key',
     'onceover_keys fingerprint',
+    'onceover_keys key',
     'onceover_keys text',
     'onceover_results hash',
   ]);
   const [before, kept] = [await amounts(), await tracesOf(KEPT)];
 
   // The three calls that were cut off have no label, so the operator decides on them.
-  expect(await erase(ERASED)).toMatchObject({ complete: false, keys: 3, unnamed: 3 });
+  erasure = await erase(ERASED);
+  expect(erasure).toMatchObject({ complete: false, keys: 3, unnamed: 3 });
   const listed = await onceover(['executions', 'list', '--state', 'resumable,abandoned', '--json'], env);
   for (const { scope, key } of JSON.parse(listed.stdout).executions)
     expect(await onceover(['executions', 'free', scope, key], env)).toMatchObject({ code: 0 });
   expect(await erase(ERASED)).toMatchObject({ complete: true });
 
-  expect(await tracesOf(ERASED)).toEqual([]);
+  expect(await tracesOf(ERASED)).toEqual(SPENT_KEYS);
   expect([await amounts(), await tracesOf(KEPT)]).toEqual([before, kept]);
 });
 
@@ -120,7 +126,7 @@ test('no rerun looks the identifier up, pays for it or stores it again', async (
     false,
   ]);
   expect(await run(newJob, '--job', 'new')).toMatchObject({ spent: '0', rows: { done: 1, rejected: 3 } });
-  expect([await amounts(), vendor.calls.length, await tracesOf(ERASED)]).toEqual([before, calls, []]);
+  expect([await amounts(), vendor.calls.length, await tracesOf(ERASED)]).toEqual([before, calls, SPENT_KEYS]);
 });
 
 test("another person's call that was cut off ends in one charge", async () => {
@@ -129,4 +135,12 @@ test("another person's call that was cut off ends in one charge", async () => {
   expect(json).toMatchObject({ replayed: false, charged: '0.01' });
   expect((await caller.verify(order(CUT_OFF), 'other')).json).toEqual({ ...json, replayed: true });
   expect(await amounts()).toHaveLength(before + 1);
+});
+
+test('nothing confirms a guess after the time that erase named', async () => {
+  const time = erasure.keys_expire_at.slice(0, -1);
+  for (const table of ['onceover_keys', 'call_notes'])
+    await database.query(`UPDATE ${table} SET expires_at='2000-01-01' WHERE expires_at<=?`, [time]);
+  await database.query("UPDATE ledger SET kept_until='2000-01-01' WHERE kept_until<=?", [time]);
+  await until('the sweep', async () => (await tracesOf(ERASED)).length === 0);
 });

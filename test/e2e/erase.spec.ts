@@ -76,6 +76,7 @@ test('waits for a running call, and says so if it does not end', async () => {
     complete: true,
     running: 0,
     keys: 1,
+    keys_expire_at: expect.any(String),
     cached_results: 1,
     ledger_entries: 1,
     unreadable: 0,

@@ -27,6 +27,7 @@ export function registerErase(program: Command): void {
       print(options, { ...erasure, searched_for: forms }, () => [
         `Searched for ${forms.map((form) => JSON.stringify(form)).join(', ')}.`,
         `Erased ${counted(cached_results, 'cached result')}, and the responses or steps of ${counted(keys, 'key')}.`,
+        keys > 0 && `A key that was made from it stays readable until ${erasure.keys_expire_at} at most.`,
         ledger_entries > 0 && `Removed the idempotency key from ${ledger_entries} of the ledger's entries.`,
         running > 0 && `${counted(running, 'call')} had not ended, and may yet store it. Run this again.`,
         describeUnreadable(unreadable),

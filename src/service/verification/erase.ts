@@ -28,7 +28,7 @@ export interface ErasureHooks {
   onProgress?(): void;
 }
 
-type Call = Pick<KeyDetails, 'scope' | 'key' | 'executionId'>;
+type Call = Pick<KeyDetails, 'scope' | 'key' | 'executionId' | 'expiresAt'>;
 
 const nameOf = ({ scope, key }: Pick<Call, 'scope' | 'key'>) => `${scope} ${key.toString()}`;
 
@@ -67,14 +67,16 @@ export async function eraseCalls(
   const reported = new Set<string>();
   const found: Call[] = [];
   const running: Call[] = [];
+  /** An erased key stays spent until it expires, and its caller may have made it from the identifier. */
+  let lastExpiryMs = 0;
 
   const search = (keys: (KeyDetails | undefined)[]): void => {
     hooks.onProgress?.();
     for (const details of keys) {
       // Only an account's keys hold identifiers, and this erasure may be running under a key of its own.
       if (!details || !isCallerScope(details.scope)) continue;
-      const { scope, key, executionId, state } = details;
-      const call = { scope, key, executionId };
+      const { scope, key, executionId, expiresAt, state } = details;
+      const call = { scope, key, executionId, expiresAt };
       const isTarget = target.isCall(details);
       if (details.response?.omitted === 'erased') erased.add(nameOf(call));
       else if (state === 'running') {
@@ -91,6 +93,7 @@ export async function eraseCalls(
       reported.add(call.executionId);
       if (await idempotency.erase(call)) {
         counts.keys++;
+        lastExpiryMs = Math.max(lastExpiryMs, call.expiresAt.getTime());
         erased.add(nameOf(call));
       } else running.push(call);
     }
@@ -113,5 +116,6 @@ export async function eraseCalls(
     return picked;
   });
   if (expired.size > 0) await hooks.onFound?.([...expired]);
-  return { ...counts, ledger_entries, running: running.length };
+  const keys_expire_at = lastExpiryMs ? new Date(lastExpiryMs).toISOString() : null;
+  return { ...counts, keys_expire_at, ledger_entries, running: running.length };
 }

@@ -47,6 +47,9 @@ export class ErasureDto {
   @ApiCount('Keys whose response or steps were erased.')
   keys!: number;
 
+  @ApiNullableText('When the last of them expires. Until then, a key made from the identifier is a trace.')
+  keys_expire_at!: string | null;
+
   @ApiCount('Ledger entries that lost their idempotency key.')
   ledger_entries!: number;
 
