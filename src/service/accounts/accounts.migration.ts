@@ -1,10 +1,9 @@
-import type { MigrationInterface, QueryRunner } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
+import { migration } from '../../shared/mysql/migrate.js';
 
-export class CreateAccounts implements MigrationInterface {
-  readonly name = 'create_accounts_1798761600002';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const CreateAccounts = migration(
+  'create_accounts_1798761600002',
+  async (runner) => {
     await runner.query(`
       CREATE TABLE IF NOT EXISTS accounts (
         id INT UNSIGNED NOT NULL AUTO_INCREMENT,
@@ -31,25 +30,18 @@ export class CreateAccounts implements MigrationInterface {
         UNIQUE KEY by_hash (hash),
         CONSTRAINT api_key_account FOREIGN KEY (account_id) REFERENCES accounts (id)
       ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
-  }
+  },
+  'DROP TABLE IF EXISTS api_keys, accounts',
+);
 
-  async down(runner: QueryRunner): Promise<void> {
-    await runner.query('DROP TABLE IF EXISTS api_keys, accounts');
-  }
-}
-
-export class NameApiKeys implements MigrationInterface {
-  readonly name = 'name_api_keys_1798934401000';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const NameApiKeys = migration(
+  'name_api_keys_1798934401000',
+  async (runner) => {
     if (await runner.hasColumn('api_keys', 'name')) return;
     await alterBesideTraffic(
       runner,
       'ALTER TABLE api_keys ADD name VARCHAR(191) NULL, ADD test BOOLEAN NOT NULL DEFAULT FALSE',
     );
-  }
-
-  async down(runner: QueryRunner): Promise<void> {
-    await runner.query('ALTER TABLE api_keys DROP name, DROP test');
-  }
-}
+  },
+  'ALTER TABLE api_keys DROP name, DROP test',
+);

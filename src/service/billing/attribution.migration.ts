@@ -1,12 +1,11 @@
-import type { MigrationInterface, QueryRunner } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
+import { migration } from '../../shared/mysql/migrate.js';
 import { RemoveBulkKeys } from './bulk-keys.migration.js';
 
 /** The columns are added at once, and the index is built while charges go on. In one statement, they would rebuild the table. */
-export class AttributeCharges implements MigrationInterface {
-  readonly name = 'attribute_charges_1798934401001';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const AttributeCharges = migration(
+  'attribute_charges_1798934401001',
+  async (runner) => {
     const has = async (query: string) => ((await runner.query(query)) as unknown[]).length > 0;
     await runner.query(`
       CREATE TABLE IF NOT EXISTS daily_key_usage (
@@ -34,10 +33,9 @@ export class AttributeCharges implements MigrationInterface {
         runner,
         'ALTER TABLE ledger ADD KEY by_key (account_id, idempotency_key), LOCK=NONE',
       );
-  }
-
-  async down(runner: QueryRunner): Promise<void> {
+  },
+  async (runner) => {
     await runner.query('ALTER TABLE ledger DROP KEY by_key, DROP api_key_id, DROP vendor');
     await runner.query('DROP TABLE IF EXISTS daily_key_usage');
-  }
-}
+  },
+);

@@ -1,9 +1,8 @@
-import type { MigrationInterface, QueryRunner } from 'typeorm';
+import { migration } from '../../shared/mysql/migrate.js';
 
-export class CreateBilling implements MigrationInterface {
-  readonly name = 'create_billing_1798761600003';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const CreateBilling = migration(
+  'create_billing_1798761600003',
+  async (runner) => {
     await runner.query(`
       CREATE TABLE IF NOT EXISTS holds (
         account_id INT UNSIGNED NOT NULL,
@@ -40,9 +39,6 @@ export class CreateBilling implements MigrationInterface {
         refunded BIGINT NOT NULL,
         PRIMARY KEY (account_id, day, product)
       ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
-  }
-
-  async down(runner: QueryRunner): Promise<void> {
-    await runner.query('DROP TABLE IF EXISTS holds, ledger, daily_usage');
-  }
-}
+  },
+  'DROP TABLE IF EXISTS holds, ledger, daily_usage',
+);

@@ -1,17 +1,15 @@
-import type { MigrationInterface, QueryRunner } from 'typeorm';
+import { migration } from '../../shared/mysql/migrate.js';
 
 /** Each statement commits by itself, so a charge waits for one range at most. */
 const RANGE_ENTRIES = 2000;
 
 /** Version 0.1 kept the keys of `onceover bulk` in the ledger, and an identifier can be found from such a key. */
-export class RemoveBulkKeys implements MigrationInterface {
-  readonly name = 'remove_bulk_keys_1798848000015';
-
-  async up(runner: QueryRunner): Promise<void> {
-    const accounts = (await runner.query('SELECT id, entries FROM accounts')) as {
-      id: number;
-      entries: unknown;
-    }[];
+export const RemoveBulkKeys = migration(
+  'remove_bulk_keys_1798848000015',
+  async (runner) => {
+    const accounts = await runner.manager.query<{ id: number; entries: unknown }[]>(
+      'SELECT id, entries FROM accounts',
+    );
     for (const { id, entries } of accounts) {
       for (let from = 0; from < Number(entries); from += RANGE_ENTRIES) {
         await runner.query(
@@ -22,8 +20,7 @@ export class RemoveBulkKeys implements MigrationInterface {
         );
       }
     }
-  }
-
-  /** The keys are gone for good, and the schema has not changed. */
-  async down(): Promise<void> {}
-}
+  },
+  // The keys are gone for good, and the schema has not changed.
+  async () => {},
+);

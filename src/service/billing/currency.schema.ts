@@ -1,4 +1,5 @@
-import { Column, Entity, PrimaryColumn, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { Column, Entity, PrimaryColumn } from 'typeorm';
+import { migration } from '../../shared/mysql/migrate.js';
 
 /** One row, which says what the ledger's amounts are in. */
 @Entity('ledger_currency')
@@ -10,10 +11,9 @@ export class LedgerCurrency {
   code!: string;
 }
 
-export class CreateLedgerCurrency implements MigrationInterface {
-  readonly name = 'create_ledger_currency_1798848001001';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const CreateLedgerCurrency = migration(
+  'create_ledger_currency_1798848001001',
+  async (runner) => {
     await runner.query(`
       CREATE TABLE IF NOT EXISTS ledger_currency (
         id TINYINT UNSIGNED NOT NULL,
@@ -22,9 +22,6 @@ export class CreateLedgerCurrency implements MigrationInterface {
       ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
     // Every ledger that is older than this table is in dollars.
     await runner.query("INSERT INTO ledger_currency VALUES (1, 'USD') ON DUPLICATE KEY UPDATE id=id");
-  }
-
-  async down(runner: QueryRunner): Promise<void> {
-    await runner.query('DROP TABLE IF EXISTS ledger_currency');
-  }
-}
+  },
+  'DROP TABLE IF EXISTS ledger_currency',
+);

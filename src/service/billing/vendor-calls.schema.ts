@@ -1,6 +1,7 @@
-import { Column, Entity, PrimaryColumn, type MigrationInterface, type QueryRunner } from 'typeorm';
+import { Column, Entity, PrimaryColumn } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
+import { migration } from '../../shared/mysql/migrate.js';
 
 /** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
 export const VENDOR_OUTCOMES = ['settled', 'unknown', 'failed', 'refused', 'in_doubt'] as const;
@@ -28,10 +29,9 @@ export class DailyVendorCalls {
   calls!: bigint;
 }
 
-export class CreateVendorCalls implements MigrationInterface {
-  readonly name = 'create_vendor_calls_1798848001003';
-
-  async up(runner: QueryRunner): Promise<void> {
+export const CreateVendorCalls = migration(
+  'create_vendor_calls_1798848001003',
+  async (runner) => {
     await runner.query(`
       CREATE TABLE IF NOT EXISTS daily_vendor_calls (
         account_id INT UNSIGNED NOT NULL,
@@ -44,10 +44,9 @@ export class CreateVendorCalls implements MigrationInterface {
       ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
     if (!(await runner.hasColumn('holds', 'call_plan')))
       await alterBesideTraffic(runner, 'ALTER TABLE holds ADD call_plan TEXT NULL');
-  }
-
-  async down(runner: QueryRunner): Promise<void> {
+  },
+  async (runner) => {
     await runner.query('DROP TABLE IF EXISTS daily_vendor_calls');
     await runner.query('ALTER TABLE holds DROP call_plan');
-  }
-}
+  },
+);
