@@ -4,12 +4,15 @@ import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 export const ENTRY_KINDS = ['top_up', 'charge', 'refund', 'adjustment'] as const;
 export type EntryKind = (typeof ENTRY_KINDS)[number];
 
-/** Funds set aside for one execution, until it is charged or its time is up. */
-@Entity('holds')
-export class Hold {
+/** The account comes first in every primary key, so that the tables can shard by it. */
+export abstract class AccountRow {
   @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
   accountId!: number;
+}
 
+/** Funds set aside for one execution, until it is charged or its time is up. */
+@Entity('holds')
+export class Hold extends AccountRow {
   @PrimaryColumn({ name: 'execution_id', type: 'varbinary', length: 36 })
   executionId!: Buffer;
 
@@ -28,10 +31,7 @@ export class Hold {
 @Entity('ledger')
 @Index('once', ['accountId', 'reference', 'product', 'kind'], { unique: true })
 @Index('by_key', ['accountId', 'idempotencyKey'])
-export class LedgerEntry {
-  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
-  accountId!: number;
-
+export class LedgerEntry extends AccountRow {
   @Column({ ...bigintColumn('number'), primary: true })
   number!: bigint;
 
@@ -79,10 +79,7 @@ export class LedgerEntry {
 }
 
 /** The ledger's charges and refunds, summed by UTC day in the transactions that make them. */
-abstract class DailySums {
-  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
-  accountId!: number;
-
+abstract class DailySums extends AccountRow {
   @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
 

@@ -2,15 +2,13 @@ import { Column, Entity, Index, PrimaryColumn, type QueryRunner } from 'typeorm'
 import { migration } from '../../shared/mysql/migrate.js';
 import { matchPairs, sql } from '../../shared/mysql/sql.js';
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
+import { AccountRow } from './billing.entities.js';
 
 const PAGE_KEYS = 2000;
 
 /** A call with a result that was not charged, and so has no ledger entry to name its key and its vendor. */
 @Entity('call_notes')
-export class CallNoteRow {
-  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
-  accountId!: number;
-
+export class CallNoteRow extends AccountRow {
   @PrimaryColumn({ name: 'execution_id', type: 'varbinary', length: 36 })
   executionId!: Buffer;
 

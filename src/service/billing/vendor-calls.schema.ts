@@ -2,6 +2,7 @@ import { Column, Entity, PrimaryColumn } from 'typeorm';
 import { alterBesideTraffic } from '../../shared/mysql/alter.js';
 import { bigintColumn } from '../../shared/mysql/bigint-column.js';
 import { migration } from '../../shared/mysql/migrate.js';
+import { AccountRow } from './billing.entities.js';
 
 /** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
 export const VENDOR_OUTCOMES = ['settled', 'unknown', 'failed', 'refused', 'in_doubt'] as const;
@@ -9,10 +10,7 @@ export type VendorOutcome = (typeof VENDOR_OUTCOMES)[number];
 
 /** Requests to vendors, by UTC day. One that several calls shared counts for the account that began it. */
 @Entity('daily_vendor_calls')
-export class DailyVendorCalls {
-  @PrimaryColumn({ name: 'account_id', type: 'int', unsigned: true })
-  accountId!: number;
-
+export class DailyVendorCalls extends AccountRow {
   @PrimaryColumn({ type: 'date', utc: true })
   day!: string;
 
