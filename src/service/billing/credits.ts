@@ -2,6 +2,7 @@ import type { Session } from '../../shared/mysql/session.js';
 import { sql } from '../../shared/mysql/sql.js';
 import { ApiError, invalidRequest } from '../platform/api/api-error.js';
 import { Books } from './books.js';
+import { selectEntries } from './ledger-reader.js';
 import { formatMoney, type Micros } from './money.js';
 
 /** Half of what the column holds, which leaves room for every refund. */
@@ -56,30 +57,14 @@ export async function refund(
   only?: string,
 ): Promise<Refund[]> {
   const books = await Books.lock(session, [accountId]);
-  const entries = await session.rows<{
-    kind: string;
-    product: string;
-    amount: string;
-    idempotencyKey: Buffer;
-    apiKeyId: number | null;
-  }>(sql`
-    SELECT kind, product, amount, idempotency_key idempotencyKey, api_key_id apiKeyId FROM ledger FORCE INDEX (once)
-    WHERE account_id=${accountId} AND reference=${executionId} ORDER BY product`);
+  const where = sql`account_id=${accountId} AND reference=${executionId} ORDER BY product`;
+  const entries = await selectEntries(session, sql`once`, where);
   const refunds: Refund[] = [];
-  for (const { kind, product, idempotencyKey, apiKeyId, ...charge } of entries) {
+  for (const { kind, product, reference, idempotencyKey, apiKeyId, ...charge } of entries) {
     if (kind !== 'charge' || (only !== undefined && product !== only)) continue;
-    const amount = -BigInt(charge.amount);
+    const amount = -charge.amount;
     const made = !entries.some((entry) => entry.kind === 'refund' && entry.product === product);
-    if (made)
-      books.post({
-        accountId,
-        kind: 'refund',
-        amount,
-        reference: executionId,
-        product,
-        idempotencyKey,
-        apiKeyId,
-      });
+    if (made) books.post({ accountId, kind: 'refund', amount, reference, product, idempotencyKey, apiKeyId });
     refunds.push({ product, amount, made });
   }
   await books.save(session);

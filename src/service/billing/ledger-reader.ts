@@ -1,11 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../shared/mysql/database.js';
+import type { Session } from '../../shared/mysql/session.js';
 import { epochMs, joined, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
 import { DAY_MS } from '../../shared/time.js';
 import type { LedgerEntryDto } from './billing.dto.js';
-import type { EntryKind } from './billing.entities.js';
+import type { LedgerEntry } from './billing.entities.js';
 import { entriesAround, madeBefore } from './ledger-times.js';
-import { formatMoney, type Micros } from './money.js';
+import { formatMoney } from './money.js';
 import type { Period } from './period.js';
 
 export interface LedgerFilter extends Partial<Period> {
@@ -13,32 +14,39 @@ export interface LedgerFilter extends Partial<Period> {
   key?: string;
 }
 
-export interface StoredEntry {
-  accountId: number;
+export interface StoredEntry extends Omit<LedgerEntry, 'number' | 'reference' | 'createdAt' | 'keptUntil'> {
   number: number;
-  kind: EntryKind;
-  amount: Micros;
-  balanceAfter: Micros;
   reference: string;
-  product: string;
-  cached: boolean;
-  idempotencyKey: Buffer | null;
-  reason: string | null;
-  apiKeyId: number | null;
-  vendor: string | null;
   createdAtMs: number;
   /** For a charge: its response can be replayed until then at least. */
   keptUntilMs: number;
 }
 
-type Row = Record<'number' | 'amount' | 'balanceAfter' | 'createdAtMs' | 'keptUntilMs', string> &
-  Pick<
-    StoredEntry,
-    'accountId' | 'kind' | 'product' | 'idempotencyKey' | 'reason' | 'apiKeyId' | 'vendor'
-  > & {
-    reference: Buffer;
-    cached: number;
-  };
+/** The columns that the driver gives as text, bytes or 0 and 1. */
+type Converted =
+  'number' | 'amount' | 'balanceAfter' | 'reference' | 'cached' | 'createdAtMs' | 'keptUntilMs';
+
+export async function selectEntries(
+  session: Pick<Session, 'rows'>,
+  index: Sql,
+  where: Sql,
+): Promise<StoredEntry[]> {
+  const rows = await session.rows<Omit<StoredEntry, Converted> & Record<Converted, unknown>>(sql`
+    SELECT account_id accountId, number, kind, amount, balance_after balanceAfter, reference, product, cached, reason,
+      api_key_id apiKeyId, vendor,
+      idempotency_key idempotencyKey, ${epochMs(sql`created_at`)} createdAtMs, ${epochMs(sql`kept_until`)} keptUntilMs
+    FROM ledger FORCE INDEX (${index}) WHERE ${where}`);
+  return rows.map((row) => ({
+    ...row,
+    number: Number(row.number),
+    amount: BigInt(row.amount as string),
+    balanceAfter: BigInt(row.balanceAfter as string),
+    reference: String(row.reference),
+    cached: row.cached === 1,
+    createdAtMs: Number(row.createdAtMs),
+    keptUntilMs: Number(row.keptUntilMs),
+  }));
+}
 
 /** Every read is one short statement on an index, so none slows as the ledger grows. */
 @Injectable()
@@ -62,16 +70,16 @@ export class LedgerReader {
       tests.push(sql`AND number<=${(await this.around(accountId, endMs)).last} AND ${madeBefore(endMs)}`);
     }
     const index = executionId !== undefined ? sql`once` : key !== undefined ? sql`by_key` : sql`PRIMARY`;
-    return (below: number, limit: number) =>
-      this.select(index, sql`${joined(tests, ' ')} AND number<${below} ORDER BY number DESC LIMIT ${limit}`);
+    return (below: number, limit: number) => {
+      const where = sql`${joined(tests, ' ')} AND number<${below} ORDER BY number DESC LIMIT ${limit}`;
+      return selectEntries(this.database, index, where);
+    };
   }
 
   /** Oldest first. */
   after(accountId: number, number: number, limit: number): Promise<StoredEntry[]> {
-    return this.select(
-      sql`PRIMARY`,
-      sql`account_id=${accountId} AND number>${number} ORDER BY number LIMIT ${limit}`,
-    );
+    const where = sql`account_id=${accountId} AND number>${number} ORDER BY number LIMIT ${limit}`;
+    return selectEntries(this.database, sql`PRIMARY`, where);
   }
 
   /** The charges and refunds of some executions. */
@@ -80,15 +88,13 @@ export class LedgerReader {
   ): Promise<StoredEntry[]> {
     if (executions.length === 0) return [];
     const matching = matchPairs([sql`account_id`, sql`reference`], executions, (pair) => pair);
-    return this.select(sql`once`, sql`${matching} AND kind IN ('charge','refund')`);
+    return selectEntries(this.database, sql`once`, sql`${matching} AND kind IN ('charge','refund')`);
   }
 
   /** The charges and refunds of every use of some keys. */
   async ofKeys(keys: readonly (readonly [accountId: number, key: Buffer])[]): Promise<StoredEntry[]> {
-    return this.select(
-      sql`by_key`,
-      matchPairs([sql`account_id`, sql`idempotency_key`], keys, (pair) => pair),
-    );
+    const matching = matchPairs([sql`account_id`, sql`idempotency_key`], keys, (pair) => pair);
+    return selectEntries(this.database, sql`by_key`, matching);
   }
 
   private async around(id: number, atMs: number) {
@@ -96,30 +102,6 @@ export class LedgerReader {
       sql`SELECT entries FROM accounts WHERE id=${id}`,
     );
     return (await entriesAround(this.database, [{ id, entries: Number(account?.entries ?? 0) }], atMs))[0]!;
-  }
-
-  private async select(index: Sql, where: Sql): Promise<StoredEntry[]> {
-    const rows = await this.database.rows<Row>(sql`
-      SELECT account_id accountId, number, kind, amount, balance_after balanceAfter, reference, product, cached, reason,
-        api_key_id apiKeyId, vendor,
-        idempotency_key idempotencyKey, ${epochMs(sql`created_at`)} createdAtMs, ${epochMs(sql`kept_until`)} keptUntilMs
-      FROM ledger FORCE INDEX (${index}) WHERE ${where}`);
-    return rows.map((row) => ({
-      accountId: row.accountId,
-      number: Number(row.number),
-      kind: row.kind,
-      amount: BigInt(row.amount),
-      balanceAfter: BigInt(row.balanceAfter),
-      reference: row.reference.toString(),
-      product: row.product,
-      cached: row.cached === 1,
-      idempotencyKey: row.idempotencyKey,
-      reason: row.reason,
-      apiKeyId: row.apiKeyId,
-      vendor: row.vendor,
-      createdAtMs: Number(row.createdAtMs),
-      keptUntilMs: Number(row.keptUntilMs),
-    }));
   }
 }
 

@@ -12,7 +12,7 @@ export interface Entry {
   reference: string;
   product?: string;
   cached?: boolean;
-  idempotencyKey?: Buffer;
+  idempotencyKey?: Buffer | null;
   apiKeyId?: number | null;
   vendor?: string;
   /** For a charge: how long its key lasts from its first use. */
