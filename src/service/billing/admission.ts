@@ -1,6 +1,7 @@
 import { ApiError } from '../platform/api/api-error.js';
 import type { Books, Hold, HoldKey } from './books.js';
 import type { CallNote } from './call-notes.js';
+import type { Entry } from './ledger.js';
 import { formatMoney, type Micros } from './money.js';
 import type { CallReport } from './vendor-calls.js';
 
@@ -15,22 +16,14 @@ export interface HoldRequest extends Hold {
 export type Denial =
   { reason: 'rate_limited' } | { reason: 'insufficient_funds'; cost: Micros; available: Micros };
 
-export interface Charge {
-  product: string;
-  price: Micros;
-  cached: boolean;
-  vendor?: string;
-}
+export type Charge = Pick<Entry, 'product' | 'amount' | 'cached' | 'vendor'>;
 
 /** An attempt drops its own hold, and reports the vendor calls that it made. */
-export interface Release extends HoldKey {
-  report: CallReport;
-}
+export type Release = HoldKey & CallReport;
 
-export interface Settlement extends Release {
-  idempotencyKey: Buffer;
+export interface Bill extends Pick<CallReport, 'calls'> {
+  accountId: number;
   apiKeyId: number;
-  retentionMs: number;
   charges: readonly Charge[];
   /** If some result is not charged: the vendor of each, by product. */
   vendors?: CallNote['vendors'];
@@ -40,6 +33,8 @@ export interface Settlement extends Release {
   unheldCost?: Micros;
   onCharged?: () => void;
 }
+
+export type Settlement = Bill & Release & { idempotencyKey: Buffer; retentionMs: number };
 
 export function errorOfDenial(denial: Denial, currency: string): ApiError {
   return denial.reason === 'insufficient_funds'
@@ -69,21 +64,9 @@ export function settle(books: Books, settlement: Settlement): Denial | undefined
   const { accountId, executionId: reference, idempotencyKey, apiKeyId, retentionMs, unheldCost } = settlement;
   const denial = unheldCost === undefined ? undefined : admit(books, accountId, unheldCost, true);
   if (denial) return denial;
-  books.dropHold(reference, settlement.report);
-  for (const { product, price, cached, vendor } of settlement.charges) {
-    books.post({
-      accountId,
-      kind: 'charge',
-      amount: -price,
-      reference,
-      product,
-      cached,
-      vendor,
-      idempotencyKey,
-      apiKeyId,
-      retentionMs,
-    });
-  }
+  books.dropHold(reference, settlement);
+  const call = { accountId, reference, idempotencyKey, apiKeyId, retentionMs };
+  for (const charge of settlement.charges) books.post({ kind: 'charge', ...charge, ...call });
   return undefined;
 }
 

@@ -14,6 +14,7 @@ import {
   errorOfDenial,
   hold,
   settle,
+  type Bill,
   type Denial,
   type HoldRequest,
   type Release,
@@ -22,7 +23,6 @@ import {
 import { Books, type HoldKey } from './books.js';
 import { insertNotes, sweepNotes, type CallNote } from './call-notes.js';
 import { Currency } from './currency.js';
-import type { SentCall } from '../vendors/index.js';
 
 const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
@@ -32,13 +32,6 @@ const LOG_INTERVAL_MS = 60_000;
 
 /** For this long after an account's call was denied, its row is read first, since a blind write would likely fail. */
 const DENIED_MS = 1000;
-
-export type Bill = Pick<
-  Settlement,
-  'accountId' | 'apiKeyId' | 'charges' | 'vendors' | 'hold' | 'unheldCost' | 'onCharged'
-> & {
-  calls: readonly SentCall[];
-};
 
 /** Places or drops one hold. */
 interface HoldChange extends HoldKey {
@@ -96,7 +89,7 @@ export class BillingService implements OnModuleDestroy {
    * through an outage, for up to `ttlMs`. A hold that MySQL never confirmed may still arrive, so a drop counts only
    * once `lateMs` have passed.
    */
-  async release({ accountId, executionId, report }: Release, ttlMs: number, lateMs = 0): Promise<void> {
+  async release({ accountId, executionId, ...report }: Release, ttlMs: number, lateMs = 0): Promise<void> {
     const start = performance.now();
     const change = { accountId, executionId, apply: (books: Books) => books.dropHold(executionId, report) };
     for (let elapsed = 0; elapsed < lateMs + ttlMs && !this.closing; elapsed = performance.now() - start) {
@@ -110,23 +103,10 @@ export class BillingService implements OnModuleDestroy {
   }
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
-  charge(
-    execution: Execution,
-    { accountId, apiKeyId, charges, vendors, calls, hold, unheldCost, onCharged }: Bill,
-  ): void {
-    execution.onCommit(this.settle, {
-      accountId,
-      executionId: execution.id,
-      idempotencyKey: execution.key,
-      retentionMs: this.settings.retentionMs,
-      apiKeyId,
-      charges,
-      vendors,
-      report: { attempt: execution.attempt, calls },
-      hold,
-      unheldCost,
-      onCharged,
-    });
+  charge(execution: Execution, bill: Bill): void {
+    const { id: executionId, key: idempotencyKey, attempt } = execution;
+    const { retentionMs } = this.settings;
+    execution.onCommit(this.settle, { executionId, idempotencyKey, attempt, retentionMs, ...bill });
   }
 
   async onModuleDestroy(): Promise<void> {
@@ -144,7 +124,7 @@ export class BillingService implements OnModuleDestroy {
     // of its own, because an earlier attempt that was only paused may have replaced it.
     const assumes =
       context.optimistic &&
-      mayHaveHold.every(({ report }) => report.attempt === 1) &&
+      mayHaveHold.every(({ attempt }) => attempt === 1) &&
       !settlements.some(({ accountId, hold }) => !hold && this.denied.has(accountId));
     const books = assumes
       ? Books.assume(mayHaveHold.map(({ hold }) => hold!))

@@ -2,8 +2,8 @@ import { Injectable } from '@nestjs/common';
 import type { Caller } from '../accounts/authenticator.js';
 import { Settings } from '../platform/settings.js';
 import { ApiError } from '../platform/api/api-error.js';
-import { errorOfDenial, type Charge, type Denial } from '../billing/admission.js';
-import { BillingService, type Bill } from '../billing/billing.service.js';
+import { errorOfDenial, type Bill, type Charge, type Denial } from '../billing/admission.js';
+import { BillingService } from '../billing/billing.service.js';
 import type { Hold } from '../billing/books.js';
 import { Currency } from '../billing/currency.js';
 import { formatMoney, sumMoney, type Micros } from '../billing/money.js';
@@ -102,18 +102,13 @@ export class VerificationService {
 
     const unsent = first && products.find((_, index) => checks[index]!.unsent);
     if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
-      const release = { accountId, executionId: execution.id, report: { attempt: 1, calls: sent } };
+      const release = { accountId, executionId: execution.id, attempt: 1, calls: sent };
       await atMost(DEADLINE_MS, this.billing.release(release, this.holdTtlMs(missed)));
       this.refuseUnrouted(execution, unsent);
     }
     const unheldCost = hold ? undefined : costOf(products);
-    return this.chargeAndRespond(execution, request, checks, {
-      accountId,
-      apiKeyId,
-      calls: sent,
-      hold,
-      unheldCost,
-    });
+    const bill = { accountId, apiKeyId, calls: sent, hold, unheldCost };
+    return this.chargeAndRespond(execution, request, checks, bill);
   }
 
   private refuseUnrouted(execution: Execution, product: Product): never {
@@ -141,7 +136,7 @@ export class VerificationService {
     } catch (error) {
       if (!(error instanceof DatabaseUnavailableError)) throw error;
       if (first) {
-        void this.billing.release({ ...hold, report: { attempt: 1, calls: [] } }, ttlMs, LATE_ARRIVAL_MS);
+        void this.billing.release({ ...hold, attempt: 1, calls: [] }, ttlMs, LATE_ARRIVAL_MS);
         throw error;
       }
       throw new ApiError(
@@ -165,15 +160,15 @@ export class VerificationService {
 
   private chargeAndRespond(
     execution: Execution,
-    request: ResolvedRequest,
+    { identifier, products }: ResolvedRequest,
     checks: Check[],
-    { accountId, apiKeyId, calls, hold, unheldCost }: Omit<Bill, 'charges'>,
+    bill: Omit<Bill, 'charges'>,
   ): Verification {
     const charges: Charge[] = [];
-    const results = request.products.map(({ id: product, price }, index) => {
+    const results = products.map(({ id: product, price }, index) => {
       const { finding, cached } = checks[index]!;
       const { status, verdict, checked_at, details, vendor } = finding;
-      if (status === 'settled') charges.push({ product, price, cached, vendor });
+      if (status === 'settled') charges.push({ product, amount: -price, cached, vendor });
       const charged = formatMoney(status === 'settled' ? price : 0n);
       return { product, status, verdict, cached, charged, checked_at, details };
     });
@@ -181,24 +176,8 @@ export class VerificationService {
       charges.length < results.length
         ? Object.fromEntries(results.map(({ product }, index) => [product, checks[index]!.finding.vendor]))
         : undefined;
-    const onCharged = () => this.tally.add(results);
-    this.billing.charge(execution, {
-      accountId,
-      apiKeyId,
-      charges,
-      vendors,
-      calls,
-      hold,
-      unheldCost,
-      onCharged,
-    });
-    const charged = formatMoney(sumMoney(charges.map((charge) => charge.price)));
-    return {
-      id: execution.id,
-      identifier: request.identifier,
-      charged,
-      currency: this.currency.code,
-      results,
-    };
+    this.billing.charge(execution, { charges, vendors, onCharged: () => this.tally.add(results), ...bill });
+    const charged = formatMoney(-sumMoney(charges.map(({ amount }) => amount)));
+    return { id: execution.id, identifier, charged, currency: this.currency.code, results };
   }
 }
