@@ -2,7 +2,6 @@ import { Module } from '@nestjs/common';
 import { Database } from '../../shared/mysql/database.js';
 import { AccountsModule } from '../accounts/accounts.module.js';
 import { Settings } from '../platform/settings.js';
-import { BalanceController } from './balance.controller.js';
 import { BillingService } from './billing.service.js';
 import { Currency } from './currency.js';
 import { LedgerReader } from './ledger-reader.js';
@@ -10,7 +9,7 @@ import { StatementController } from './statement.controller.js';
 
 @Module({
   imports: [AccountsModule],
-  controllers: [BalanceController, StatementController],
+  controllers: [StatementController],
   providers: [
     BillingService,
     LedgerReader,

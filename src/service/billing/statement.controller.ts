@@ -1,18 +1,23 @@
 import { Readable } from 'node:stream';
 import { Controller, Get, Query, Res } from '@nestjs/common';
-import { ApiOperation, ApiTags } from '@nestjs/swagger';
+import { ApiOkResponse, ApiOperation, ApiTags } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
 import { Database } from '../../shared/mysql/database.js';
 import { sql } from '../../shared/mysql/sql.js';
+import { DAY_MS } from '../../shared/time.js';
+import { AccountsService } from '../accounts/accounts.service.js';
 import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
+import { TEST_RATE_LIMIT, TEST_RETENTION_MS } from '../accounts/api-key.js';
 import { booksOf, type Caller } from '../accounts/authenticator.js';
 import { invalidRequest } from '../platform/api/api-error.js';
 import { ApiJsonOrCsv, asTextCell, csvFile, csvRows, wantsCsv } from '../platform/api/csv.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors } from '../platform/openapi/decorators.js';
-import { LedgerPageDto, UsageDto } from './billing.dto.js';
+import { Settings } from '../platform/settings.js';
+import { BalanceDto, LedgerPageDto, UsageDto } from './billing.dto.js';
 import { Currency } from './currency.js';
 import { LedgerReader, viewOfEntry, type StoredEntry } from './ledger-reader.js';
+import { formatMoney } from './money.js';
 import { MAX_PERIOD_DAYS, periodOf } from './period.js';
 import { DEFAULT_PAGE_ENTRIES, LedgerQueryDto, MAX_PAGE_ENTRIES, UsageQueryDto } from './query.dto.js';
 import { selectUsage, SUM_COLUMNS, sumUsage, usageByKey, type UsageRow } from './usage.js';
@@ -41,19 +46,35 @@ function csvRowOf(entry: StoredEntry) {
 @Controller('v1')
 @RequiresApiKey()
 @ApiTags('Account')
-@ApiErrors('invalid_request')
 export class StatementController {
   constructor(
+    private readonly accounts: AccountsService,
+    private readonly settings: Settings,
     private readonly reader: LedgerReader,
     private readonly currency: Currency,
     private readonly database: Database,
   ) {}
+
+  @Get('balance')
+  @ApiOperation({ summary: 'Read the balance' })
+  @ApiOkResponse({ description: 'The balance.', type: BalanceDto })
+  async getBalance(@CurrentCaller() { accountId, isTest }: Caller): Promise<BalanceDto> {
+    const { balance, held, rateLimit } = await this.accounts.find(accountId);
+    return {
+      available: formatMoney(balance - held),
+      held: formatMoney(held),
+      currency: this.currency.code,
+      rate_limit: isTest ? TEST_RATE_LIMIT : rateLimit,
+      retention_days: (isTest ? TEST_RETENTION_MS : this.settings.retentionMs) / DAY_MS,
+    };
+  }
 
   @Get('ledger')
   @ApiOperation({
     summary: 'List top-ups, charges, refunds and adjustments, newest first',
     description: 'Filters combine, and days are UTC. Without `limit`, the CSV has every matching entry.',
   })
+  @ApiErrors('invalid_request')
   @ApiJsonOrCsv(LedgerPageDto, 'A page of entries.')
   async listLedger(
     @CurrentCaller() caller: Caller,
@@ -94,6 +115,7 @@ export class StatementController {
     summary: 'Sum calls, cache hits and spend by day and product, and by API key',
     description: `Days are UTC. Give \`month\`, or up to ${MAX_PERIOD_DAYS} days with \`from\` and \`to\`. The default is this month so far.`,
   })
+  @ApiErrors('invalid_request')
   @ApiJsonOrCsv(UsageDto, 'The sums of the ledger.')
   async getUsage(
     @CurrentCaller() caller: Caller,
