@@ -6,7 +6,6 @@ import { Currency } from '../billing/currency.js';
 import { Catalog } from '../catalog/index.js';
 import { Settings } from '../platform/settings.js';
 import { TestCallsController } from '../test-calls/test-calls.controller.js';
-import { TestCallsService } from '../test-calls/test-calls.service.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
 import { CheckService } from './check.service.js';
 import { FindingCache } from './finding-cache.js';
@@ -39,7 +38,6 @@ import { VerificationService } from './verification.service.js';
     CheckService,
     FindingCache,
     ResultTally,
-    TestCallsService,
     VerificationService,
   ],
   exports: [Catalog, ResultTally, VendorRouter, VerificationService],
