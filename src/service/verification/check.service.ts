@@ -1,8 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import type { Product } from '../catalog/index.js';
-import type { Execution } from '../../index.js';
+import { ResultCache, type Execution } from '../../index.js';
 import { VendorRouter, type Outcome, type SentCall } from '../vendors/index.js';
-import { FindingCache, withoutReceipt } from './finding-cache.js';
 import type { Finding, ResolvedRequest } from './verification.js';
 
 export interface Check {
@@ -26,12 +25,33 @@ export function failedCheck(details: Finding['details'], vendor?: string): Check
   };
 }
 
+interface CacheEntry extends Finding {
+  /** The account that asked the vendor. */
+  askedBy?: number;
+  /** The answer is likely to change soon. */
+  short?: true;
+}
+
+/** A vendor's receipt is evidence that one account asked, so no other account gets it. */
+function withoutReceipt(finding: Finding): Finding {
+  const { consultation_number: _receipt, ...details } = finding.details;
+  return { ...finding, details };
+}
+
+/** No product's id has a space, so an account's entries never meet the shared ones. */
+function cacheNameOf(product: Product, accountId: number): string {
+  return product.sharedCache ? product.id : `${product.id} ${accountId}`;
+}
+
 /** Checks of one group share a running vendor call. Accounts are in one group only if they share the cache too. */
 function groupOf(accountId: number, product: Product, { fresh }: ResolvedRequest): string {
   return product.sharedCache && !fresh ? '' : String(accountId);
 }
 
-/** Gets one product's finding from a saved step, the cache or a vendor. */
+/**
+ * Gets one product's finding from a saved step, the cache or a vendor. Each account has its own cache, unless the
+ * product has `shared_cache`.
+ */
 @Injectable()
 export class CheckService {
   /** The account that started each running vendor call. */
@@ -39,7 +59,7 @@ export class CheckService {
 
   constructor(
     private readonly router: VendorRouter,
-    private readonly cache: FindingCache,
+    private readonly cache: ResultCache,
   ) {}
 
   lookUp(
@@ -50,18 +70,14 @@ export class CheckService {
       products.map((product) =>
         fresh || !product.cacheable
           ? Promise.resolve(undefined)
-          : this.cache.get(accountId, product, identifier),
+          : this.fromCache(accountId, product, identifier),
       ),
     );
   }
 
   hasRoute(accountId: number, product: Product, request: ResolvedRequest): boolean {
-    return this.router.isAvailable(
-      product,
-      request.identifier,
-      groupOf(accountId, product, request),
-      String(accountId),
-    );
+    const group = groupOf(accountId, product, request);
+    return this.router.isAvailable(product, request.identifier, group, String(accountId));
   }
 
   async check(
@@ -77,14 +93,8 @@ export class CheckService {
     const find = async (): Promise<Check> => {
       if (hit) return { finding: hit, cached: true };
       const group = groupOf(accountId, product, request);
-      const asking = this.router.check(
-        product,
-        identifier,
-        `${execution.id}:${product.id}`,
-        group,
-        String(accountId),
-        sent,
-      );
+      const key = `${execution.id}:${product.id}`;
+      const asking = this.router.check(product, identifier, key, group, String(accountId), sent);
       const asker = this.askers.get(asking) ?? accountId;
       this.askers.set(asking, asker);
       const outcome = await asking;
@@ -92,7 +102,8 @@ export class CheckService {
         throw new Unsent({ ...failedCheck(outcome.details, outcome.vendor), unsent: true });
       const finding = findingOf(outcome);
       if (outcome.status === 'settled' && outcome.cacheTtlMs > 0) {
-        caching = this.cache.set(asker, product, identifier, finding, outcome);
+        const entry: CacheEntry = { ...finding, askedBy: asker, short: outcome.short };
+        caching = this.cache.set(cacheNameOf(product, asker), identifier, entry, outcome.cacheTtlMs);
       }
       return { finding: asker === accountId ? finding : withoutReceipt(finding), cached: false };
     };
@@ -110,6 +121,20 @@ export class CheckService {
     } finally {
       await caching;
     }
+  }
+
+  private async fromCache(
+    accountId: number,
+    product: Product,
+    identifier: string,
+  ): Promise<Finding | undefined> {
+    const entry = await this.cache.get<CacheEntry>(cacheNameOf(product, accountId), identifier);
+    if (!entry?.verdict) return undefined;
+    const { askedBy, short, ...finding } = entry;
+    // The product's lifetimes may have been lowered since the entry was written.
+    const ttlMs = Math.min(product.cacheTtlMs[entry.verdict], short ? product.shortCacheTtlMs : Infinity);
+    if (Math.max(0, Date.now() - Date.parse(finding.checked_at)) >= ttlMs) return undefined;
+    return askedBy === accountId ? finding : withoutReceipt(finding);
   }
 }
 

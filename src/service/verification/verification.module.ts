@@ -8,7 +8,6 @@ import { Settings } from '../platform/settings.js';
 import { TestCallsController } from '../test-calls/test-calls.controller.js';
 import { loadCatalog, VendorRouter } from '../vendors/index.js';
 import { CheckService } from './check.service.js';
-import { FindingCache } from './finding-cache.js';
 import { ResultTally } from './result-tally.js';
 import { VerificationController } from './verification.controller.js';
 import { VerificationService } from './verification.service.js';
@@ -36,7 +35,6 @@ import { VerificationService } from './verification.service.js';
       useFactory: (catalog: Catalog, { env }: Settings) => new VendorRouter(catalog, env),
     },
     CheckService,
-    FindingCache,
     ResultTally,
     VerificationService,
   ],
