@@ -1,17 +1,7 @@
 import { Flag, WholeNumber } from '../catalog/index.js';
 import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import {
-  accountRefused,
-  asCode,
-  asFlag,
-  asText,
-  deliverable,
-  failed,
-  withoutUndefined,
-  settled,
-  unknown,
-} from './outcome.js';
+import { accountRefused, asCode, asFlag, asText, deliverable, failed, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -63,14 +53,14 @@ function read(status: number, body: Details): Answer {
   if (!asText(body.result)) return unusable(status);
 
   const reason = asCode(body.reason);
-  const details = withoutUndefined({
+  const details = {
     reason,
     role: asFlag(body.role),
     free: asFlag(body.free),
     disposable: asFlag(body.disposable),
     accept_all: asFlag(body.accept_all),
     did_you_mean: asText(body.did_you_mean),
-  });
+  };
   switch (body.result) {
     case 'deliverable':
       return deliverable(details, body.accept_all === true);

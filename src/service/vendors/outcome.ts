@@ -47,7 +47,7 @@ export function settled(
   details: Details,
   cacheLife: 'full' | 'short' | 'none' = 'full',
 ): Answer {
-  return { status: 'settled', verdict, details, impact: 'none', cacheLife };
+  return { status: 'settled', verdict, details: withoutUndefined(details), impact: 'none', cacheLife };
 }
 
 /** A domain that accepts every address proves nothing of one mailbox, whichever vendor says so. */
@@ -56,7 +56,7 @@ export function deliverable(details: Details, domainAcceptsAll: boolean): Answer
 }
 
 export function unknown(reason: string, details: Details = {}, impact: RouteImpact = 'none'): Answer {
-  return { status: 'unknown', details: { ...details, reason }, impact };
+  return { status: 'unknown', details: withoutUndefined({ ...details, reason }), impact };
 }
 
 export function failed(reason: string, details: Details = {}, impact: RouteImpact = 'fault'): Answer {

@@ -1,16 +1,7 @@
 import { isRecord, OneOf } from '../catalog/index.js';
 import { basePath, impactOfStatus, httpRemote, unusable } from './http-remote.js';
-import {
-  accountRefused,
-  asCode,
-  asText,
-  failed,
-  withoutUndefined,
-  settled,
-  unknown,
-  type Answer,
-  type Details,
-} from './outcome.js';
+import { accountRefused, asCode, asText, failed, settled, unknown } from './outcome.js';
+import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, type Env, type Vendor } from './vendor.js';
 
 const PACKAGES = { line_type_intelligence: readLineType, line_status: readLineStatus };
@@ -80,22 +71,19 @@ function read(status: number, body: Details, name: Package): Answer {
   const result = body[name];
   if (!isRecord(result)) return unusable(status);
   if (result.error_code != null) return readError(Number(result.error_code), status);
-  return PACKAGES[name](result, withoutUndefined({ country: asCode(body.country_code) }));
+  return PACKAGES[name](result, { country: asCode(body.country_code) });
 }
 
 function readLineType(result: Details, details: Details): Answer {
   const type = asCode(result.type);
   if (type === undefined || !LINE_TYPES.has(type)) return unknown('no_verdict', details);
-  return settled(
-    'valid',
-    withoutUndefined({
-      ...details,
-      line_type: type,
-      carrier: asText(result.carrier_name),
-      mobile_country_code: asCode(result.mobile_country_code),
-      mobile_network_code: asCode(result.mobile_network_code),
-    }),
-  );
+  return settled('valid', {
+    ...details,
+    line_type: type,
+    carrier: asText(result.carrier_name),
+    mobile_country_code: asCode(result.mobile_country_code),
+    mobile_network_code: asCode(result.mobile_network_code),
+  });
 }
 
 function readLineStatus(result: Details, details: Details): Answer {

@@ -1,16 +1,7 @@
 import { hasVatShape, isRecord, Optional, Text, vatProblem } from '../catalog/index.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import {
-  accountRefused,
-  asCode,
-  asText,
-  failed,
-  withoutUndefined,
-  settled,
-  unknown,
-  type Answer,
-  type Details,
-} from './outcome.js';
+import { accountRefused, asCode, asText, failed, settled, unknown } from './outcome.js';
+import type { Answer, Details } from './outcome.js';
 import { HttpUrl, RemoteRouteFields, type Vendor } from './vendor.js';
 
 const MEMBERS = 'AT|BE|BG|CY|CZ|DE|DK|EE|EL|ES|FI|FR|HR|HU|IE|IT|LT|LU|LV|MT|NL|PL|PT|RO|SE|SI|SK|XI';
@@ -85,12 +76,12 @@ function read(status: number, body: Details): Answer {
   if (status !== 200 || wrapper || body.actionSucceed === false || typeof body.valid !== 'boolean') {
     return unusable(status);
   }
-  const details = withoutUndefined({
+  const details = {
     name: disclosed(body.name),
     address: disclosed(body.address),
     consultation_number: disclosed(body.requestIdentifier),
     request_date: disclosed(body.requestDate),
-  });
+  };
   // A new registration takes some days to appear.
   return body.valid
     ? settled('valid', details)

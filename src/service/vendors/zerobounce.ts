@@ -1,16 +1,7 @@
 import { WholeNumber } from '../catalog/index.js';
 import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import {
-  accountRefused,
-  asCode,
-  asFlag,
-  asText,
-  deliverable,
-  withoutUndefined,
-  settled,
-  unknown,
-} from './outcome.js';
+import { accountRefused, asCode, asFlag, asText, deliverable, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -59,12 +50,12 @@ function read(status: number, body: Details): Answer {
 
   const subStatus = asCode(body.sub_status);
   // Picked one by one, because the answer also holds the owner's name, gender and location.
-  const details = withoutUndefined({
+  const details = {
     reason: subStatus,
     role: subStatus?.startsWith('role_based') || undefined,
     free: asFlag(body.free_email),
     did_you_mean: asText(body.did_you_mean),
-  });
+  };
   const acceptsAll = String(body.catchall_domain) === 'true' || /(accept|catch)_all$/.test(subStatus ?? '');
   switch (body.status) {
     case 'valid':
@@ -79,7 +70,7 @@ function read(status: number, body: Details): Answer {
     case 'do_not_mail':
       // info@ and sales@ are ordinary business contacts.
       if (details.role) return deliverable(details, acceptsAll);
-      return settled('invalid', { reason: body.status, ...details });
+      return settled('invalid', { ...details, reason: subStatus ?? body.status });
     default:
       return unknown(subStatus ?? 'no_verdict', details);
   }
