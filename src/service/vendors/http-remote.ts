@@ -1,6 +1,7 @@
 import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
-import { failed, UNREACHABLE, unsent, type Answer, type Details, type RouteImpact } from './outcome.js';
+import { accountRefused, failed, UNREACHABLE, unsent } from './outcome.js';
+import type { Answer, Details, RouteImpact } from './outcome.js';
 import type { Remote, RemoteRouteFields } from './vendor.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
@@ -19,8 +20,8 @@ const REFUSALS: Record<number, Answer> = { 429: unsent('rate_limited'), 503: uns
 
 /** A vendor's wire format. */
 export interface Protocol {
-  /** The answers to further statuses by which this vendor says that it did nothing, whatever the body holds. */
-  readonly refusals?: Readonly<Record<number, Answer>>;
+  /** Set if this vendor refuses our account by 401 and 403, whatever the body holds: what that does to the route. */
+  readonly accountRefusal?: RouteImpact;
   request(
     identifier: string,
     product: string,
@@ -125,8 +126,10 @@ class Exchange implements Undici.Dispatcher.DispatchHandler {
     if (this.done) return;
     this.done = true;
     clearTimeout(this.timer);
-    const refusal = REFUSALS[this.status] ?? this.protocol.refusals?.[this.status];
-    this.resolve(this.controller ? (refusal ?? answer) : UNREACHABLE);
+    const { status, protocol } = this;
+    if (protocol.accountRefusal && (status === 401 || status === 403))
+      answer = accountRefused({ http_status: status }, protocol.accountRefusal);
+    this.resolve(this.controller ? (REFUSALS[status] ?? answer) : UNREACHABLE);
   }
 }
 

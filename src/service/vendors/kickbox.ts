@@ -1,7 +1,7 @@
 import { Flag, WholeNumber } from '../catalog/index.js';
 import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { accountRefused, asCode, asFlag, asText, deliverable, failed, settled, unknown } from './outcome.js';
+import { asCode, asFlag, asText, deliverable, failed, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
 
@@ -36,10 +36,7 @@ export const kickbox: Vendor<KickboxFields> = {
       precheck: precheckEmail,
       remote: httpRemote(route, {
         // 403 is a bad key or an empty balance.
-        refusals: {
-          401: accountRefused({ http_status: 401 }),
-          403: accountRefused({ http_status: 403 }),
-        },
+        accountRefusal: 'fault',
         request: (email) => ({ method: 'GET', path: path + encodeURIComponent(email), headers }),
         read: isTestKey ? readSandbox : read,
       }),

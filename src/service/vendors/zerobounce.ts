@@ -28,10 +28,7 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
       precheck: precheckEmail,
       remote: httpRemote(route, {
         // A bad key is also answered with an HTML page under 403.
-        refusals: {
-          401: accountRefused({ http_status: 401 }, 'halt'),
-          403: accountRefused({ http_status: 403 }, 'halt'),
-        },
+        accountRefusal: 'halt',
         request: (email) => ({
           method: 'GET',
           path: `${path}?${new URLSearchParams({ ...fixed, email }).toString()}`,
