@@ -5,7 +5,7 @@ import type { RemoteRouteFields } from './vendor.js';
 
 /** The concurrency limit, queue and circuit breaker of a route, or of one country on it. */
 export class Bulkhead {
-  private readonly slots: Slots;
+  readonly slots: Slots;
   private readonly breaker: Breaker;
 
   /** `halt` is the breaker that stops the whole route, so all its bulkheads share it. */
@@ -23,14 +23,6 @@ export class Bulkhead {
 
   get state(): BreakerState {
     return this.halt.state === 'closed' ? this.breaker.state : this.halt.state;
-  }
-
-  get inFlight(): number {
-    return this.slots.inFlight;
-  }
-
-  get queued(): number {
-    return this.slots.queued;
   }
 
   isUsable(account: string): boolean {

@@ -1,4 +1,3 @@
-export type { BreakerState } from './breaker.js';
 export { loadCatalog } from './load-catalog.js';
 export type { RouteHealth, SentCall, VendorCall } from './open-route.js';
 export type { Outcome } from './outcome.js';

@@ -1,8 +1,8 @@
 import { Logger } from '@nestjs/common';
 import type { Route } from '../catalog/index.js';
-import { Breaker, type BreakerState } from './breaker.js';
+import { Breaker } from './breaker.js';
 import { Bulkhead } from './bulkhead.js';
-import { failed, isFault, UNREACHABLE, type Answer, type Outcome } from './outcome.js';
+import { failed, isFault, UNREACHABLE, type Answer } from './outcome.js';
 import { VENDORS } from './registry.js';
 import type { Adapter, Env, Remote } from './vendor.js';
 
@@ -24,24 +24,10 @@ export interface SentCall {
   outcome: 'settled' | 'unknown' | 'failed' | 'refused';
 }
 
-export interface RouteHealth {
-  product: string;
-  vendor: string;
-  /** The route's place in its product's list, from 0. */
-  route: number;
-  /** With a breaker for each country, the worst of them. */
-  breaker: BreakerState;
-  /** The countries whose breaker is not closed. */
-  troubledCountries: string[];
-  inFlight: number;
-  queued: number;
-  /** Calls since the process started, by how they ended. */
-  counts: Record<Outcome['status'], number>;
-  /** Whether the latest call to the vendor got no usable answer. That need not count towards the breaker. */
-  failing: boolean;
-  /** The latest fault, which stays after the vendor has recovered. */
-  lastError?: { reason: string; httpStatus?: unknown; at: Date };
-}
+/** `prechecked` says that the route answered with no call. */
+export type RouteAnswer = { answer: Answer; prechecked: boolean };
+
+export type RouteHealth = ReturnType<OpenRoute['health']>;
 
 /** One route of one product, with its connections, bulkheads and counts. */
 export class OpenRoute {
@@ -50,10 +36,14 @@ export class OpenRoute {
   private readonly adapter: Adapter;
   private readonly bulkheads = new Map<string, Bulkhead>();
   private readonly halt = new Breaker(1, HALT_MS, ({ impact }) => impact === 'halt');
+  /** Calls since the process started, by how they ended. */
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
   private readonly logger = new Logger('Vendors');
   private nextLogAt = 0;
-  private readonly trouble: Pick<RouteHealth, 'failing' | 'lastError'> = { failing: false };
+  /** Whether the latest call to the vendor got no usable answer. That need not count towards the breaker. */
+  private failing = false;
+  /** The latest fault, which stays after the vendor has recovered. */
+  private lastError?: { reason: string; httpStatus: unknown; at: Date };
 
   constructor(
     private readonly product: string,
@@ -93,26 +83,19 @@ export class OpenRoute {
     return remote !== undefined && this.bulkheadFor(remote, identifier).isUsable(account);
   }
 
-  /** `prechecked` says that the route answered with no call. A call that is sent joins `sent`. Never rejects. */
-  async check(
-    identifier: string,
-    key: string,
-    account: string,
-    sent: SentCall[],
-  ): Promise<{ answer: Answer; prechecked: boolean }> {
+  /** A call that is sent joins `sent`. Never rejects. */
+  async check(identifier: string, key: string, account: string, sent: SentCall[]): Promise<RouteAnswer> {
     const { remote } = this.adapter;
     const start = performance.now();
     const prechecked = this.precheck(identifier);
-    if (prechecked || !remote) {
+    if (prechecked || !remote)
       return { answer: this.record(prechecked ?? failed('internal_error'), start), prechecked: true };
-    }
-    const answer = await this.bulkheadFor(remote, identifier).run(account, () =>
-      this.ask(remote, identifier, key, sent),
-    );
-    return { answer, prechecked: false };
+    const ask = () => this.ask(remote, identifier, key, sent);
+    return { answer: await this.bulkheadFor(remote, identifier).run(account, ask), prechecked: false };
   }
 
-  health(route: number): RouteHealth {
+  /** `route` is its place in its product's list, from 0. With a breaker for each country, `breaker` is the worst. */
+  health(route: number) {
     const bulkheads = [...this.bulkheads.values()];
     const worst = (['open', 'half_open'] as const).find((state) =>
       bulkheads.some((bulkhead) => bulkhead.state === state),
@@ -121,14 +104,15 @@ export class OpenRoute {
       product: this.product,
       vendor: this.vendor,
       route,
-      breaker: worst ?? 'closed',
+      breaker: worst ?? ('closed' as const),
       troubledCountries: [...this.bulkheads].flatMap(([name, bulkhead]) =>
         name && bulkhead.state !== 'closed' ? name : [],
       ),
-      inFlight: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.inFlight, 0),
-      queued: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.queued, 0),
+      inFlight: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.slots.inFlight, 0),
+      queued: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.slots.queued, 0),
       counts: { ...this.counts },
-      ...this.trouble,
+      failing: this.failing,
+      lastError: this.lastError,
     };
   }
 
@@ -143,20 +127,11 @@ export class OpenRoute {
       const outcome = answer.status === 'unsent' ? 'refused' : answer.status;
       sent.push({ vendor: this.vendor, product: this.product, outcome });
     }
-    if (answer.status === 'unsent' && answer.details.reason === 'vendor_account') this.logRefusal(answer);
-    this.recordHealth(answer);
+    const { reason, http_status: httpStatus } = answer.details;
+    if (answer.status === 'unsent' && reason === 'vendor_account') this.logRefusal(answer);
+    this.failing = isFault(answer) || answer.status === 'unsent';
+    if (this.failing) this.lastError = { reason: String(reason), httpStatus, at: new Date() };
     return this.record(answer, start);
-  }
-
-  private recordHealth(answer: Answer): void {
-    const { details } = answer;
-    this.trouble.failing = isFault(answer) || answer.status === 'unsent';
-    if (!this.trouble.failing) return;
-    this.trouble.lastError = {
-      reason: String(details.reason),
-      httpStatus: details.http_status,
-      at: new Date(),
-    };
   }
 
   /** With a second route, callers see nothing wrong, so the operator hears of it only here. */
