@@ -1,32 +1,32 @@
 import type { Catalog, Product } from '../catalog/index.js';
-import { OpenRoute, type RouteHealth, type SentCall, type VendorCall } from './open-route.js';
+import {
+  OpenRoute,
+  type RouteAnswer,
+  type RouteHealth,
+  type SentCall,
+  type VendorCall,
+} from './open-route.js';
 import { isFault, type Answer, type Outcome } from './outcome.js';
 import type { Env } from './vendor.js';
 
-interface Routing {
-  routes: OpenRoute[];
-  /** By group and identifier. */
-  running: Map<string, Promise<Outcome>>;
-}
-
 /** Checks an identifier on the first of a product's routes that takes it. */
 export class VendorRouter {
-  private readonly routings = new Map<string, Routing>();
+  private readonly routes = new Map<string, OpenRoute[]>();
+  /** By product, group and identifier. */
+  private readonly running = new Map<string, Promise<Outcome>>();
   private readonly listeners: ((call: VendorCall) => void)[] = [];
 
   constructor(catalog: Catalog, env: Env) {
     for (const { id, routes } of catalog.products) {
-      this.routings.set(id, {
-        routes: routes.map((route) => new OpenRoute(id, route, env, (call) => this.report(call))),
-        running: new Map(),
-      });
+      const opened = routes.map((route) => new OpenRoute(id, route, env, (call) => this.report(call)));
+      this.routes.set(id, opened);
     }
   }
 
   /** Whether some route would take the check now. It reserves nothing, so `check` can still end `unsent`. */
   isAvailable(product: Product, identifier: string, group = '', account = group): boolean {
-    const { routes, running } = this.routingOf(product);
-    if (running.has(`${group} ${identifier}`)) return true;
+    const routes = this.routesOf(product);
+    if (this.running.has(`${product.id} ${group} ${identifier}`)) return true;
     return routes.some((route, index) => {
       const isLast = index === routes.length - 1;
       if (isLast && !route.isRemote) return true;
@@ -37,18 +37,18 @@ export class VendorRouter {
 
   /** Whether every route is a built-in check: free, and harmless to repeat. It may still wait for DNS. */
   isLocal(product: Product): boolean {
-    return this.routingOf(product).routes.every((route) => route.builtIn);
+    return this.routesOf(product).every((route) => route.builtIn);
   }
 
   /** The calls to vendors that one `check` can make at most. */
   possibleCalls(product: Product): Omit<SentCall, 'outcome'>[] {
-    const paid = this.routingOf(product).routes.filter((route) => route.isRemote && !route.builtIn);
+    const paid = this.routesOf(product).filter((route) => route.isRemote && !route.builtIn);
     return paid.map(({ vendor }) => ({ vendor, product: product.id }));
   }
 
   /** The longest that `check` can take over all routes, queueing included. */
   deadlineMs(product: Product): number {
-    return this.routingOf(product).routes.reduce((sum, route) => sum + route.deadlineMs, 0);
+    return this.routesOf(product).reduce((sum, route) => sum + route.deadlineMs, 0);
   }
 
   /**
@@ -63,25 +63,21 @@ export class VendorRouter {
     account = group,
     sent: SentCall[] = [],
   ): Promise<Outcome> {
-    const { routes, running } = this.routingOf(product);
-    const name = `${group} ${identifier}`;
-    let outcome = running.get(name);
-    if (!outcome) {
-      outcome = tryInOrder(product, routes, (route) =>
-        route.check(identifier, idempotencyKey, account, sent),
-      ).then(([answer, route]) => {
-        running.delete(name);
+    const routes = this.routesOf(product);
+    const name = `${product.id} ${group} ${identifier}`;
+    if (!this.running.has(name)) {
+      const ask = (route: OpenRoute) => route.check(identifier, idempotencyKey, account, sent);
+      const outcome = tryInOrder(product, routes, ask).then(([answer, route]) => {
+        this.running.delete(name);
         return toOutcome(answer, product, nameOf(route, routes));
       });
-      running.set(name, outcome);
+      this.running.set(name, outcome);
     }
-    return outcome;
+    return this.running.get(name)!;
   }
 
   health(): RouteHealth[] {
-    return [...this.routings.values()].flatMap(({ routes }) =>
-      routes.map((route, index) => route.health(index)),
-    );
+    return [...this.routes.values()].flatMap((routes) => routes.map((route, index) => route.health(index)));
   }
 
   /** Calls `listener` for each try of a route, once however many checks share it. A route that is skipped is not tried. */
@@ -91,15 +87,14 @@ export class VendorRouter {
 
   /** Waits for running checks, which may have been paid for, and then drops all connections. */
   async close(): Promise<void> {
-    const routings = [...this.routings.values()];
-    await Promise.all(routings.flatMap(({ running }) => [...running.values()]));
-    await Promise.all(routings.flatMap(({ routes }) => routes.map((route) => route.close())));
+    await Promise.all(this.running.values());
+    await Promise.all([...this.routes.values()].flat().map((route) => route.close()));
   }
 
-  private routingOf(product: Product): Routing {
-    const routing = this.routings.get(product.id);
-    if (!routing) throw new Error(`${product.id} is not in this router's catalogue`);
-    return routing;
+  private routesOf(product: Product): OpenRoute[] {
+    const routes = this.routes.get(product.id);
+    if (!routes) throw new Error(`${product.id} is not in this router's catalogue`);
+    return routes;
   }
 
   private report(call: VendorCall): void {
@@ -117,7 +112,7 @@ export class VendorRouter {
 async function tryInOrder(
   { failOverOnAnyFault }: Product,
   routes: readonly OpenRoute[],
-  ask: (route: OpenRoute) => ReturnType<OpenRoute['check']>,
+  ask: (route: OpenRoute) => Promise<RouteAnswer>,
 ): Promise<[Answer, OpenRoute]> {
   let fault: [Answer, OpenRoute] | undefined;
   let last!: Answer;
@@ -149,12 +144,6 @@ function toOutcome(answer: Answer, product: Product, vendor: string): Outcome {
   const { verdict, details, cacheLife } = answer;
   const capMs = { full: Infinity, short: product.shortCacheTtlMs, none: 0 }[cacheLife];
   const cacheTtlMs = Math.min(product.cacheTtlMs[verdict], capMs);
-  return {
-    status: 'settled',
-    verdict,
-    details,
-    vendor,
-    cacheTtlMs,
-    short: cacheLife === 'short' || undefined,
-  };
+  const short = cacheLife === 'short' || undefined;
+  return { status: 'settled', verdict, details, vendor, cacheTtlMs, short };
 }
