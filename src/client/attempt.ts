@@ -32,7 +32,7 @@ export type Attempt = { answer: Answer } | { timedOut: boolean; error: unknown }
 export async function attempt(
   fetch: Fetch,
   url: string,
-  { method, headers: sent, body: payload }: Pick<FetchInit, 'method' | 'headers' | 'body'>,
+  init: Pick<FetchInit, 'method' | 'headers' | 'body'>,
   timeoutMs: number,
   signal: AbortSignal | undefined,
 ): Promise<Attempt> {
@@ -43,13 +43,7 @@ export async function attempt(
   signal?.addEventListener('abort', abort);
   try {
     // Following a redirect would turn the POST into a GET, or take the key to another server.
-    const response = await fetch(url, {
-      method,
-      headers: sent,
-      body: payload,
-      redirect: 'manual',
-      signal: controller.signal,
-    });
+    const response = await fetch(url, { redirect: 'manual', signal: controller.signal, ...init });
     const { status, headers } = response;
     const body = decode(new Uint8Array(await response.arrayBuffer()), headers.get('content-type') ?? '');
     return { answer: { status, headers, body, replayed: headers.get('idempotent-replayed') === 'true' } };

@@ -1,17 +1,7 @@
-export interface OnceoverErrorFields {
-  code: string;
-  key: string | undefined;
-  uncertain: boolean;
-  retryable: boolean;
-  attempts: number;
-  status?: number;
-  body?: unknown;
-  retryAfterMs?: number;
-  cause?: unknown;
-}
+export type OnceoverErrorFields = Omit<OnceoverError, 'name' | 'message' | 'stack' | 'reason'>;
 
 /** A call that ended without a successful answer. */
-export class OnceoverError extends Error implements OnceoverErrorFields {
+export class OnceoverError extends Error {
   override readonly name = 'OnceoverError';
   /** The server's code, else `http_error`, `network_error`, `timeout`, `aborted` or `invalid_response`. */
   readonly code: string;

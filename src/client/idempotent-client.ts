@@ -76,10 +76,8 @@ export class IdempotentClient {
       const timeoutMs = Math.max(1, Math.min(attemptTimeoutMs, deadline - performance.now()));
       const outcome = await attempt(this.#fetch, url, init, timeoutMs, signal);
       attempts++;
-      if ('answer' in outcome && outcome.answer.status < 400) {
-        const { status, headers, body, replayed } = outcome.answer;
-        return { status, headers, body: body as T, replayed, key, attempts };
-      }
+      if ('answer' in outcome && outcome.answer.status < 400)
+        return { key, attempts, ...outcome.answer } as Reply<T>;
 
       const failure = failureOf(outcome);
       // A refusal covers only its own attempt: an earlier one that timed out may still be running.

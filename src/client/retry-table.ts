@@ -1,18 +1,16 @@
 import type { Answer, Attempt } from './attempt.js';
+import type { OnceoverError } from './error.js';
 
 /** What a failed attempt means for the call. */
-export interface Failure {
-  code: string;
-  reason: string;
+export interface Failure extends Pick<
+  OnceoverError,
+  'code' | 'reason' | 'retryAfterMs' | 'status' | 'body' | 'cause'
+> {
   retry: boolean;
   /** This attempt may have done the work. */
   uncertain: boolean;
   /** This is the key's stored outcome, so it ends any doubt that earlier attempts left. */
   conclusive?: boolean;
-  retryAfterMs?: number;
-  status?: number;
-  body?: unknown;
-  cause?: unknown;
 }
 
 /** Any other 503 may come from a proxy that had already passed the request on. */
