@@ -33,6 +33,7 @@ import type { RouteSettings } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { Refusal } from './refusal.js';
 import { traceOutcome, traceRefusal } from './tracing.js';
+import { boundObservable } from './transaction/bound-observable.js';
 import { outsideTransaction } from './transaction/hooks.js';
 import { heldCallOf } from './transports/call/held-call.js';
 import type { Exchange } from './transports/exchange.js';
@@ -55,7 +56,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
     const settings = this.routes.settingsFor(context);
     if (!settings) return this.runUnrecorded(transport, context, next);
 
-    return new Observable((subscriber) => {
+    return boundObservable((subscriber) => {
       const fail = (error: unknown) => subscriber.error(transport.toError(context, error));
       // An outer interceptor that retries subscribes again, within the same attempt.
       const earlier = slotsOf(context)[EXCHANGE] as Exchange | undefined;

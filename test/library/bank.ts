@@ -28,7 +28,11 @@ const ROUTINES = [
 ];
 
 export function useBank({ more = {}, ...setup }: Parameters<typeof useShop>[0] = {}) {
-  const shop = useShop({ poolSize: 10, ...setup, more: { ...more, entities: [Account, Booking] } });
+  const shop = useShop({
+    poolSize: 10,
+    ...setup,
+    more: { ...more, entities: [Account, Booking, ...(more.entities ?? [])] },
+  });
   const bank = Object.assign(shop, {
     accounts: () => shop.dataSource.getRepository(Account),
     bookings: () => shop.dataSource.getRepository(Booking),

@@ -42,6 +42,7 @@ import {
 import type { Sending } from '../support/http.js';
 import { listen, moduleOf, newKey, useDatabase, type RunningApp } from '../support/library-app.js';
 import { allowRequireOfNest } from '../support/require-esm.js';
+import { begunRunner, ending, withRunner } from './runners.js';
 
 await allowRequireOfNest();
 const { ClsModule, ClsServiceManager } = await import('nestjs-cls');
@@ -88,23 +89,6 @@ class Stamper {
   }
 }
 
-/** A transaction as apps write it with a query runner. */
-export async function withRunner(dataSource: DataSource, work, isolation?) {
-  const runner = dataSource.createQueryRunner();
-  await runner.connect();
-  try {
-    await runner.startTransaction(isolation);
-    const result = await work(runner.manager);
-    await runner.commitTransaction();
-    return result;
-  } catch (error) {
-    await runner.rollbackTransaction();
-    throw error;
-  } finally {
-    await runner.release();
-  }
-}
-
 /** Serves `/MODE`, and `/MODE/INTERCEPTOR` for each interceptor below. Every route runs `shop.script`. */
 export function useShop({
   poolSize = 2,
@@ -122,6 +106,8 @@ export function useShop({
     logged: [] as string[],
     /** What an interceptor that opens a transaction does in it before the handler. */
     beforeHandler: (_manager): unknown => undefined,
+    /** The interceptor `custom`. */
+    intercept: (_request, next): unknown => next.handle(),
     script: (() => undefined) as Script,
     app: undefined as unknown as RunningApp,
     dataSource: undefined as unknown as DataSource,
@@ -183,6 +169,10 @@ export function useShop({
     await shop.beforeHandler((request.manager = manager));
     return lastValueFrom(next.handle());
   };
+  const endingIn = async (runner, request, next) => {
+    await shop.beforeHandler((request.manager = runner.manager));
+    return next.handle().pipe(ending(runner));
+  };
   const interceptors = {
     ...Object.fromEntries(
       Object.entries(operators).map(([name, operator]) => [
@@ -196,6 +186,17 @@ export function useShop({
       defer(() => withRunner(shop.dataSource, (manager) => inOuter(manager, request, next))),
     cls: (request, next) =>
       defer(() => shop.txHost.withTransaction(() => inOuter(shop.txHost.tx, request, next))),
+    decorator: (request, next) =>
+      defer(() => runInTransaction(() => inOuter(shop.notes.manager, request, next))),
+    operators: async (request, next) => {
+      const runner = shop.dataSource.createQueryRunner();
+      await runner.connect();
+      await runner.startTransaction();
+      return endingIn(runner, request, next);
+    },
+    /** The async context does not show this transaction, since another function has begun it. */
+    helper: async (request, next) => endingIn(await begunRunner(shop.dataSource), request, next),
+    custom: (request, next) => shop.intercept(request, next),
   };
   const modes = {
     bare: undefined,

@@ -239,35 +239,38 @@ describe('work beside a nested transaction', () => {
     ));
 });
 
-describe.each(['callback', 'runner', 'cls'])('an outer interceptor that opens a transaction by %s', (way) => {
-  const path = `/transactional/${way}`;
+describe.each(['callback', 'runner', 'cls', 'decorator', 'operators'])(
+  'an outer interceptor that opens a transaction by %s',
+  (way) => {
+    const path = `/transactional/${way}`;
 
-  it('serves 40 calls at once on a pool of 10, each exactly once', async () => {
-    bank.script = async (_execution, { name }, { manager }) => {
-      await bank.notes.count();
-      await bank.save(name);
-      await manager.save(Note, { name: `${name}b` });
-      await sleep(20);
-    };
-    expect(new Set(statusesOf(await bank.crowd(path, 40)))).toEqual(new Set([201]));
-    expect(await bank.names()).toHaveLength(80);
-  });
+    it('serves 40 calls at once on a pool of 10, each exactly once', async () => {
+      bank.script = async (_execution, { name }, { manager }) => {
+        await bank.notes.count();
+        await bank.save(name);
+        await manager.save(Note, { name: `${name}b` });
+        await sleep(20);
+      };
+      expect(new Set(statusesOf(await bank.crowd(path, 40)))).toEqual(new Set([201]));
+      expect(await bank.names()).toHaveLength(80);
+    });
 
-  it('joins the rollback, and gives its level', async () => {
-    bank.script = async (_execution, _body, { manager }) => {
-      const before = await bank.accounts().count();
-      await bank.query(`REPLACE INTO accounts VALUES (?, ?, 0)`, [2 + bank.runs, bank.runs]);
-      await manager.insert(Note, { name: `run ${bank.runs}` });
-      return bank.runs === 1 ? fail(500) : (await manager.count(Account)) - before;
-    };
-    const [first, second] = await bank.twice(path);
-    await bank.query('DELETE FROM accounts WHERE id>2');
-    expect([first.status, second.text, await bank.names()]).toEqual([500, '0', ['run 2']]);
-  });
+    it('joins the rollback, and gives its level', async () => {
+      bank.script = async (_execution, _body, { manager }) => {
+        const before = await bank.accounts().count();
+        await bank.query(`REPLACE INTO accounts VALUES (?, ?, 0)`, [2 + bank.runs, bank.runs]);
+        await manager.insert(Note, { name: `run ${bank.runs}` });
+        return bank.runs === 1 ? fail(500) : (await manager.count(Account)) - before;
+      };
+      const [first, second] = await bank.twice(path);
+      await bank.query('DELETE FROM accounts WHERE id>2');
+      expect([first.status, second.text, await bank.names()]).toEqual([500, '0', ['run 2']]);
+    });
 
-  it('is refused if it has written', async () => {
-    bank.beforeHandler = (manager) => manager.insert(Note, { name: 'early' });
-    await bank.expectRefusal(() => ({}), 'already written', path);
-    expect(bank.runs).toBe(0);
-  });
-});
+    it('is refused if it has written', async () => {
+      bank.beforeHandler = (manager) => manager.insert(Note, { name: 'early' });
+      await bank.expectRefusal(() => ({}), 'already written', path);
+      expect(bank.runs).toBe(0);
+    });
+  },
+);

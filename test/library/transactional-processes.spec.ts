@@ -66,6 +66,7 @@ it('a blocked event loop fails nothing within the lease, and retries on another 
   await Promise.all(bystanders);
 
   retries.delete('replay');
+  expect(app.output.stderr).not.toContain('ERROR');
   expect([(await blocking).status, retries, await rowsOf('blocker')]).toEqual([
     201,
     new Set(['request_in_progress']),

@@ -33,6 +33,6 @@ export function afterCommit<T>(fn: () => T): T | undefined {
 export function afterTransaction<T>(fn: () => T): T | undefined {
   const transaction = currentScope()?.transaction;
   if (!transaction || transaction.outcome) return outsideTransaction(fn);
-  transaction.listeners.push(AsyncResource.bind(() => outsideTransaction(fn)));
+  transaction.cleanUps.push(AsyncResource.bind(() => outsideTransaction(fn)));
   return undefined;
 }

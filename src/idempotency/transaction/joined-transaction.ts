@@ -8,7 +8,8 @@ import { JoinedWork } from './joined-work.js';
 import { outerRunner } from './own-transactions.js';
 import type { TransactionPool } from './pool.js';
 import { stateOf } from './runner-state.js';
-import { currentScope } from './scope.js';
+import type { Call } from './savepoints.js';
+import { currentScope, inScope } from './scope.js';
 import { TransactionConnection } from './transaction-connection.js';
 import { Transaction, type LastWrite, type TransactionOwner } from './transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
@@ -46,8 +47,7 @@ export class JoinedTransaction extends Transaction {
     this.isHandlers = true;
     if (!outer) return this.enter(handler);
     return this.enter(async () => {
-      delayCommitHooks(this);
-      await this.work.joinOuter(outer);
+      await this.work.joinOuter(outer, delayCommitHooks(this));
       return handler();
     });
   }
@@ -60,7 +60,7 @@ export class JoinedTransaction extends Transaction {
       givenTo: step === undefined ? 'onCommit' : 'transaction',
     });
     // Work that was not awaited may use the manager until the end.
-    this.listeners.push(() => {
+    this.cleanUps.push(() => {
       stateOf(runner).transaction = undefined;
       return runner.release();
     });
@@ -92,9 +92,14 @@ export class JoinedTransaction extends Transaction {
     }
   }
 
+  /** Runs one call of TypeORM's. The commit waits for it. */
+  runCall(call: Call, work: () => unknown): Promise<unknown> {
+    return this.during(async () => inScope({ call: { ...call, parent: currentScope()?.call } }, work));
+  }
+
   override fail(error: Error): Error {
     const failure = super.fail(error);
-    this.listeners.unshift(...this.work.savepoints.abandon());
+    this.work.savepoints.abandon();
     this.onProgress?.();
     return failure;
   }
@@ -102,7 +107,7 @@ export class JoinedTransaction extends Transaction {
   override rollBack(): Promise<void> {
     // The key's row says whether a retry may run, but the same attempt must not run the work again either.
     if (this.connection.mayHaveCommitted) this.owner.onRefused?.();
-    if (this.work.holdsIndependentWrite && this.isOpen)
+    if (this.isOpen && this.work.savepoints.stack.some((open) => open.holdsIndependentWrite))
       this.refuse(
         'its rollback would undo a write that was meant to stand alone, as under REQUIRES_NEW or NOT_SUPPORTED',
         'Make that write in outsideTransaction()',
@@ -110,9 +115,14 @@ export class JoinedTransaction extends Transaction {
     return super.rollBack();
   }
 
-  /** Call it while no statement is under way, with the time since the last. */
-  checkProgress(idleMs: number): void {
-    if (idleMs < STALL_MS || !(this.isWindingDown || this.work.savepoints.hasWaiters)) return;
+  /** Whether the commit, or some of the handler's work, is waiting for other work to end. */
+  get isWaiting(): boolean {
+    return this.isWindingDown || this.work.savepoints.hasWaiters;
+  }
+
+  /** Call it with the time for which it has been waiting with no statement under way. */
+  checkProgress(stalledMs: number): void {
+    if (stalledMs < STALL_MS) return;
     this.refuse(
       `its work or its commit waited ${STALL_MS} ms for a save, a transaction or a response that made no progress`,
       'End each transaction before the next begins, and before the handler returns',
@@ -134,7 +144,6 @@ export class JoinedTransaction extends Transaction {
     }
     this.assertAlive();
     onOver();
-    this.listeners.unshift(...savepoints.abandon());
     await this.work.start();
     if (this.connection.hasClosedKey)
       this.lastWrites.push(async (session) => this.owner.setResumable?.(session, true));

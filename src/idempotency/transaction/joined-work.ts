@@ -13,23 +13,17 @@ const savepointName = (depth: number) => identifier(`onceover_${depth}`);
 
 /** Runs the app's statements, and its own transactions as savepoints, on the one connection of a transaction of ours. */
 export class JoinedWork {
-  readonly savepoints = new Savepoints();
-  /** The app has asked, as with REQUIRES_NEW, for a write that does not depend on the work around it. */
-  holdsIndependentWrite = false;
-  private readonly isolation: IsolationRules;
+  readonly savepoints: Savepoints;
+  readonly isolation: IsolationRules;
   private readonly session: SessionRules;
 
   constructor(
     private readonly transaction: JoinedTransaction,
     private readonly connection: TransactionConnection,
   ) {
+    this.savepoints = new Savepoints(transaction.listeners);
     this.isolation = new IsolationRules(transaction, transaction.policy.isolation);
     this.session = new SessionRules(transaction);
-  }
-
-  /** False while TypeORM's plain reads are ordinary work. A route that names its level begins at its first statement. */
-  get hasBegun(): boolean {
-    return (this.isolation.level ?? this.isolation.named) !== undefined;
   }
 
   /** Takes the connection and begins, unless that has been done. `isApps` lets the app's transaction on `runner` choose the level. */
@@ -67,7 +61,7 @@ export class JoinedWork {
   }
 
   /** `isNested` says that the runner has a transaction open, and is only setting a savepoint in it. */
-  async begin(runner: QueryRunner, isNested: boolean, isOuter = false): Promise<void> {
+  async begin(runner: QueryRunner, isNested: boolean, isOuter = false): Promise<Savepoint> {
     const { transaction, isolation, savepoints } = this;
     const state = stateOf(runner);
     const around = currentScope()?.call;
@@ -80,6 +74,7 @@ export class JoinedWork {
     try {
       transaction.assertAlive();
       savepoint.isOuter = isOuter;
+      savepoint.reroutesRepositories = call?.reroutesRepositories === true;
       savepoint.isFirst = !isolation.level && !isolation.named && !isNested;
       if (!isolation.level) await this.start(runner, isApps || state.givenTo === 'transaction');
       if (!savepoint.isFirst) {
@@ -95,7 +90,9 @@ export class JoinedWork {
     savepoints.stack.push(savepoint);
     if (call) call.savepoint = savepoint;
     state.transaction = transaction;
-    state.isolation = undefined;
+    // An outer interceptor's transaction joins again, with its level, if the handler is retried.
+    if (!state.own) state.isolation = undefined;
+    return savepoint;
   }
 
   /** Resolves to false if the runner has no transaction open here. `onCommit` goes with the writes that it keeps. */
@@ -135,7 +132,7 @@ export class JoinedWork {
   }
 
   /** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
-  joinOuter(runner: QueryRunner): Promise<void> {
+  async joinOuter(runner: QueryRunner, reroutesRepositories = false): Promise<void> {
     const { transaction } = this;
     const state = stateOf(runner);
     const own = state.own!;
@@ -146,16 +143,17 @@ export class JoinedWork {
         'Take that transaction off this route, or begin it inside',
       );
     // After a rollback, the interceptor handles the error on its own connection.
-    if (!own.joining) transaction.listeners.push(() => (state.transaction = own.joining = undefined));
-    return (own.joining ??= this.begin(runner, false, true));
+    if (!own.joining) transaction.cleanUps.push(() => (state.transaction = own.joining = undefined));
+    const savepoint = await (own.joining ??= this.begin(runner, false, true));
+    savepoint.reroutesRepositories ||= reroutesRepositories;
   }
 
   private noteWrite(savepoint: Savepoint, runner: QueryRunner): void {
     savepoint.writers.add(runner);
     const hasItsOwn = savepoint.runner === runner && !savepoint.call?.isSave;
-    this.holdsIndependentWrite ||= this.savepoints.stack.some(
-      ({ runner: other, call }) =>
-        call && !call.isSave && other !== runner && (hasItsOwn || call.reroutesRepositories),
+    savepoint.holdsIndependentWrite ||= this.savepoints.stack.some(
+      (open) =>
+        open.runner !== runner && (open.reroutesRepositories || (hasItsOwn && open.call?.isSave === false)),
     );
   }
 }

@@ -7,7 +7,7 @@ import { noteOwnStatement, stepInTransaction } from './own-transactions.js';
 import { stateOf } from './runner-state.js';
 import { currentScope } from './scope.js';
 import { controlOf, describeStatement, type Control } from './statements.js';
-import { sendOn, type Answer, type Query } from './transaction-connection.js';
+import { sendOn, textOf, type Answer, type Query } from './transaction-connection.js';
 import type { JoinedTransaction } from './joined-transaction.js';
 
 /** One statement on its way from a query runner to the driver. */
@@ -30,8 +30,6 @@ function takesSeveralStatements({ driver }: DataSource): boolean {
   return ((pool?.config.connectionConfig?.clientFlags ?? MULTI_STATEMENTS) & MULTI_STATEMENTS) !== 0;
 }
 
-const textOf = ([text]: Query) => (typeof text === 'string' ? text : text.sql);
-
 export async function route(transaction: JoinedTransaction, sending: Sending): Promise<Answer> {
   const { runner, query } = sending;
   const text = textOf(query);
@@ -46,8 +44,9 @@ export async function route(transaction: JoinedTransaction, sending: Sending): P
   if (statement.writes && scope?.step?.transaction === transaction) throw stepInTransaction(scope.step.name);
   const state = stateOf(runner);
   if (!statement.locks && !statement.usesSession && !state.hasSetSession) {
-    const isEarly = sending.isFromTypeorm && !transaction.work.hasBegun && !state.transaction && !state.own;
-    if (isEarly || !transaction.isOpen) return sendOnPool(transaction, sending);
+    const isAlone = !state.transaction && !state.own;
+    if (!transaction.isOpen || (isAlone && transaction.work.isolation.readsOutside(sending.isFromTypeorm)))
+      return sendOnPool(transaction, sending);
   }
   return transaction.during(async () => {
     if (state.own) await transaction.work.joinOuter(runner);
@@ -72,6 +71,9 @@ async function routeControl(
     if (isNested || !state.givenTo) await transaction.work.begin(runner, isNested);
     return NO_ROWS;
   }
+  // This refuses it. Its writes would commit ahead of ours, and be made again by a retry.
+  if (action === 'commit' && state.own?.hasLocks && transaction.isHandlers)
+    await transaction.work.joinOuter(runner);
   if (!state.own || state.own.joining) await endNested(transaction, runner, action, isNested);
   return state.own && !(isNested && state.own.joining) ? sendOnOwn(sending, control) : NO_ROWS;
 }

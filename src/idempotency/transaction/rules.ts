@@ -18,6 +18,8 @@ export class IsolationRules {
   private snapshotTaker?: QueryRunner;
   /** A read would now miss rows that were committed while a lock was waited for. */
   private isStale = false;
+  /** The same, for the other runners while the owner's transaction is open. */
+  private isStaleForOthers = false;
 
   constructor(
     private readonly transaction: Transaction,
@@ -38,7 +40,14 @@ export class IsolationRules {
 
   setOwner(owner: QueryRunner | undefined): void {
     this.owner = owner;
-    this.isStale = false;
+    this.isStale = this.isStaleForOthers = false;
+  }
+
+  /** Whether a plain read of a runner that is in no transaction goes to the app's pool, as it would without us. */
+  readsOutside(isFromTypeorm: boolean): boolean {
+    if (!this.level) return isFromTypeorm && !this.named;
+    // A check that a lock guards must see the latest rows. An outer interceptor may be holding the pool's last connection.
+    return this.isStaleForOthers && !this.transaction.hasWritten && !stateOf(this.owner!).own;
   }
 
   /** For an app's transaction that can only be a savepoint. `alone` is the level that it has without us. */
@@ -63,6 +72,7 @@ export class IsolationRules {
     // Alone, the owner would take its snapshot at its own first read, which may follow its lock.
     const hasEarlySnapshot = !owner || (!writes && (this.snapshotTaker ?? owner) !== owner);
     this.isStale ||= locks && isAffected && hasEarlySnapshot;
+    this.isStaleForOthers ||= locks && owner !== undefined && this.snapshotTaker !== undefined;
     if (reads && isAffected && this.isStale && !isInSave)
       throw this.transaction.refuse(
         `it read after a write or a lock, and would have got the old snapshot of a ${this.level} transaction`,

@@ -1,6 +1,7 @@
 import type { QueryRunner } from 'typeorm';
 import type { Isolation } from '../options.js';
 import type { JoinedTransaction } from './joined-transaction.js';
+import type { Savepoint } from './savepoints.js';
 
 /** What we know about one of TypeORM's query runners. */
 export interface RunnerState {
@@ -11,7 +12,7 @@ export interface RunnerState {
   /** The isolation level that it has asked for its next transaction. */
   isolation?: Isolation;
   /** The transaction that it has open on a connection of its own. */
-  own?: { startedAt: number; hasLocks: boolean; joining?: Promise<void> };
+  own?: { startedAt: number; hasLocks: boolean; joining?: Promise<Savepoint> };
   /** It has set a variable or the like, on its own connection or on ours. */
   hasSetSession?: boolean;
   hasSent?: boolean;

@@ -1,11 +1,12 @@
 import type { QueryRunner } from 'typeorm';
 import type { Listener } from './transaction.js';
 
-/** One call of `save` or of `manager.transaction`. The async context tells which code is part of it. */
+/** One call of `save`, `insert` or `manager.transaction`. The async context tells which code is part of it. */
 export interface Call {
   parent?: Call;
+  /** TypeORM itself chooses its statements, as in `save` and `insert`. */
   isSave: boolean;
-  /** typeorm-transactional made it, so any work that does not use its runner is meant to be independent of it. */
+  /** typeorm-transactional made it. */
   reroutesRepositories?: boolean;
   savepoint?: Savepoint;
 }
@@ -16,9 +17,12 @@ export class Savepoint {
   isFirst = false;
   /** An outer interceptor began it, so all of the handler's work is inside it. */
   isOuter = false;
+  /** typeorm-transactional began it and gives its runner to every repository, so another runner is meant to be independent. */
+  reroutesRepositories = false;
+  /** It holds a write that the app meant to outlast a rollback around it, as under REQUIRES_NEW. */
+  holdsIndependentWrite = false;
   ending?: 'commit' | 'rollback';
   readonly writers = new Set<QueryRunner>();
-  readonly listeners: Listener[] = [];
   private isTaken = false;
   private readonly waiters: (() => void)[] = [];
   private next = 0;
@@ -27,6 +31,7 @@ export class Savepoint {
   constructor(
     readonly runner?: QueryRunner,
     readonly call?: Call,
+    readonly listeners: Listener[] = [],
   ) {}
 
   get hasWaiters(): boolean {
@@ -55,7 +60,12 @@ export class Savepoint {
 
 /** The open savepoints of one transaction. Work that is not part of one waits until it has ended. */
 export class Savepoints {
-  readonly stack = [new Savepoint()];
+  readonly stack: Savepoint[];
+
+  /** `listeners` are those of the whole transaction. */
+  constructor(listeners: Listener[]) {
+    this.stack = [new Savepoint(undefined, undefined, listeners)];
+  }
 
   get top(): Savepoint {
     return this.stack.at(-1)!;
@@ -94,14 +104,16 @@ export class Savepoints {
     if (ending === 'commit') {
       for (const listener of ended.listeners.splice(0)) this.top.listeners.push(listener);
       for (const writer of ended.writers) if (this.top.runner) this.top.writers.add(writer);
+      this.top.holdsIndependentWrite ||= ended.holdsIndependentWrite;
     }
     this.top.release();
   }
 
-  /** Ends them all. Returns their listeners, oldest first. */
-  abandon(): Listener[] {
-    const listeners = this.stack.flatMap((savepoint) => savepoint.listeners.splice(0));
-    while (this.stack.length > 1) this.pop('rollback');
-    return listeners;
+  /** Ends them all, when the transaction has failed. Their listeners will hear of its rollback. */
+  abandon(): void {
+    while (this.stack.length > 1) {
+      for (const listener of this.top.listeners.splice(0)) this.stack.at(-2)!.listeners.push(listener);
+      this.pop('rollback');
+    }
   }
 }

@@ -33,16 +33,20 @@ const SESSION = /(?<![\w%'".])@|\b(LAST_INSERT_ID|ROW_COUNT|FOUND_ROWS|SQL_CALC_
 
 /** The keywords and built-in functions that stand before a bracket. Any other name may be a stored function, which can write. */
 const BUILT_IN = new Set(
-  `abs against all and any as avg between bin_to_uuid binary by case cast ceil ceiling char char_length coalesce concat
-  concat_ws convert convert_tz count curdate current_date current_timestamp date date_add date_format date_sub datediff
-  day dayofweek decimal dense_rank distinct do else exists extract field find_in_set floor found_rows from from_unixtime
-  get_lock greatest group_concat having hex hour if ifnull in index instr interval is_free_lock is_used_lock isnull join lag
-  last_insert_id lcase lead least left length like locate lower lpad match max md5 min minute mod month not now nullif on or
-  over point pow power rand rank regexp_like release_all_locks release_lock replace right round row_count row_number select sha1
-  sha2 sleep sqrt str_to_date substr substring substring_index sum then time timestamp timestampadd timestampdiff trim ucase
-  unhex union unix_timestamp upper using utc_date utc_timestamp uuid uuid_to_bin week when where year`.split(
-    /\s+/,
-  ),
+  `abs acos adddate addtime aes_decrypt aes_encrypt against all and any any_value as ascii asin atan atan2 avg between
+  bin_to_uuid binary bit_and bit_count bit_or by case cast ceil ceiling char char_length coalesce concat concat_ws conv
+  convert convert_tz cos count crc32 cume_dist curdate current_date current_timestamp curtime database date date_add
+  date_format date_sub datediff datetime day dayname dayofmonth dayofweek dayofyear decimal degrees dense_rank distinct
+  div do else elt exists exp extract field find_in_set first_value floor format found_rows from from_base64 from_unixtime
+  get_lock greatest group_concat having hex hour if ifnull in index inet_aton inet_ntoa inet6_aton inet6_ntoa instr
+  interval is_free_lock is_used_lock isnull join lag last_day last_insert_id last_value lateral lcase lead least left length
+  like ln locate log log10 lower lpad ltrim makedate match max md5 mid min minute mod month monthname not now ntile nullif
+  of on or over partition percent_rank pi point position pow power quarter radians rand rank regexp regexp_instr
+  regexp_like regexp_replace regexp_substr release_all_locks release_lock repeat replace reverse right round row row_count
+  row_number rpad rtrim sec_to_time second select sha1 sha2 sign sin sleep soundex sqrt std stddev str_to_date strcmp
+  subdate substr substring substring_index subtime sum sysdate tan then time time_format time_to_sec timediff timestamp
+  timestampadd timestampdiff to_base64 to_days trim truncate ucase unhex union unix_timestamp upper using utc_date
+  utc_timestamp uuid uuid_to_bin variance week weekday weekofyear when where xor year yearweek`.split(/\s+/),
 );
 const BEFORE_BRACKET = /(?<![\w$`.\u0080-\uffff])([\w$`.\u0080-\uffff]+|\*\/)\s*\(/g;
 

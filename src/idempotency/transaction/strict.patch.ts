@@ -7,8 +7,6 @@ import { currentScope, enterScope, inScope, type Scope } from './scope.js';
 
 const REMEDY = 'Move that to afterCommit() or afterTransaction(), or to outsideTransaction() if it is meant';
 
-/** The request in whose context each promise was made. */
-const requests = new WeakMap<Promise<unknown>, object>();
 let watched = 0;
 let stop: (() => void) | undefined;
 let hasPatchedSockets = false;
@@ -29,6 +27,9 @@ function noteEscape(scope: Scope | undefined, what: string): void {
 }
 
 function watchPromises(): () => void {
+  // The request in whose context each promise was made. Each watch starts afresh, because between two the async
+  // context may be turned off, and a request then forgets which one it was.
+  const requests = new WeakMap<Promise<unknown>, object>();
   const onRequest = () => enterScope({ request: {} });
   subscribe('http.server.request.start', onRequest);
   const stopHooks = promiseHooks.createHook({

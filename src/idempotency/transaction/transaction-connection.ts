@@ -24,6 +24,8 @@ const ROLLBACK_WAIT_MS = 1000;
 /** How long work that cannot be repeated keeps its connection and its locks in the hope of disk space. */
 const MAX_SPACE_WAIT_MS = 60_000;
 
+export const textOf = ([text]: Query) => (typeof text === 'string' ? text : text.sql);
+
 export function sendOn(raw: Connection['raw'], [text, values]: Query): Promise<Answer> {
   return new Promise((resolve, reject) => {
     // Otherwise `strictTransactions` would take these bytes for a message to another system.
@@ -52,7 +54,7 @@ export class TransactionConnection {
   private underWay?: Promise<unknown>;
   private abort?: (error: unknown) => void;
   private timer?: NodeJS.Timeout;
-  private idleMs = 0;
+  private stalledMs = 0;
   private usedAt = 0;
   /** Whether the last statement was ours, which leaves nothing of the app's `ROW_COUNT()`. */
   wasLastOurs = false;
@@ -134,7 +136,7 @@ export class TransactionConnection {
       work.then(resolve, reject);
     }).finally(() => {
       this.underWay = undefined;
-      this.idleMs = 0;
+      this.stalledMs = 0;
       this.usedAt = performance.now();
     });
     return (this.underWay = tracked);
@@ -245,7 +247,8 @@ export class TransactionConnection {
   private tick(heartbeatMs: number): void {
     if (this.underWay || this.isClosed) return;
     // Counted in ticks, so that a blocked event loop adds little.
-    this.transaction.checkProgress((this.idleMs += TICK_MS));
+    this.stalledMs = this.transaction.isWaiting ? this.stalledMs + TICK_MS : 0;
+    this.transaction.checkProgress(this.stalledMs);
     if (performance.now() - this.usedAt < heartbeatMs) return;
     this.usedAt = performance.now();
     this.wasLastOurs = true;

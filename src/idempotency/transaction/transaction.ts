@@ -27,8 +27,10 @@ export interface TransactionOwner {
  * decides how it ends and who is told. A subclass knows how it reaches MySQL.
  */
 export abstract class Transaction {
-  /** They hear how the whole transaction ended. */
+  /** The listeners of `onOutcome` that no savepoint holds. */
   readonly listeners: Listener[] = [];
+  /** Called after the listeners, to release locks and runners. */
+  readonly cleanUps: (() => unknown)[] = [];
   /** Statements of ours, made once the app's work is over. */
   readonly lastWrites: LastWrite[] = [];
   outcome?: Outcome;
@@ -85,6 +87,11 @@ export abstract class Transaction {
     return !this.committing && !this.ending;
   }
 
+  /** Whether the running code is part of it. */
+  get isCurrent(): boolean {
+    return currentScope()?.transaction === this;
+  }
+
   /** After a rollback, the handler's leftover work must not commit the second half of what a retry will do again. */
   get governsWork(): boolean {
     return this.outcome !== 'committed' && performance.now() < this.rolledBackAt + this.policy.leaseMs;
@@ -97,15 +104,12 @@ export abstract class Transaction {
 
   /** Runs code as part of this transaction. */
   enter<T>(work: () => T): T {
-    const scope = currentScope();
-    if (scope?.transaction === this) return work();
-    return inScope(
-      { transaction: this, call: undefined, left: undefined, request: scope?.request ?? this },
-      work,
-    );
+    if (this.isCurrent) return work();
+    const request = currentScope()?.request ?? this;
+    return inScope({ transaction: this, call: undefined, left: undefined, request }, work);
   }
 
-  /** Like `listeners`, but `listener` hears of a rollback as soon as the savepoint around the running code has one. */
+  /** `listener` hears how the transaction ended or, sooner, that the savepoint around the running code was rolled back. */
   onOutcome(listener: Listener): void {
     const list = this.outcome || this.failure ? undefined : this.listenersHere();
     if (list) list.push(listener);
@@ -225,7 +229,7 @@ export abstract class Transaction {
     }
     this.outcome = outcome;
     this.stopWatching?.();
-    return this.tell(this.listeners.splice(0), outcome);
+    return this.tell([...this.listeners.splice(0), ...this.cleanUps.splice(0)], outcome);
   }
 
   private logOnce(error: Error): void {

@@ -1,17 +1,19 @@
 // Every statement of TypeORM's goes to the connection that its query runner gives. Inside a transaction of ours
 // the runner gives a stand-in, so TypeORM's own methods, loggers and subscribers run as they always do.
 import { Readable } from 'node:stream';
-import type { DataSource, EntityManager, QueryRunner, SelectQueryBuilder } from 'typeorm';
+import type { DataSource, QueryRunner, SelectQueryBuilder } from 'typeorm';
 import { afterCommit, outsideTransaction } from './hooks.js';
 import { noteOwnBegin, noteOwnEnd, noteOwnStatement } from './own-transactions.js';
 import { route, type Sending } from './routing.js';
 import { stateOf } from './runner-state.js';
-import { containScope, currentScope, inScope } from './scope.js';
-import type { Query } from './transaction-connection.js';
+import { containScope, currentScope } from './scope.js';
+import { textOf, type Query } from './transaction-connection.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
 
 type Runner = QueryRunner & { driver: unknown };
+/** A manager or a query builder. */
+type Sender = { queryRunner?: Runner; dataSource?: DataSource; connection?: DataSource };
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 type Callback = (error: unknown, rows?: unknown, fields?: unknown) => void;
 
@@ -31,6 +33,7 @@ export function patchTypeorm(dataSource: DataSource): void {
   once(Object.getPrototypeOf(runner.broadcaster), patchBroadcasters);
   once(Object.getPrototypeOf(runner.manager), patchManagers);
   once(Object.getPrototypeOf(dataSource.createQueryBuilder()), patchSelects);
+  once(Object.getPrototypeOf(dataSource.createQueryBuilder().insert()), patchInserts);
   once(dataSource.queryResultCache, (cache) => patchCache(cache, dataSource));
 }
 
@@ -58,10 +61,10 @@ function ambient(driver: unknown): JoinedTransaction | undefined {
 const transactionOf = (runner: Runner) => stateOf(runner).transaction ?? ambient(runner.driver);
 
 /** TypeORM 1 and 0.3 have different names for it. */
-function dataSourceOf(manager: EntityManager): DataSource {
-  const names = manager as { dataSource?: DataSource; connection?: DataSource };
-  return (names.dataSource ?? names.connection)!;
-}
+const dataSourceOf = ({ dataSource, connection }: Sender) => (dataSource ?? connection)!;
+
+const transactionOfSender = (sender: Sender) =>
+  sender.queryRunner ? transactionOf(sender.queryRunner) : ambient(dataSourceOf(sender).driver);
 
 function standIn(transaction: JoinedTransaction, sending: Omit<Sending, 'query'>) {
   const send = (...query: Query) => route(transaction, { ...sending, query });
@@ -85,7 +88,7 @@ function patchRunners(prototype: object): void {
   });
 
   wrap<Runner>(prototype, 'query', async (runner, native, args) => {
-    if (!transactionOf(runner)) noteOwnStatement(runner, args[0] as string);
+    if (!transactionOf(runner)) noteOwnStatement(runner, textOf(args as Query));
     // Query builders ask for a structured result, and `query` calls `connect` before it first waits.
     isFromTypeorm = args[2] === true;
     try {
@@ -134,21 +137,27 @@ function patchBroadcasters(prototype: object): void {
 
 function patchManagers(prototype: object): void {
   for (const name of ['transaction', 'save', 'remove', 'softRemove', 'recover']) {
-    wrap<EntityManager>(prototype, name, (manager, native, args) => {
-      const scope = currentScope();
-      const runner = manager.queryRunner as Runner | undefined;
-      const transaction = runner ? transactionOf(runner) : ambient(dataSourceOf(manager).driver);
+    wrap<Sender>(prototype, name, (manager, native, args) => {
+      const transaction = transactionOfSender(manager);
       const isSave = name !== 'transaction';
       // A new scope keeps `noteOwnBegin` from taking the caller for part of this transaction.
       if (!transaction)
         return isSave ? native.apply(manager, args) : containScope(() => native.apply(manager, args));
       // typeorm-transactional gives repositories the manager of its transaction, even in `outsideTransaction`.
-      if (scope?.left === transaction) return native.apply(dataSourceOf(manager).createEntityManager(), args);
+      if (currentScope()?.left === transaction)
+        return native.apply(dataSourceOf(manager).createEntityManager(), args);
       const reroutesRepositories = !isSave && delayCommitHooks(transaction);
-      const call = { parent: scope?.call, isSave, reroutesRepositories };
-      return transaction.during(async () => inScope({ call }, () => native.apply(manager, args)));
+      return transaction.runCall({ isSave, reroutesRepositories }, () => native.apply(manager, args));
     });
   }
+}
+
+/** Like a `save`, an insert reads its rows back, for their defaults. */
+function patchInserts(prototype: object): void {
+  wrap<Sender>(prototype, 'execute', (insert, native) => {
+    const execute = () => native.call(insert);
+    return transactionOfSender(insert)?.runCall({ isSave: true }, execute) ?? execute();
+  });
 }
 
 /** TypeORM lets a read lock rows only if its runner is in a transaction. */

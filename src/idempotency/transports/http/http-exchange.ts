@@ -6,6 +6,7 @@ import { Refusal } from '../../refusal.js';
 import type { Attempt } from '../../core/attempt.js';
 import { errorResponse } from '../../codec/error-response.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
+import { outsideTransaction } from '../../transaction/hooks.js';
 import type { Exchange } from '../exchange.js';
 import type { RouteSettings } from '../../options.js';
 import { faultIn, HeldResponse, type Outgoing } from './held-response.patch.js';
@@ -70,8 +71,13 @@ export class HttpExchange implements Exchange {
       delete request.headers['if-modified-since'];
     }
     this.held = new HeldResponse(this.raw, settings.maxResponseBytes, (sent, whole) => {
+      // A handler can also reach its response through the request.
+      this.handlerHasResponse ||= attempt.run?.state === 'running' && attempt.run.joined?.isCurrent === true;
       const fault = whole && this.isCutShort(sent) ? CUT_SHORT : faultIn(sent);
-      const finishing = fault ? this.finish(this.failure(fault), true) : this.finish(sent, whole);
+      // The response's own listeners, such as an access log's, are no part of a handler that has sent it.
+      const finishing = outsideTransaction(() =>
+        this.finish(fault ? this.failure(fault) : sent, !!fault || whole),
+      );
       finishing.catch((error: unknown) => this.raw.destroy(error as Error));
     });
   }

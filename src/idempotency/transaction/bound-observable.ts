@@ -1,0 +1,11 @@
+import { AsyncResource } from 'node:async_hooks';
+import { Observable, type Subscriber } from 'rxjs';
+
+/**
+ * An Observable whose work runs in the async context in which it was made. Nest 11 subscribes to an interceptor's in
+ * another, which does not show the transaction that an outer interceptor has opened.
+ */
+export function boundObservable(subscribe: (subscriber: Subscriber<unknown>) => void): Observable<unknown> {
+  const context = new AsyncResource('onceover.intercept');
+  return new Observable((subscriber) => context.runInAsyncScope(subscribe, undefined, subscriber));
+}
