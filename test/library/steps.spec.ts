@@ -4,7 +4,8 @@ import { DataSource } from 'typeorm';
 import { runInTransaction } from 'typeorm-transactional';
 import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
-import { fail, Note, useShop, withRunner } from './shop.js';
+import { withRunner } from './runners.js';
+import { fail, Note, useShop } from './shop.js';
 
 const classes = [{ type: Decimal, name: 'Decimal', save: String, restore: (text) => new Decimal(text) }];
 const shop = useShop({ options: { classes } });
