@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CallReplayCounter, MAX_CALLS } from '../../src/service/admin/console/call-replay-counter.js';
-import { ReplayCounter } from '../../src/service/admin/console/replay-counter.js';
+import { MAX_CALLS, ReplayCounter } from '../../src/service/admin/console/replay-counter.js';
 import { IdempotencyService } from '../../src/index.js';
 import { send } from '../support/http.js';
 import { standing, startConsoleRig, TOKEN, type ConsoleRig } from '../support/console.js';
@@ -192,7 +191,7 @@ describe("a call's replays", () => {
 
   test('add up over instances and saves, and survive a save that fails or is repeated', async () => {
     const [first, second] = [await rig.start(), await rig.start('')];
-    const counter = first.app.get(CallReplayCounter);
+    const counter = first.app.get(ReplayCounter);
     const account = await first.createAccount();
     const body = standing(`"id":"${'0'.repeat(36)}"`);
     for (const _ of [1, 2]) await account.verify(body, 'k');
@@ -211,7 +210,7 @@ describe("a call's replays", () => {
 
   test('are stored without the key, stop at an erasure, and are swept', async () => {
     const service = await rig.start();
-    const counter = service.app.get(CallReplayCounter);
+    const counter = service.app.get(ReplayCounter);
     const account = await service.createAccount();
     const call = () => account.verify(standing('x'), 'anna@example.com');
     for (const _ of [1, 2]) await call();
@@ -227,9 +226,9 @@ describe("a call's replays", () => {
   });
 
   test('take bounded memory', async () => {
-    const counter = (await rig.start()).app.get(CallReplayCounter);
-    for (let id = 0; id < MAX_CALLS + 10; id++) counter.count(String(id), Date.now());
-    counter.count('0', Date.now());
+    const counter = (await rig.start()).app.get(ReplayCounter);
+    for (let id = 0; id < MAX_CALLS + 10; id++) counter.count(String(id), 0n);
+    counter.count('0', 0n);
     await counter.flush();
     expect(await rig.database.query('SELECT COUNT(*) calls, MAX(replays) most FROM call_replays')).toEqual([
       { calls: MAX_CALLS, most: 2 },

@@ -2,7 +2,6 @@ import { Module } from '@nestjs/common';
 import { VerificationModule } from '../../verification/verification.module.js';
 import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
-import { CallReplayCounter } from './call-replay-counter.js';
 import { ConsoleController } from './console.controller.js';
 import { KeySearch } from './key-search.js';
 import { ReplayCounter } from './replay-counter.js';
@@ -11,6 +10,6 @@ import { ReplayCounter } from './replay-counter.js';
 @Module({
   imports: [VerificationModule],
   controllers: [ConsoleController],
-  providers: [ReplayCounter, CallReplayCounter, AccountList, Activity, KeySearch],
+  providers: [ReplayCounter, AccountList, Activity, KeySearch],
 })
 export class ConsoleModule {}

@@ -3,7 +3,7 @@ import { AccountsService } from '../../accounts/accounts.service.js';
 import { Explainer } from '../explain/explainer.js';
 import { STATE_MEANINGS } from '../explain/states.js';
 import { TimeLimit } from '../time-limit.js';
-import { CallReplayCounter } from './call-replay-counter.js';
+import { ReplayCounter } from './replay-counter.js';
 
 /** Well inside the time for which the page waits. */
 const SCAN_MS = 4000;
@@ -14,7 +14,7 @@ export class KeySearch {
   constructor(
     private readonly accounts: AccountsService,
     private readonly explainer: Explainer,
-    private readonly replays: CallReplayCounter,
+    private readonly replays: ReplayCounter,
   ) {}
 
   async find(typed: string, idOrName?: string) {
