@@ -9,7 +9,7 @@ const RECENT_DAYS = 7;
 const LOW_FUNDS_DAYS = 7;
 
 /** Keeps a statement far inside its deadline, however many accounts there are. */
-const PAGE_ACCOUNTS = 500;
+const PAGE_ACCOUNTS = 200;
 
 export interface AccountFunds {
   id: number;
@@ -17,6 +17,8 @@ export interface AccountFunds {
   suspended: boolean;
   available: Micros;
   held: Micros;
+  /** In the period that was asked for. */
+  spend: Micros;
   /** At the account's recent spend. It is 0 if the account can afford no paid call, and otherwise null without spend. */
   daysLeft: number | null;
   /** The account is not suspended, and has under `LOW_FUNDS_DAYS` left. */
@@ -28,9 +30,12 @@ type AccountRow = Pick<AccountFunds, 'id' | 'name'> & { suspended: number; balan
 /** `seconds` count from the first recent day with usage, so that a new account's rate is not understated. */
 interface SpendRow {
   id: number;
+  periodSpend: string;
   spend: string;
   seconds: string;
 }
+
+const inLast = (days: number) => sql`day>UTC_DATE()-INTERVAL ${days} DAY`;
 
 function daysLeftOf(available: Micros, recent: SpendRow | undefined, { products }: Catalog): number | null {
   const prices = products.map(({ price }) => price).filter((price) => price > 0n);
@@ -41,7 +46,11 @@ function daysLeftOf(available: Micros, recent: SpendRow | undefined, { products 
 }
 
 /** Every account in order of id, with how long its funds will last. This is the one definition of "low". */
-export async function fundsOfAccounts(database: Database, catalog: Catalog): Promise<AccountFunds[]> {
+export async function fundsOfAccounts(
+  database: Database,
+  catalog: Catalog,
+  periodDays = RECENT_DAYS,
+): Promise<AccountFunds[]> {
   const all: AccountFunds[] = [];
   for (;;) {
     const accounts = await database.rows<AccountRow>(sql`
@@ -49,9 +58,11 @@ export async function fundsOfAccounts(database: Database, catalog: Catalog): Pro
       WHERE id>${all.at(-1)?.id ?? 0} ORDER BY id LIMIT ${PAGE_ACCOUNTS}`);
     if (accounts.length === 0) return all;
     const spends = await database.rows<SpendRow>(sql`
-      SELECT account_id id, SUM(charged-refunded) spend, TIMESTAMPDIFF(SECOND,MIN(day),${NOW}) seconds
+      SELECT account_id id, SUM(IF(${inLast(periodDays)},charged-refunded,0)) periodSpend,
+        SUM(IF(${inLast(RECENT_DAYS)},charged-refunded,0)) spend,
+        TIMESTAMPDIFF(SECOND,MIN(IF(${inLast(RECENT_DAYS)},day,NULL)),${NOW}) seconds
       FROM daily_usage FORCE INDEX (PRIMARY)
-      WHERE account_id IN (${accounts.map(({ id }) => id)}) AND day>UTC_DATE()-INTERVAL ${RECENT_DAYS} DAY
+      WHERE account_id IN (${accounts.map(({ id }) => id)}) AND ${inLast(Math.max(periodDays, RECENT_DAYS))}
       GROUP BY account_id`);
     const recent = new Map(spends.map((row) => [row.id, row]));
     for (const { id, name, ...row } of accounts) {
@@ -60,7 +71,8 @@ export async function fundsOfAccounts(database: Database, catalog: Catalog): Pro
       const daysLeft = daysLeftOf(available, recent.get(id), catalog);
       const suspended = row.suspended === 1;
       const low = !suspended && daysLeft !== null && daysLeft < LOW_FUNDS_DAYS;
-      all.push({ id, name, suspended, available, held, daysLeft, low });
+      const spend = BigInt(recent.get(id)?.periodSpend ?? 0);
+      all.push({ id, name, suspended, available, held, spend, daysLeft, low });
     }
   }
 }

@@ -1,13 +1,10 @@
 import { Injectable } from '@nestjs/common';
-import { In, MoreThanOrEqual } from 'typeorm';
 import { Database } from '../../../shared/mysql/database.js';
 import { sql } from '../../../shared/mysql/sql.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
-import { DailyUsage } from '../../billing/billing.entities.js';
-import { formatMoney, type Micros } from '../../billing/money.js';
+import { formatMoney } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
 import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../../platform/days.js';
-import { withRepository } from '../../platform/repository.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { databaseTimeMs } from '../database-time.js';
 import { accountIdGroups } from '../in-groups.js';
@@ -44,7 +41,7 @@ export class Activity {
   /** The last `length` days, today included. */
   async over(length: number) {
     await this.replays.flush().catch(() => undefined);
-    const from = await this.firstDay(length);
+    const from = dayAt(await databaseTimeMs(this.database)) - length + 1;
     const rows = [...(await this.usageSince(from)), ...(await this.replaysSince(from))];
     const days = Array.from({ length }, (): Row[] => []);
     for (const row of rows) days[row.day - from]?.push(row);
@@ -52,29 +49,6 @@ export class Activity {
       total: sum(days.flat()),
       days: days.map((day, index) => ({ day: formatDay(from + index), ...sum(day) })),
     };
-  }
-
-  /** What each account spent in the last `length` days. */
-  async spendByAccount(length: number): Promise<Map<number, Micros>> {
-    const from = formatDay(await this.firstDay(length));
-    const spend = new Map<number, Micros>();
-    for (const ids of await accountIdGroups(this.accounts)) {
-      const rows = await withRepository(this.database, DailyUsage, (usage) =>
-        usage
-          .createQueryBuilder()
-          .select('account_id', 'id')
-          .addSelect('SUM(charged-refunded)', 'spend')
-          .where({ accountId: In(ids), day: MoreThanOrEqual(from) })
-          .groupBy('account_id')
-          .getRawMany<{ id: number; spend: string }>(),
-      );
-      for (const row of rows) spend.set(row.id, BigInt(row.spend));
-    }
-    return spend;
-  }
-
-  private async firstDay(length: number): Promise<Day> {
-    return dayAt(await databaseTimeMs(this.database)) - length + 1;
   }
 
   private async usageSince(from: Day): Promise<Row[]> {

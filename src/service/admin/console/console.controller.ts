@@ -43,8 +43,8 @@ export class ConsoleController {
 
   @Get('accounts')
   @NoStore()
-  accounts(@Query(new DtoPipe(AccountsQueryDto)) { days, sort, filter, page }: AccountsQueryDto) {
-    return this.withCurrency(this.accountList.page({ days: Number(days), sort, filter, page: Number(page) }));
+  accounts(@Query(new DtoPipe(AccountsQueryDto)) view: AccountsQueryDto) {
+    return this.withCurrency(this.accountList.page(view));
   }
 
   /** It changes nothing. A key may hold an identifier, and a POST keeps that out of proxies' logs. */

@@ -1,4 +1,4 @@
-import { MustBe, Optional } from '../../catalog/index.js';
+import { MustBe, OneOf, Optional } from '../../catalog/index.js';
 import { Digits } from '../../platform/api/validation.pipe.js';
 import { ORDERS } from './account-list.js';
 
@@ -13,10 +13,11 @@ export class ActivityQueryDto {
 }
 
 export class AccountsQueryDto extends ActivityQueryDto {
+  /** An id, or part of a name in any case and with or without accents. */
   @IsText()
   filter = '';
 
-  @MustBe(`one of ${Object.keys(ORDERS).join(', ')}`, (value) => Object.hasOwn(ORDERS, String(value)))
+  @OneOf(Object.keys(ORDERS))
   sort: keyof typeof ORDERS = 'spend';
 
   @Digits(1, MAX_PAGE)
