@@ -66,11 +66,7 @@ test("a scan that runs out of time says so, and one for a person's calls goes on
 
   const explainer = world.one.app.get(Explainer);
   const page = (cursor?) =>
-    explainer.searchIdentifier(
-      ['the person'],
-      { only: { id: account.id, name: '' }, cursor },
-      new TimeLimit(0),
-    );
+    explainer.searchIdentifier(['the person'], { account: String(account.id), cursor }, new TimeLimit(0));
   const first = await page();
   expect(first).toMatchObject({ matches: [{ key: 'a first' }], cursor: expect.any(String) });
   await world.whileLedgerRefuses(() => account.verify(order('other'), 'z unfinished'));

@@ -33,25 +33,21 @@ export function registerExplain(program: Command): void {
 }
 
 async function explainCall(name: string | undefined, call: string, options: Options): Promise<void> {
-  const explanation = await operate(async ({ accounts, explainer }) => {
-    const only = name === undefined ? undefined : await accounts.find(name);
-    const { matches } = await explainer.search(call, only);
-    const holders = [...new Set(matches.map(({ account }) => account))];
-    if (holders.length > 1)
-      throw new Error(`More than one account has that key. Name one first: ${holders.join(', ')}`);
-    if (matches[0]) return matches[0];
-    throw new Error(
-      `${only ? `Account ${only.id} has no` : 'No account has a'} record of that key or id. Keys are compared byte for byte. ` +
-        "Once an erased call has expired, only its id finds it. For a person's calls, see --identifier.",
-    );
-  });
-  print(options, explanation, describe);
+  const { matches, account: only } = await operate(({ explainer }) => explainer.search(call, name));
+  const holders = [...new Set(matches.map(({ account }) => account))];
+  if (holders.length > 1)
+    throw new Error(`More than one account has that key. Name one first: ${holders.join(', ')}`);
+  if (matches[0]) return print(options, matches[0], describe);
+  throw new Error(
+    `${only ? `Account ${only.id} has no` : 'No account has a'} record of that key or id. Keys are compared byte for byte. ` +
+      "Once an erased call has expired, only its id finds it. For a person's calls, see --identifier.",
+  );
 }
 
-async function findCalls(name: string | undefined, identifier: string, options: Options): Promise<void> {
+async function findCalls(account: string | undefined, identifier: string, options: Options): Promise<void> {
   const forms = (await import('../../service/verification/identifier-forms.js')).formsOf(identifier, options);
-  const { matches, unreadable } = await operate(async ({ accounts, explainer }) =>
-    explainer.searchIdentifier(forms, { only: name === undefined ? undefined : await accounts.find(name) }),
+  const { matches, unreadable } = await operate(({ explainer }) =>
+    explainer.searchIdentifier(forms, { account }),
   );
   print(options, { searched_for: forms, matches, unreadable }, () => [
     ...matches.flatMap((match) => [...describe(match), '']),

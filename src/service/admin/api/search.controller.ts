@@ -1,6 +1,5 @@
 import { Body, Controller, HttpCode, Post } from '@nestjs/common';
 import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
-import { AccountsService } from '../../accounts/accounts.service.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { formsOf } from '../../verification/identifier-forms.js';
@@ -12,10 +11,7 @@ import { RequiresAdminToken, SCAN_MS } from './admin.guard.js';
 @Controller('admin/search')
 @RequiresAdminToken()
 export class SearchController {
-  constructor(
-    private readonly accounts: AccountsService,
-    private readonly explainer: Explainer,
-  ) {}
+  constructor(private readonly explainer: Explainer) {}
 
   @Post()
   @HttpCode(200)
@@ -26,16 +22,15 @@ export class SearchController {
   @ApiOkResponse({ description: 'What was found.', type: SearchDto })
   async search(@Body(new DtoPipe(SearchRequestDto)) body: SearchRequestDto): Promise<SearchDto> {
     const { call, identifier, account, country, kind, cursor } = body;
-    const only = account === undefined ? undefined : await this.accounts.find(account);
     const limit = new TimeLimit(SCAN_MS);
     if (call !== undefined && (identifier ?? country ?? kind ?? cursor) === undefined) {
-      const { matches, more, complete } = await this.explainer.search(call, only, limit);
+      const { matches, more, complete } = await this.explainer.search(call, account, limit);
       return { matches, complete: complete && !more, next_cursor: null };
     }
     if (identifier === undefined || call !== undefined) {
       throw invalidRequest('give either call, or identifier with any of country, kind and cursor');
     }
-    const found = await this.explainer.searchIdentifier(formsOf(identifier, body), { only, cursor }, limit);
+    const found = await this.explainer.searchIdentifier(formsOf(identifier, body), body, limit);
     return {
       matches: found.matches,
       complete: !found.cursor && found.unreadable === 0,

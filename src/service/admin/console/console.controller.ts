@@ -5,10 +5,16 @@ import { OperatorGuard } from '../../platform/api/operator.guard.js';
 import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { VerificationService } from '../../verification/verification.service.js';
+import { Explainer } from '../explain/explainer.js';
+import { STATE_MEANINGS } from '../explain/states.js';
+import { TimeLimit } from '../time-limit.js';
 import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
 import { AccountsQueryDto, ActivityQueryDto, KeySearchDto } from './console.dto.js';
-import { KeySearch } from './key-search.js';
+import { ReplayCounter } from './replay-counter.js';
+
+/** Well inside the time for which the page waits. */
+const SCAN_MS = 4000;
 
 const NoStore = () => Header('cache-control', 'no-store');
 
@@ -20,7 +26,8 @@ export class ConsoleController {
   constructor(
     private readonly activity: Activity,
     private readonly accountList: AccountList,
-    private readonly keySearch: KeySearch,
+    private readonly explainer: Explainer,
+    private readonly replays: ReplayCounter,
     private readonly router: VendorRouter,
     private readonly verifications: VerificationService,
     private readonly currency: Currency,
@@ -51,8 +58,17 @@ export class ConsoleController {
   @Post('keys')
   @HttpCode(200)
   @NoStore()
-  keys(@Body(new DtoPipe(KeySearchDto)) { key, account }: KeySearchDto) {
-    return this.withCurrency(this.keySearch.find(key, account));
+  async keys(@Body(new DtoPipe(KeySearchDto)) { key, account }: KeySearchDto) {
+    const found = await this.explainer.search(key, account, new TimeLimit(SCAN_MS));
+    const replays = await this.replays.of(
+      found.matches.flatMap(({ record }) => record?.verification_id ?? []),
+    );
+    const matches = found.matches.map((match) => ({
+      ...match,
+      meaning: STATE_MEANINGS[match.state],
+      replays: (match.record && replays.get(match.record.verification_id)) ?? null,
+    }));
+    return { ...found, matches, currency: this.currency.code };
   }
 
   private async withCurrency<Answer extends object>(answer: Promise<Answer>) {

@@ -16,14 +16,6 @@ import { explanationOf, type AccountName } from './explanation.js';
 const MAX_MATCHES = 10;
 const MAX_KEY_BYTES = 191;
 
-export interface Search {
-  matches: ExplanationDto[];
-  /** More keys match than are shown. */
-  more: boolean;
-  /** False if time ran out in the search for an id. An unfinished or erased call may then be missing. */
-  complete: boolean;
-}
-
 interface Address {
   account: AccountName;
   key: Buffer;
@@ -52,10 +44,10 @@ export class Explainer {
   ) {}
 
   /** Finds an idempotency key or a verification id, in one account or in all. Indexes are tried before scans. */
-  async search(typed: string, only?: AccountName, limit = new TimeLimit()): Promise<Search> {
+  async search(typed: string, idOrName?: string, limit = new TimeLimit()) {
+    const { only, accounts } = await this.accountsOf(idOrName);
     const keys = spellingsOf(typed);
     const id = keys.map((key) => key.toString().toLowerCase()).find((text) => isUUID(text));
-    const accounts = await this.accountsOf(only);
     const matches: ExplanationDto[] = [];
     for (const group of inGroups(accounts)) {
       const byId = id && (await this.withId(id, group, limit));
@@ -72,7 +64,10 @@ export class Explainer {
     if (scanned) matches.push(scanned);
     return {
       matches: matches.slice(0, MAX_MATCHES),
+      account: only && { id: only.id, name: only.name },
+      /** More keys match than are shown. */
       more: matches.length > MAX_MATCHES,
+      /** False if time ran out in the search for an id. An unfinished or erased call may then be missing. */
       complete: !limit.reached,
     };
   }
@@ -83,17 +78,18 @@ export class Explainer {
    */
   async searchIdentifier(
     forms: readonly string[],
-    { only, cursor }: { only?: AccountName; cursor?: string },
+    { account: idOrName, cursor }: { account?: string; cursor?: string },
     limit = new TimeLimit(),
   ): Promise<{ matches: ExplanationDto[]; unreadable: number; cursor?: string }> {
-    const accounts = new Map((await this.accountsOf(only)).map((account) => [String(account.id), account]));
+    const { only, accounts } = await this.accountsOf(idOrName);
+    const byScope = new Map(accounts.map((account) => [String(account.id), account]));
     const matches: ExplanationDto[] = [];
     let unreadable = 0;
     do {
       const page = await this.idempotency.list({ scope: only?.id, cursor, limit: PAGE_KEYS });
       unreadable += page.keys.filter((key) => key.unreadable).length;
       for (const details of page.keys) {
-        const account = accounts.get(details.scope);
+        const account = byScope.get(details.scope);
         if (!account || !mentions(details, forms)) continue;
         matches.push(await this.describe(account, Buffer.from(details.key), details, []));
       }
@@ -122,8 +118,9 @@ export class Explainer {
     return explanationOf(account, key, details, [...known, ...own], this.currency, note);
   }
 
-  private async accountsOf(only: AccountName | undefined): Promise<AccountName[]> {
-    return only ? [only] : this.accounts.list({ select: { id: true, name: true } });
+  private async accountsOf(idOrName: string | undefined) {
+    const only = idOrName === undefined ? null : await this.accounts.find(idOrName);
+    return { only, accounts: only ? [only] : await this.accounts.list({ select: { id: true, name: true } }) };
   }
 
   /** The keys that have a record or a ledger entry. */
