@@ -1,12 +1,11 @@
 import { Body, Controller, Get, Param, Patch, Post, UseInterceptors } from '@nestjs/common';
 import { ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
-import { Idempotent } from '../../../index.js';
 import { parseName } from '../../accounts/account-name.js';
 import { parseMoney } from '../../billing/money.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
-import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { AccountActions } from '../actions/account-actions.js';
+import { FundsActions } from '../actions/funds-actions.js';
+import { parseAdjustment, parseReason, parseReference, parseTopUp } from '../actions/inputs.js';
 import {
   AccountChangesDto,
   AccountDto,
@@ -15,24 +14,23 @@ import {
   NewAccountDto,
 } from '../dto/account.dto.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
-import { ADMIN_WRITES, RequestActor, RequiresAdminToken } from './admin.guard.js';
+import { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from '../dto/funds.dto.js';
+import { AdminWrite, RequestActor, RequiresAdminToken } from './admin.guard.js';
 import { NewKeyInterceptor } from './new-key.interceptor.js';
 
 @Controller('admin/accounts')
 @RequiresAdminToken()
 export class AccountsController {
-  constructor(private readonly accounts: AccountActions) {}
+  constructor(
+    private readonly accounts: AccountActions,
+    private readonly funds: FundsActions,
+  ) {}
 
   @Post()
-  @Idempotent(ADMIN_WRITES)
+  @AdminWrite('Create an account, with its first API key', 'name_in_use', 'currency_changed')
   @UseInterceptors(NewKeyInterceptor)
-  @ApiOperation({ summary: 'Create an account, with its first API key' })
   @ApiCreatedResponse({ description: 'The account.', type: CreatedAccountDto })
-  @ApiWriteErrors('name_in_use', 'currency_changed')
-  createAccount(
-    @RequestActor() actor: string,
-    @Body(new DtoPipe(NewAccountDto)) body: NewAccountDto,
-  ): Promise<CreatedAccountDto> {
+  createAccount(@RequestActor() actor: string, @Body() body: NewAccountDto) {
     return this.accounts.create(actor, {
       name: parsed('name', parseName, body.name),
       credit: parsed('credit', parseMoney, body.credit),
@@ -56,18 +54,50 @@ export class AccountsController {
   }
 
   @Patch(':id')
-  @Idempotent(ADMIN_WRITES)
-  @ApiOperation({ summary: 'Suspend or resume an account, or change its rate limit' })
+  @AdminWrite('Suspend or resume an account, or change its rate limit')
   @ApiParam(ACCOUNT_PARAM)
   @ApiOkResponse({ description: 'The account.', type: AccountDto })
-  @ApiWriteErrors()
   updateAccount(
     @RequestActor() actor: string,
     @Param('id') account: string,
-    @Body(new DtoPipe(AccountChangesDto)) { suspended, rate_limit }: AccountChangesDto,
-  ): Promise<AccountDto> {
+    @Body() { suspended, rate_limit }: AccountChangesDto,
+  ) {
     if (suspended === undefined && rate_limit === undefined)
       throw invalidRequest('give suspended or rate_limit');
     return this.accounts.update(actor, account, { suspended, rate_limit });
+  }
+
+  @Post(':id/top-ups')
+  @AdminWrite('Add funds, once for each reference', 'reference_in_use', 'currency_changed')
+  @ApiParam(ACCOUNT_PARAM)
+  @ApiCreatedResponse({ description: 'The top-up.', type: CreditDto })
+  createTopUp(@RequestActor() actor: string, @Param('id') account: string, @Body() body: TopUpDto) {
+    const amount = parsed('amount', parseTopUp, body.amount);
+    return this.funds.topUp(actor, account, amount, parsed('reference', parseReference, body.reference));
+  }
+
+  @Post(':id/adjustments')
+  @AdminWrite(
+    'Correct a balance with a new ledger entry',
+    'insufficient_funds',
+    'reference_in_use',
+    'currency_changed',
+  )
+  @ApiParam(ACCOUNT_PARAM)
+  @ApiCreatedResponse({ description: 'The adjustment.', type: CreditDto })
+  createAdjustment(@RequestActor() actor: string, @Param('id') account: string, @Body() body: AdjustmentDto) {
+    return this.funds.adjust(actor, account, {
+      amount: parsed('amount', parseAdjustment, body.amount),
+      reason: parsed('reason', parseReason, body.reason),
+      reference: parsed('reference', parseReference, body.reference),
+    });
+  }
+
+  @Post(':id/refunds')
+  @AdminWrite("Give back a call's charges, once each")
+  @ApiParam(ACCOUNT_PARAM)
+  @ApiCreatedResponse({ description: 'The refund.', type: RefundDto })
+  createRefund(@RequestActor() actor: string, @Param('id') account: string, @Body() body: RefundRequestDto) {
+    return this.funds.refund(actor, account, body);
   }
 }

@@ -3,16 +3,18 @@ import {
   createParamDecorator,
   Injectable,
   UseGuards,
+  UsePipes,
   type CanActivate,
   type ExecutionContext,
 } from '@nestjs/common';
 import { Reflector } from '@nestjs/core';
-import { ApiBearerAuth, ApiTags } from '@nestjs/swagger';
-import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { IdempotentOptions } from '../../../index.js';
+import { ApiBearerAuth, ApiOperation, ApiTags } from '@nestjs/swagger';
+import type { FastifyRequest } from 'fastify';
+import { Idempotent, type IdempotentOptions } from '../../../index.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { requireToken } from '../../platform/api/operator.guard.js';
-import { ApiErrors } from '../../platform/openapi/decorators.js';
+import { DTO_PIPE } from '../../platform/api/validation.pipe.js';
+import { ApiErrors, ApiWriteErrors, type ErrorCode } from '../../platform/openapi/decorators.js';
 import { ADMIN_TOKEN_SCHEME } from '../../platform/openapi/document.js';
 import { Settings } from '../../platform/settings.js';
 import type { Actor } from '../log/operator-log.js';
@@ -21,7 +23,7 @@ import type { Actor } from '../log/operator-log.js';
 export const ADMIN_SCOPE = 'admin';
 
 /** A refusal is rolled back, so its key is free for the corrected request. */
-export const ADMIN_WRITES: IdempotentOptions = {
+const ADMIN_WRITES: IdempotentOptions = {
   transactional: true,
   scope: () => ADMIN_SCOPE,
   releaseOn: [400, 402, 404, 409],
@@ -46,20 +48,19 @@ class AdminGuard implements CanActivate {
   ) {}
 
   canActivate(context: ExecutionContext): true {
-    const request = context.getArgByIndex<FastifyRequest>(0);
-    requireToken(request, this.settings.adminToken, 'admin');
-    const [name] = Object.keys(request.query as object);
+    requireToken(context, this.settings.adminToken, 'admin');
+    const [name] = Object.keys(context.getArgByIndex<FastifyRequest>(0).query as object);
     if (name !== undefined && !this.reflector.get(ReadsQuery, context.getClass()))
       throw invalidRequest(`${JSON.stringify(name)} is not a known parameter: this route takes none`);
-    context.getArgByIndex<FastifyReply>(1).header('cache-control', 'no-store');
     return true;
   }
 }
 
-/** Guards a controller with `AdminGuard`, and says so in the OpenAPI document. */
+/** Guards a controller with `AdminGuard`, checks its bodies and queries, and says so in the OpenAPI document. */
 export function RequiresAdminToken() {
   return applyDecorators(
     UseGuards(AdminGuard),
+    UsePipes(DTO_PIPE),
     ApiTags('Admin'),
     ApiBearerAuth(ADMIN_TOKEN_SCHEME),
     ApiErrors(
@@ -70,4 +71,9 @@ export function RequiresAdminToken() {
       'idempotency_store_unavailable',
     ),
   );
+}
+
+/** A route that changes something, exactly once for each key. `errors` are those that other writes do not have. */
+export function AdminWrite(summary: string, ...errors: ErrorCode[]) {
+  return applyDecorators(ApiWriteErrors(...errors), ApiOperation({ summary }), Idempotent(ADMIN_WRITES));
 }

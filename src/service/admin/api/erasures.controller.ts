@@ -5,7 +5,6 @@ import { IdempotencyError, IdempotencyService, readKeyHeader } from '../../../in
 import { atMost } from '../../../shared/mysql/deadline.js';
 import { describeError } from '../../../shared/mysql/errors.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { formsOf, spellingTest } from '../../verification/identifier-forms.js';
 import { Eraser } from '../actions/eraser.js';
@@ -44,7 +43,7 @@ export class ErasuresController {
   async createErasure(
     @RequestActor() actor: string,
     @Req() request: FastifyRequest,
-    @Body(new DtoPipe(ErasureRequestDto)) body: ErasureRequestDto,
+    @Body() body: ErasureRequestDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<ErasureDto | { complete: false }> {
     const key = readKeyHeader(request);

@@ -1,17 +1,5 @@
-import {
-  Body,
-  Controller,
-  DefaultValuePipe,
-  Get,
-  HttpCode,
-  Param,
-  Post,
-  UseInterceptors,
-} from '@nestjs/common';
+import { Body, Controller, Get, HttpCode, Param, Post, UseInterceptors } from '@nestjs/common';
 import { ApiBody, ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
-import { Idempotent } from '../../../index.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
-import { ApiWriteErrors } from '../../platform/openapi/decorators.js';
 import { parseKeyName } from '../actions/inputs.js';
 import { KeyActions } from '../actions/key-actions.js';
 import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
@@ -24,7 +12,7 @@ import {
   RotatedKeyDto,
   RotationDto,
 } from '../dto/key.dto.js';
-import { ADMIN_WRITES, RequestActor, RequiresAdminToken } from './admin.guard.js';
+import { AdminWrite, RequestActor, RequiresAdminToken } from './admin.guard.js';
 import { NewKeyInterceptor } from './new-key.interceptor.js';
 
 /** A key is named in the body, because a path would put it in proxies' logs. */
@@ -42,44 +30,28 @@ export class KeysController {
   }
 
   @Post('accounts/:id/keys')
-  @Idempotent(ADMIN_WRITES)
+  @AdminWrite('Give an account one more API key')
   @UseInterceptors(NewKeyInterceptor)
-  @ApiOperation({ summary: 'Give an account one more API key' })
   @ApiParam(ACCOUNT_PARAM)
   @ApiCreatedResponse({ description: 'The new key.', type: IssuedKeyDto })
-  @ApiWriteErrors()
   @ApiBody({ type: NewKeyDto, required: false })
-  issueKey(
-    @RequestActor() actor: string,
-    @Param('id') account: string,
-    @Body(new DefaultValuePipe({}), new DtoPipe(NewKeyDto)) { name, test }: NewKeyDto,
-  ): Promise<IssuedKeyDto> {
+  issueKey(@RequestActor() actor: string, @Param('id') account: string, @Body() { name, test }: NewKeyDto) {
     return this.keys.issue(actor, account, { name: parsed('name', parseKeyName, name), test });
   }
 
   @Post('keys/rotate')
-  @Idempotent(ADMIN_WRITES)
+  @AdminWrite('Issue a new API key, and revoke the old one', 'api_key_revoked')
   @UseInterceptors(NewKeyInterceptor)
-  @ApiOperation({ summary: 'Issue a new API key, and revoke the old one' })
   @ApiCreatedResponse({ description: 'The new key.', type: RotatedKeyDto })
-  @ApiWriteErrors('api_key_revoked')
-  rotateKey(
-    @RequestActor() actor: string,
-    @Body(new DtoPipe(RotationDto)) { key, grace_s = 0 }: RotationDto,
-  ): Promise<RotatedKeyDto> {
+  rotateKey(@RequestActor() actor: string, @Body() { key, grace_s = 0 }: RotationDto) {
     return this.keys.rotate(actor, key, grace_s * 1000);
   }
 
   @Post('keys/revoke')
   @HttpCode(200)
-  @Idempotent(ADMIN_WRITES)
-  @ApiOperation({ summary: 'Stop an API key on every instance, within 5 seconds' })
+  @AdminWrite('Stop an API key on every instance, within 5 seconds')
   @ApiOkResponse({ description: 'The key.', type: ApiKeyDto })
-  @ApiWriteErrors()
-  revokeKey(
-    @RequestActor() actor: string,
-    @Body(new DtoPipe(RevocationDto)) { key }: RevocationDto,
-  ): Promise<ApiKeyDto> {
+  revokeKey(@RequestActor() actor: string, @Body() { key }: RevocationDto) {
     return this.keys.revoke(actor, key);
   }
 }

@@ -5,7 +5,6 @@ import { DEFAULT_PAGE_ENTRIES, PageQueryDto, PeriodQueryDto } from '../../billin
 import { periodOf } from '../../billing/period.js';
 import { SUM_COLUMNS } from '../../billing/usage.js';
 import { ApiJsonOrCsv, asTextCell, csvFile, wantsCsv } from '../../platform/api/csv.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { LogPageDto } from '../dto/log.dto.js';
 import { AdminUsageDto, VendorCallsDto } from '../dto/report.dto.js';
 import { OperatorLog } from '../log/operator-log.js';
@@ -27,7 +26,7 @@ export class ReportsController {
   })
   @ApiJsonOrCsv(AdminUsageDto, 'The sums of the ledger.')
   async getAllUsage(
-    @Query(new DtoPipe(PeriodQueryDto)) query: PeriodQueryDto,
+    @Query() query: PeriodQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<AdminUsageDto | string> {
     const report = await this.reports.usage(periodOf(query));
@@ -54,7 +53,7 @@ export class ReportsController {
   @ApiOperation({ summary: 'Count the requests sent to vendors, to check their invoices' })
   @ApiJsonOrCsv(VendorCallsDto, 'The counts, by day, vendor, product, account and outcome.')
   async getVendorCalls(
-    @Query(new DtoPipe(PeriodQueryDto)) query: PeriodQueryDto,
+    @Query() query: PeriodQueryDto,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): Promise<VendorCallsDto | string> {
     const report = await this.reports.vendorCalls(periodOf(query));
@@ -66,7 +65,7 @@ export class ReportsController {
   @Get('log')
   @ApiOperation({ summary: 'List what operators have done, oldest first' })
   @ApiOkResponse({ description: 'A page of entries.', type: LogPageDto })
-  async listLog(@Query(new DtoPipe(PageQueryDto)) query: PageQueryDto): Promise<LogPageDto> {
+  async listLog(@Query() query: PageQueryDto): Promise<LogPageDto> {
     const limit = Number(query.limit ?? DEFAULT_PAGE_ENTRIES);
     const entries = await this.log.after(Number(query.cursor ?? 0), limit + 1);
     return {

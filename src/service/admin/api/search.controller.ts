@@ -1,7 +1,6 @@
 import { Body, Controller, HttpCode, Post } from '@nestjs/common';
 import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { invalidRequest } from '../../platform/api/api-error.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
 import { formsOf } from '../../verification/identifier-forms.js';
 import { SearchDto, SearchRequestDto } from '../dto/search.dto.js';
 import { Explainer } from '../explain/explainer.js';
@@ -20,7 +19,7 @@ export class SearchController {
     description: `It changes nothing, and is a POST to keep identifiers out of URLs. It reads for about ${SCAN_MS / 1000} s at most.`,
   })
   @ApiOkResponse({ description: 'What was found.', type: SearchDto })
-  async search(@Body(new DtoPipe(SearchRequestDto)) body: SearchRequestDto): Promise<SearchDto> {
+  async search(@Body() body: SearchRequestDto): Promise<SearchDto> {
     const { call, identifier, account, country, kind, cursor } = body;
     const limit = new TimeLimit(SCAN_MS);
     if (call !== undefined && (identifier ?? country ?? kind ?? cursor) === undefined) {

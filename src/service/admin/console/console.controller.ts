@@ -1,8 +1,8 @@
-import { Body, Controller, Get, Header, HttpCode, Post, Query, UseGuards } from '@nestjs/common';
+import { Body, Controller, Get, HttpCode, Post, Query, UseGuards, UsePipes } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
 import { Currency } from '../../billing/currency.js';
 import { OperatorGuard } from '../../platform/api/operator.guard.js';
-import { DtoPipe } from '../../platform/api/validation.pipe.js';
+import { DTO_PIPE } from '../../platform/api/validation.pipe.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { VerificationService } from '../../verification/verification.service.js';
 import { Explainer } from '../explain/explainer.js';
@@ -16,11 +16,10 @@ import { ReplayCounter } from './replay-counter.js';
 /** Well inside the time for which the page waits. */
 const SCAN_MS = 4000;
 
-const NoStore = () => Header('cache-control', 'no-store');
-
 /** What the page shows. It is no public API: it changes together with the page. */
 @Controller('console/api')
 @UseGuards(OperatorGuard)
+@UsePipes(DTO_PIPE)
 @ApiExcludeController()
 export class ConsoleController {
   constructor(
@@ -34,13 +33,11 @@ export class ConsoleController {
   ) {}
 
   @Get('activity')
-  @NoStore()
-  overview(@Query(new DtoPipe(ActivityQueryDto)) { days }: ActivityQueryDto) {
+  overview(@Query() { days }: ActivityQueryDto) {
     return this.withCurrency(this.activity.over(Number(days)));
   }
 
   @Get('vendors')
-  @NoStore()
   vendors() {
     const { unrouted } = this.verifications;
     return {
@@ -49,16 +46,14 @@ export class ConsoleController {
   }
 
   @Get('accounts')
-  @NoStore()
-  accounts(@Query(new DtoPipe(AccountsQueryDto)) view: AccountsQueryDto) {
+  accounts(@Query() view: AccountsQueryDto) {
     return this.withCurrency(this.accountList.page(view));
   }
 
   /** It changes nothing. A key may hold an identifier, and a POST keeps that out of proxies' logs. */
   @Post('keys')
   @HttpCode(200)
-  @NoStore()
-  async keys(@Body(new DtoPipe(KeySearchDto)) { key, account }: KeySearchDto) {
+  async keys(@Body() { key, account }: KeySearchDto) {
     const found = await this.explainer.search(key, account, new TimeLimit(SCAN_MS));
     const replays = await this.replays.of(
       found.matches.flatMap(({ record }) => record?.verification_id ?? []),

@@ -1,4 +1,4 @@
-import { ValidationPipe, type ArgumentMetadata, type Type } from '@nestjs/common';
+import { ValidationPipe, type ArgumentMetadata, type PipeTransform, type Type } from '@nestjs/common';
 import * as classValidator from 'class-validator';
 import { isRecord, MustBe } from '../../catalog/index.js';
 import { describeWholeNumber, isWholeNumber } from '../whole-number.js';
@@ -58,3 +58,11 @@ export class DtoPipe extends ValidationPipe {
     return [...this.names].join(', ');
   }
 }
+
+/** For a whole controller. It takes each DTO from its parameter's type, and reads a missing body as an empty one. */
+export const DTO_PIPE: PipeTransform = {
+  transform: (value: unknown, metadata) =>
+    metadata.type === 'body' || metadata.type === 'query'
+      ? new DtoPipe(metadata.metatype!).transform(value ?? {}, metadata)
+      : value,
+};
