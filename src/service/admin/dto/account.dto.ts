@@ -1,42 +1,27 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema, OmitType } from '@nestjs/swagger';
+import { ApiProperty, ApiSchema, OmitType } from '@nestjs/swagger';
 import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
 import { BalanceDto } from '../../billing/billing.dto.js';
-import { Flag, Optional, WholeNumber } from '../../catalog/index.js';
-import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
+import { Flag } from '../../catalog/index.js';
+import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
 
 class RateLimitDto {
-  @ApiPropertyOptional({
-    type: 'integer',
-    minimum: 1,
-    maximum: MAX_RATE_LIMIT,
-    description: 'The most paid calls per second.',
-  })
-  @Optional()
-  @WholeNumber(1, MAX_RATE_LIMIT)
+  @OptionalInteger('The most paid calls per second.', 1, MAX_RATE_LIMIT)
   rate_limit?: number;
 }
 
-@ApiSchema({ name: 'NewAccount', additionalProperties: false, examples: [{ name: 'Acme', credit: '25' }] })
+@ApiRequest('NewAccount', { name: 'Acme', credit: '25' })
 export class NewAccountDto extends RateLimitDto {
   @ApiProperty({ description: 'No other account may have it, in any letter case or spacing.' })
   @IsString('Acme')
   name!: string;
 
-  @ApiPropertyOptional({ description: 'The opening balance.' })
-  @Optional()
-  @IsString('25')
+  @OptionalField('The opening balance.', IsString('25'))
   credit?: string;
 }
 
-@ApiSchema({
-  name: 'AccountChanges',
-  additionalProperties: false,
-  examples: [{ rate_limit: DEFAULT_RATE_LIMIT }],
-})
+@ApiRequest('AccountChanges', { rate_limit: DEFAULT_RATE_LIMIT })
 export class AccountChangesDto extends RateLimitDto {
-  @ApiPropertyOptional({ description: 'Takes effect on every instance within 5 seconds.' })
-  @Optional()
-  @Flag()
+  @OptionalField('Takes effect on every instance within 5 seconds.', Flag())
   suspended?: boolean;
 }
 

@@ -1,6 +1,18 @@
-import { ApiProperty } from '@nestjs/swagger';
-import { MustBe } from '../../catalog/index.js';
+import { applyDecorators } from '@nestjs/common';
+import { ApiProperty, ApiPropertyOptional, ApiSchema, type ApiPropertyOptions } from '@nestjs/swagger';
+import { MustBe, Optional, WholeNumber } from '../../catalog/index.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
+
+/** A request's body. `/docs` fills `example` in, so it must work as it stands and hold nothing needless. */
+export const ApiRequest = (name: string, example: object) =>
+  ApiSchema({ name, additionalProperties: false, examples: [example] });
+
+/** Describes and checks a field that a request may leave out. */
+export const OptionalField = (description: string, rule: PropertyDecorator, schema?: ApiPropertyOptions) =>
+  applyDecorators(ApiPropertyOptional({ ...schema, description }), Optional(), rule);
+
+export const OptionalInteger = (description: string, minimum: number, maximum: number) =>
+  OptionalField(description, WholeNumber(minimum, maximum), { type: 'integer', minimum, maximum });
 
 export const IsString = (example: string) =>
   MustBe(`a string, such as "${example}"`, (value) => typeof value === 'string');

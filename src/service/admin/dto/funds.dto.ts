@@ -1,13 +1,8 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
-import { Optional } from '../../catalog/index.js';
+import { ApiProperty, ApiSchema } from '@nestjs/swagger';
 import { ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
-import { ApiAccountId, IsString } from './fields.js';
+import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
 
-@ApiSchema({
-  name: 'TopUp',
-  additionalProperties: false,
-  examples: [{ amount: '25', reference: 'INV-1042' }],
-})
+@ApiRequest('TopUp', { amount: '25', reference: 'INV-1042' })
 export class TopUpDto {
   @ApiMoney('Above zero.')
   @IsString('25')
@@ -18,11 +13,7 @@ export class TopUpDto {
   reference!: string;
 }
 
-@ApiSchema({
-  name: 'Adjustment',
-  additionalProperties: false,
-  examples: [{ amount: '-5', reason: 'INV-1042 was for 20' }],
-})
+@ApiRequest('Adjustment', { amount: '-5', reason: 'INV-1042 was for 20' })
 export class AdjustmentDto {
   @ApiMoney('Negative to take funds back.')
   @IsString('-25')
@@ -32,21 +23,17 @@ export class AdjustmentDto {
   @IsString('INV-1042 was for 100')
   reason!: string;
 
-  @ApiPropertyOptional({ description: 'With one, the adjustment is made once, under any idempotency key.' })
-  @Optional()
-  @IsString('INV-1042')
+  @OptionalField('With one, the adjustment is made once, under any idempotency key.', IsString('INV-1042'))
   reference?: string;
 }
 
-@ApiSchema({ name: 'RefundRequest', additionalProperties: false, examples: [{ call: 'order-1042' }] })
+@ApiRequest('RefundRequest', { call: 'order-1042' })
 export class RefundRequestDto {
   @ApiProperty({ description: "The call's idempotency key, or the `id` of its response." })
   @IsString('order-1042')
   call!: string;
 
-  @ApiPropertyOptional({ description: 'Refunds this product only.' })
-  @Optional()
-  @IsString('phone.format')
+  @OptionalField('Refunds this product only.', IsString('phone.format'))
   product?: string;
 }
 

@@ -1,41 +1,28 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
-import { Flag, Optional, WholeNumber } from '../../catalog/index.js';
+import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { Flag } from '../../catalog/index.js';
 import { ApiNullableText } from '../../platform/openapi/decorators.js';
 import { MAX_GRACE_S } from '../actions/inputs.js';
-import { ApiAccountId, ApiNewKey, IsString } from './fields.js';
+import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
 
-@ApiSchema({ name: 'NewKey', additionalProperties: false, examples: [{ name: 'staging' }] })
+@ApiRequest('NewKey', { name: 'staging' })
 export class NewKeyDto {
-  @ApiPropertyOptional({ description: "Tells the key from others in the account's usage." })
-  @Optional()
-  @IsString('staging')
+  @OptionalField("Tells the key from others in the account's usage.", IsString('staging'))
   name?: string;
 
-  @ApiPropertyOptional({
-    description: '`true` gives a test key, whose calls reach no vendor and cost nothing.',
-  })
-  @Optional()
-  @Flag()
+  @OptionalField('`true` gives a test key, whose calls reach no vendor and cost nothing.', Flag())
   test?: boolean;
 }
 
-@ApiSchema({ name: 'Revocation', additionalProperties: false, examples: [{ key: 'oo_...' }] })
+@ApiRequest('Revocation', { key: 'oo_...' })
 export class RevocationDto {
   @ApiProperty({ description: "The API key's id, or the key itself." })
   @IsString('oo_...')
   key!: string;
 }
 
-@ApiSchema({ name: 'Rotation', additionalProperties: false, examples: [{ key: 'oo_...' }] })
+@ApiRequest('Rotation', { key: 'oo_...' })
 export class RotationDto extends RevocationDto {
-  @ApiPropertyOptional({
-    type: 'integer',
-    minimum: 0,
-    maximum: MAX_GRACE_S,
-    description: 'How many seconds the old key goes on working. Default: 0.',
-  })
-  @Optional()
-  @WholeNumber(0, MAX_GRACE_S)
+  @OptionalInteger('How many seconds the old key goes on working. Default: 0.', 0, MAX_GRACE_S)
   grace_s?: number;
 }
 

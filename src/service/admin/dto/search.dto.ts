@@ -4,15 +4,13 @@ import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '..
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
 import type { KeyView } from '../audit/key-view.js';
 import { STATE_MEANINGS, type ExplainedState } from '../explain/states.js';
-import { ApiAccountId, IsString } from './fields.js';
+import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
 
 const ApiState = () => ApiProperty({ type: String, enum: Object.keys(STATE_MEANINGS) });
 
 /** How to read an identifier. */
 class ReadingDto {
-  @ApiPropertyOptional({ description: 'For a national phone number, or a VAT number without its prefix.' })
-  @Optional()
-  @IsString('US')
+  @OptionalField('For a national phone number, or a VAT number without its prefix.', IsString('US'))
   country?: string;
 
   @ApiPropertyOptional({
@@ -25,11 +23,7 @@ class ReadingDto {
   kind?: IdentifierKind;
 }
 
-@ApiSchema({
-  name: 'ErasureRequest',
-  additionalProperties: false,
-  examples: [{ identifier: 'jane.doe@example.com' }],
-})
+@ApiRequest('ErasureRequest', { identifier: 'jane.doe@example.com' })
 export class ErasureRequestDto extends ReadingDto {
   @ApiProperty({ description: 'As people type it.' })
   @IsString('+1 415 555 2671')
@@ -68,26 +62,21 @@ export class ErasureDto {
   replayed!: boolean;
 }
 
-@ApiSchema({ name: 'SearchRequest', additionalProperties: false, examples: [{ call: 'order-1042' }] })
+@ApiRequest('SearchRequest', { call: 'order-1042' })
 export class SearchRequestDto extends ReadingDto {
-  @ApiPropertyOptional({ description: 'An idempotency key, or the `id` of a response.' })
-  @Optional()
-  @IsString('order-1042')
+  @OptionalField('An idempotency key, or the `id` of a response.', IsString('order-1042'))
   call?: string;
 
-  @ApiPropertyOptional({ description: "In place of `call`: finds this identifier's stored calls." })
-  @Optional()
-  @IsString('+1 415 555 2671')
+  @OptionalField("In place of `call`: finds this identifier's stored calls.", IsString('+1 415 555 2671'))
   identifier?: string;
 
-  @ApiPropertyOptional({ description: 'An id or a name. Default: every account.' })
-  @Optional()
-  @IsString('Acme')
+  @OptionalField('An id or a name. Default: every account.', IsString('Acme'))
   account?: string;
 
-  @ApiPropertyOptional({ description: 'With `identifier`: the `next_cursor` of the answer before.' })
-  @Optional()
-  @Text('the next_cursor of the answer before', /^[\w-]{0,256}\.[\w-]{0,256}$/)
+  @OptionalField(
+    'With `identifier`: the `next_cursor` of the answer before.',
+    Text('the next_cursor of the answer before', /^[\w-]{0,256}\.[\w-]{0,256}$/),
+  )
   cursor?: string;
 }
 
