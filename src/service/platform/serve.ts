@@ -4,7 +4,8 @@ import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fa
 import type { Logger } from 'pino';
 import { routeTestKeys } from '../test-calls/test-calls.controller.js';
 import { loadCatalog } from '../vendors/index.js';
-import { MAX_BODY_BYTES, sendError } from './api/error.filter.js';
+import { MAX_BODY_BYTES } from './api/api-error.js';
+import { sendError } from './api/error.filter.js';
 import { parseJsonBodies } from './api/json-body.js';
 import { requestIdOf } from './api/request-id.js';
 import { asNestLogger, createLog } from './observability/log.js';

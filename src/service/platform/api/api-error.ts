@@ -1,42 +1,67 @@
 import { STATUS_CODES } from 'node:http';
 import { HttpException } from '@nestjs/common';
+import type { IdempotencyError, IdempotencyErrorCode } from '../../../index.js';
 
 const MAX_MESSAGE_LENGTH = 500;
+export const MAX_BODY_BYTES = 64 * 1024;
 
 /** The library sends it with its refusals. The service sends it with every error, and logs its value. */
 export const ERROR_CODE_HEADER = 'idempotency-error';
 
-const FINAL = { 'x-should-retry': 'false' };
-const RETRY_SOON = { 'retry-after': '1' };
-
+/** Each code's status, and what it means in the OpenAPI document. */
 export const API_ERRORS = {
-  invalid_request: { status: 400, headers: FINAL },
-  unauthorized: { status: 401, headers: { ...FINAL, 'www-authenticate': 'Bearer' } },
-  insufficient_funds: { status: 402, headers: FINAL },
-  price_above_limit: { status: 402, headers: FINAL },
-  account_suspended: { status: 403, headers: FINAL },
-  not_found: { status: 404, headers: FINAL },
-  name_in_use: { status: 409, headers: FINAL },
-  reference_in_use: { status: 409, headers: FINAL },
-  api_key_revoked: { status: 409, headers: FINAL },
-  currency_changed: { status: 409, headers: FINAL },
-  idempotency_response_erased: { status: 410, headers: FINAL },
-  request_too_large: { status: 413, headers: FINAL },
-  unsupported_media_type: { status: 415, headers: FINAL },
-  realtime_rate_limited: { status: 429, headers: RETRY_SOON },
-  internal_error: { status: 500, headers: {} },
-  realtime_route_unavailable: { status: 503, headers: RETRY_SOON },
-  idempotency_store_unavailable: { status: 503, headers: RETRY_SOON },
+  invalid_request: [400, 'The message names what to correct.'],
+  unauthorized: [401, 'The API key or the token is missing, unknown or revoked.'],
+  insufficient_funds: [402, 'The balance cannot cover the most that the request can take. Nothing was sent.'],
+  price_above_limit: [402, 'The call can cost more than its `Max-Charge`. Nothing was charged.'],
+  account_suspended: [403, 'The account is suspended.'],
+  not_found: [404, 'There is no such route, account, API key or call.'],
+  name_in_use: [409, 'Another account has this name.'],
+  reference_in_use: [409, 'The reference was used with another amount.'],
+  api_key_revoked: [409, 'The API key is revoked, so it cannot be rotated.'],
+  currency_changed: [409, 'Another instance has set another `CURRENCY`. Restart this one.'],
+  idempotency_response_erased: [410, 'An operator has erased the answer to this key. Nothing was charged.'],
+  request_too_large: [413, `The body has more than ${MAX_BODY_BYTES} bytes.`],
+  unsupported_media_type: [415, 'The body is not `application/json`.'],
+  realtime_rate_limited: [429, 'Nothing was sent. Wait `Retry-After`, then resend with the same key.'],
+  internal_error: [500, 'The outcome is uncertain. Send the same request again.'],
+  realtime_route_unavailable: [
+    503,
+    'A product has no usable route. Nothing was sent. Resend later with the same key.',
+  ],
+  idempotency_store_unavailable: [
+    503,
+    'The database is unavailable or the server is too busy. Nothing was done.',
+  ],
 } as const;
 
-/** An error of the service, as its callers see it. */
+export type ApiErrorCode = keyof typeof API_ERRORS;
+
+type Answer = Pick<IdempotencyError, 'status' | 'final' | 'retryAfterS'>;
+
+function answerTo(code: ApiErrorCode): Answer {
+  const [status] = API_ERRORS[code];
+  return { status, final: status < 429, retryAfterS: status === 429 || status === 503 ? 1 : undefined };
+}
+
+/** An error of the service, as its callers see it. A code of the library comes with the library's `answer`. */
 export class ApiError extends HttpException {
   readonly headers: Record<string, string>;
 
-  constructor(code: keyof typeof API_ERRORS, message: string) {
-    const { status, headers } = API_ERRORS[code];
+  constructor(code: ApiErrorCode, message: string);
+  constructor(code: IdempotencyErrorCode, message: string, answer: Answer);
+  constructor(
+    code: string,
+    message: string,
+    { status, final, retryAfterS } = answerTo(code as ApiErrorCode),
+  ) {
     super({ statusCode: status, error: STATUS_CODES[status], code, message }, status);
-    this.headers = { ...headers, [ERROR_CODE_HEADER]: code };
+    this.headers = {
+      [ERROR_CODE_HEADER]: code,
+      ...(final && { 'x-should-retry': 'false' }),
+      ...(retryAfterS !== undefined && { 'retry-after': String(retryAfterS) }),
+      ...(status === 401 && { 'www-authenticate': 'Bearer' }),
+    };
   }
 }
 

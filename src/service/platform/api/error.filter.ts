@@ -1,12 +1,9 @@
-import { STATUS_CODES } from 'node:http';
 import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { IdempotencyError } from '../../../index.js';
 import { DatabaseUnavailableError, describeError } from '../../../shared/mysql/errors.js';
-import { ApiError, ERROR_CODE_HEADER, unexpectedError } from './api-error.js';
+import { ApiError, MAX_BODY_BYTES, unexpectedError } from './api-error.js';
 import { REQUEST_ID_HEADER } from './request-id.js';
-
-export const MAX_BODY_BYTES = 64 * 1024;
 
 const logger = new Logger('Api');
 
@@ -21,7 +18,6 @@ export class ErrorFilter implements ExceptionFilter {
 export function sendError(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
   const exception = toException(error) ?? unexpected(error, request);
   if (exception instanceof ApiError) reply.headers(exception.headers);
-  if (error instanceof IdempotencyError) reply.headers(headersOf(error));
   void reply
     .status(exception.getStatus())
     .header(REQUEST_ID_HEADER, request.id)
@@ -29,20 +25,9 @@ export function sendError(error: unknown, request: FastifyRequest, reply: Fastif
     .send(exception.getResponse());
 }
 
-function headersOf({ code, final, retryAfterS }: IdempotencyError): Record<string, string> {
-  return {
-    [ERROR_CODE_HEADER]: code,
-    ...(final && { 'x-should-retry': 'false' }),
-    ...(retryAfterS !== undefined && { 'retry-after': String(retryAfterS) }),
-  };
-}
-
 function toException(error: unknown): HttpException | undefined {
   // `IdempotencyService.run` refuses with these, and knows nothing of HTTP.
-  if (error instanceof IdempotencyError) {
-    const { status, code, message } = error;
-    return new HttpException({ statusCode: status, error: STATUS_CODES[status], code, message }, status);
-  }
+  if (error instanceof IdempotencyError) return new ApiError(error.code, error.message, error);
   if (error instanceof ApiError) return error;
   if (error instanceof HttpException && error.cause instanceof IdempotencyError) return error;
   if (error instanceof DatabaseUnavailableError) {
