@@ -1,12 +1,16 @@
 import { Module } from '@nestjs/common';
+import { APP_FILTER } from '@nestjs/core';
 import { AdminApiModule } from './service/admin/api/admin-api.module.js';
 import { ConsoleModule } from './service/admin/console/console.module.js';
+import { ErrorFilter } from './service/platform/api/error.filter.js';
+import { HealthController } from './service/platform/health.controller.js';
 import { MetricsModule } from './service/platform/observability/metrics.module.js';
-import { PlatformModule } from './service/platform/platform.module.js';
 import { StorageModule } from './service/storage.module.js';
 import { VerificationModule } from './service/verification/verification.module.js';
 
 @Module({
-  imports: [StorageModule, PlatformModule, VerificationModule, AdminApiModule, ConsoleModule, MetricsModule],
+  imports: [StorageModule, VerificationModule, AdminApiModule, ConsoleModule, MetricsModule],
+  controllers: [HealthController],
+  providers: [{ provide: APP_FILTER, useClass: ErrorFilter }],
 })
 export class AppModule {}

@@ -1,37 +1,26 @@
+import { hostname } from 'node:os';
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AccountsService } from '../service/accounts/accounts.service.js';
-import { AccountActions } from '../service/admin/actions/account-actions.js';
-import { Eraser } from '../service/admin/actions/eraser.js';
-import { FundsActions } from '../service/admin/actions/funds-actions.js';
-import { KeyActions } from '../service/admin/actions/key-actions.js';
-import { Auditor } from '../service/admin/audit/auditor.js';
-import { Explainer } from '../service/admin/explain/explainer.js';
-import { OperatorLog } from '../service/admin/log/operator-log.js';
-import { Reapplier } from '../service/admin/log/reapplier.js';
+import { USE_CASES } from '../service/admin/admin.module.js';
 import { Currency } from '../service/billing/currency.js';
 import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
 import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
-import { commandActor } from './actor.js';
 import { commandSettings } from './command-settings.js';
 
-export type Operations = ReturnType<typeof operationsOf>;
+const PROVIDERS = { ...USE_CASES, accounts: AccountsService, currency: Currency };
 
-export function operationsOf(app: INestApplicationContext) {
-  return {
-    actor: commandActor(),
-    accountActions: app.get(AccountActions),
-    accounts: app.get(AccountsService),
-    auditor: app.get(Auditor),
-    currency: app.get(Currency),
-    eraser: app.get(Eraser),
-    funds: app.get(FundsActions),
-    explainer: app.get(Explainer),
-    keyActions: app.get(KeyActions),
-    log: app.get(OperatorLog),
-    reapplier: app.get(Reapplier),
-  };
+/** `actor` names who runs the command, for the operator log. */
+export type Operations = { actor: string } & {
+  [Name in keyof typeof PROVIDERS]: (typeof PROVIDERS)[Name]['prototype'];
+};
+
+export function operationsOf(app: INestApplicationContext): Operations {
+  const { SUDO_USER, USER, USERNAME } = process.env;
+  const actor = `command by ${SUDO_USER ?? USER ?? USERNAME ?? `uid ${process.getuid?.()}`}@${hostname()}`;
+  const providers = Object.entries(PROVIDERS).map(([name, token]) => [name, app.get<unknown>(token)]);
+  return { actor, ...Object.fromEntries(providers) } as Operations;
 }
 
 export interface OperateOptions {

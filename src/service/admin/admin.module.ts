@@ -9,18 +9,18 @@ import { OperatorLog } from './log/operator-log.js';
 import { Reapplier } from './log/reapplier.js';
 import { Reports } from './reports/reports.js';
 
-const USE_CASES = [
-  AccountActions,
-  Auditor,
-  Eraser,
-  Explainer,
-  FundsActions,
-  KeyActions,
-  OperatorLog,
-  Reapplier,
-  Reports,
-];
+/** What an operator can do, under the names that the commands use. The admin API is the other way in. */
+export const USE_CASES = {
+  accountActions: AccountActions,
+  auditor: Auditor,
+  eraser: Eraser,
+  explainer: Explainer,
+  funds: FundsActions,
+  keyActions: KeyActions,
+  log: OperatorLog,
+  reapplier: Reapplier,
+  reports: Reports,
+};
 
-/** What an operator can do. The commands and the admin API are two ways in. */
-@Module({ providers: USE_CASES, exports: USE_CASES })
+@Module({ providers: Object.values(USE_CASES), exports: Object.values(USE_CASES) })
 export class AdminModule {}
