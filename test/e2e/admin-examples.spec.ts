@@ -1,3 +1,4 @@
+import { Reapplier } from '../../src/service/admin/log/reapplier.js';
 import { apiCaller, httpProduct, productsFile, startService } from '../support/service.js';
 import { ADMIN_TOKEN, adminCaller } from './admin-caller.js';
 import { order, useService } from './harness.js';
@@ -77,4 +78,15 @@ test('a change of price is logged once, however many instances start with it', a
       { account: null, details: { product: 'a', price: '0.02', previous: '0.01' } },
     ],
   );
+});
+
+test('an old price that is reapplied after a restore does not pass for the latest', async () => {
+  const prices = async () =>
+    (await admin.get('/log')).json.entries.filter(({ action }) => action === 'set_price');
+  const [first] = await prices();
+  await world.database.query('DELETE FROM operator_log WHERE id=?', [first.id]);
+  expect(await world.one.app.get(Reapplier).reapply([first])).toMatchObject({ applied: 1 });
+  const PRODUCTS_FILE = productsFile([httpProduct('a', world.vendor.url, { price: '0.01' })]);
+  await (await startService(world.database, { PRODUCTS_FILE })).close();
+  expect((await prices()).slice(2)).toMatchObject([{ details: { price: '0.01', previous: '0.02' } }]);
 });

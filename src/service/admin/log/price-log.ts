@@ -12,8 +12,9 @@ async function unloggedPrices(
   session: Pick<Session, 'rows'>,
   catalog: Catalog,
 ): Promise<Details['set_price'][]> {
+  // By time, because `reapply` gives an old entry a new number.
   const rows = await session.rows<{ details: string }>(
-    sql`SELECT details FROM operator_log WHERE action='set_price' ORDER BY number`,
+    sql`SELECT details FROM operator_log WHERE action='set_price' ORDER BY created_at, number`,
   );
   const logged = rows.map(({ details }) => JSON.parse(details) as Details['set_price']);
   const latest = new Map(logged.map(({ product, price }) => [product, price]));
