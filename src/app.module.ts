@@ -3,14 +3,12 @@ import { APP_FILTER } from '@nestjs/core';
 import { AdminApiModule } from './service/admin/api/admin-api.module.js';
 import { ConsoleModule } from './service/admin/console/console.module.js';
 import { ErrorFilter } from './service/platform/api/error.filter.js';
-import { HealthController } from './service/platform/health.controller.js';
-import { MetricsModule } from './service/platform/observability/metrics.module.js';
+import { MonitoringModule } from './service/platform/observability/monitoring.module.js';
 import { StorageModule } from './service/storage.module.js';
 import { VerificationModule } from './service/verification/verification.module.js';
 
 @Module({
-  imports: [StorageModule, VerificationModule, AdminApiModule, ConsoleModule, MetricsModule],
-  controllers: [HealthController],
+  imports: [StorageModule, VerificationModule, AdminApiModule, ConsoleModule, MonitoringModule],
   providers: [{ provide: APP_FILTER, useClass: ErrorFilter }],
 })
 export class AppModule {}

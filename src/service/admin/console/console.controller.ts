@@ -58,11 +58,12 @@ export class ConsoleController {
     const replays = await this.replays.of(
       found.matches.flatMap(({ record }) => record?.verification_id ?? []),
     );
-    const matches = found.matches.map((match) => ({
-      ...match,
-      meaning: STATE_MEANINGS[match.state],
-      replays: (match.record && replays.get(match.record.verification_id)) ?? null,
-    }));
+    const matches = found.matches.map((match) =>
+      Object.assign(match, {
+        meaning: STATE_MEANINGS[match.state],
+        replays: (match.record && replays.get(match.record.verification_id)) ?? null,
+      }),
+    );
     return { ...found, matches, currency: this.currency.code };
   }
 

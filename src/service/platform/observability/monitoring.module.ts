@@ -8,6 +8,7 @@ import { VendorRouter } from '../../vendors/index.js';
 import { ResultTally } from '../../verification/result-tally.js';
 import { VerificationModule } from '../../verification/verification.module.js';
 import { OperatorGuard } from '../api/operator.guard.js';
+import { HealthController } from '../health.controller.js';
 import { Settings } from '../settings.js';
 import { Metrics } from './metrics.js';
 
@@ -26,7 +27,7 @@ class MetricsController {
 
 @Module({
   imports: [VerificationModule],
-  controllers: [MetricsController],
+  controllers: [HealthController, MetricsController],
   providers: [
     {
       provide: Metrics,
@@ -37,4 +38,4 @@ class MetricsController {
     },
   ],
 })
-export class MetricsModule {}
+export class MonitoringModule {}
