@@ -52,6 +52,15 @@ describe('GET /v1/verifications/:id', () => {
 });
 
 describe('GET /v1/ledger', () => {
+  test('no cell of the CSV is a formula, whichever separator a spreadsheet splits it at', async () => {
+    const account = await world.account();
+    for (const key of ['=1+1', 'a;=1+1;', 'b;"@SUM(1)', 'c; -2+A1', 'd\t+A1', 'plain; text'])
+      expect((await account.verify(order('x'), key)).status).toBe(200);
+    const csv = await clientOf(account).ledgerCsv();
+    expect(csv.split(/[;\t\n]/).filter((cell) => /^[ "]*[-=+@]/.test(cell))).toEqual([]);
+    expect([csv.includes(",'=1+1,"), csv.includes('plain; text')]).toEqual([true, true]);
+  });
+
   test('filters by call and by key, over every use of the key', async () => {
     const account = await world.account();
     const key = '=clé "1", a+b';

@@ -10,7 +10,8 @@ export function wantsCsv(reply: FastifyReply, format: string | undefined): boole
 
 /** Text that people chose, written so that a spreadsheet takes it for no formula. */
 export function asTextCell(text: string): string {
-  return text.replace(/^(?=[-=+@\s\uff0b\uff0d\uff1d\uff20])/, "'");
+  // Where cells end at a semicolon or a tab, quotes in mid-line protect nothing, so what follows one starts a cell too.
+  return text.replace(/^(?=\s)|(?<=^|[;\t\r\n])(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])/g, "'");
 }
 
 export function csvRows<Row>(columns: readonly (keyof Row & string)[], rows: Row[], header = false): string {
