@@ -19,7 +19,7 @@ export class CallNoteRow extends AccountRow {
   @Column({ type: 'text' })
   vendors!: string;
 
-  /** When the call's key expires, or a moment later. */
+  /** When the call's key expires: the retention after its first use, which is the time in the call's id. */
   @Index('by_expiry')
   @Column({ name: 'expires_at', type: 'datetime', precision: 3 })
   expiresAt!: Date;

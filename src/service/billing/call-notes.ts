@@ -1,6 +1,7 @@
 import type { Database } from '../../shared/mysql/database.js';
-import { fromNow, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { datetime, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { sweep } from '../../shared/mysql/sweep.js';
+import { timeOfUuid } from '../../shared/mysql/uuid.js';
 
 /** See `CallNoteRow`. */
 export interface CallNote {
@@ -14,7 +15,7 @@ export interface CallNote {
 export function insertNotes(notes: readonly CallNote[], retentionMs: number): Sql {
   const rows = notes.map(
     ({ accountId, executionId, idempotencyKey, vendors }) =>
-      sql`(${accountId},${executionId},${idempotencyKey},${JSON.stringify(vendors)},${fromNow(retentionMs)})`,
+      sql`(${accountId},${executionId},${idempotencyKey},${JSON.stringify(vendors)},${datetime(timeOfUuid(executionId) + retentionMs)})`,
   );
   return sql`INSERT INTO call_notes (account_id, execution_id, idempotency_key, vendors, expires_at) VALUES ${rows}`;
 }
