@@ -1,24 +1,15 @@
 import { epochMs, fromEpochMs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
-import type { EntryKind } from './billing.entities.js';
+import type { StoredEntry } from './ledger-reader.js';
 import type { Micros } from './money.js';
 import { countEntry, noUsage, type UsageSums } from './usage.js';
 
-export interface Entry {
-  accountId: number;
-  kind: EntryKind;
-  /** Negative for a charge. */
-  amount: Micros;
-  reference: string;
-  product?: string;
-  cached?: boolean;
-  idempotencyKey?: Buffer | null;
-  apiKeyId?: number | null;
-  vendor?: string;
+type Always = 'accountId' | 'kind' | 'amount' | 'reference';
+type Sometimes = 'product' | 'cached' | 'idempotencyKey' | 'apiKeyId' | 'vendor' | 'reason';
+
+export interface Entry extends Pick<StoredEntry, Always>, Partial<Pick<StoredEntry, Sometimes>> {
   /** For a charge: how long its key lasts from its first use. */
   retentionMs?: number;
-  /** For an adjustment. */
-  reason?: string;
 }
 
 /** One time for the entries and their day's usage, taken once the accounts are locked. */
@@ -53,16 +44,7 @@ export function appendEntries(posted: readonly Entry[]): Sql[] {
 function rowsOf(posted: readonly Entry[]): unknown[][] {
   const later = new Map<number, { entries: number; amount: Micros }>();
   const rows = posted.toReversed().map((entry) => {
-    const {
-      accountId,
-      kind,
-      amount,
-      reference,
-      product = '',
-      cached = false,
-      retentionMs = 0,
-      reason = '',
-    } = entry;
+    const { accountId, kind, amount, reference, product = '', cached = false, retentionMs = 0 } = entry;
     const after = later.get(accountId) ?? { entries: 0, amount: 0n };
     later.set(accountId, { entries: after.entries + 1, amount: after.amount + amount });
     return [
@@ -77,7 +59,7 @@ function rowsOf(posted: readonly Entry[]): unknown[][] {
       entry.idempotencyKey?.toString('hex') ?? '',
       retentionMs && timeOfUuid(reference),
       Math.round(retentionMs),
-      reason.toWellFormed(),
+      entry.reason?.toWellFormed() ?? '',
       entry.apiKeyId ?? 0,
       entry.vendor ?? '',
     ];
