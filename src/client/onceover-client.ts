@@ -39,50 +39,42 @@ export class OnceoverClient extends IdempotentClient {
     { maxCharge, ...options }: VerifyOptions = {},
   ): Promise<Verification> {
     const headers = maxCharge === undefined ? undefined : { 'max-charge': maxCharge };
-    return bodyWith(
-      'results',
-      await this.request('POST', '/v1/verifications', { json: request, headers, ...options }),
-    );
+    const sent = { json: request, headers, ...options };
+    return bodyWith('results', await this.request('POST', '/v1/verifications', sent));
   }
 
   /** One of your calls again, by the `id` of its response, for as long as its key is kept. */
-  async verification(id: string, options: ReadOptions = {}): Promise<Verification> {
-    return bodyWith(
-      'results',
-      await this.request('GET', `/v1/verifications/${encodeURIComponent(id)}`, options),
-    );
+  async verification(id: string, options?: ReadOptions): Promise<Verification> {
+    return bodyWith('results', await this.#read(`verifications/${encodeURIComponent(id)}`, options));
   }
 
-  async balance(options: ReadOptions = {}): Promise<Balance> {
-    return bodyWith('available', await this.request('GET', '/v1/balance', options));
+  async balance(options?: ReadOptions): Promise<Balance> {
+    return bodyWith('available', await this.#read('balance', options));
   }
 
-  async products(options: ReadOptions = {}): Promise<Catalogue> {
-    return bodyWith('products', await this.request('GET', '/v1/products', options));
+  async products(options?: ReadOptions): Promise<Catalogue> {
+    return bodyWith('products', await this.#read('products', options));
   }
 
-  async usage(query: UsageQuery = {}, options: ReadOptions = {}): Promise<Usage> {
-    return bodyWith('usage', await this.request('GET', withQuery('/v1/usage', query), options));
+  async usage(query?: UsageQuery, options?: ReadOptions): Promise<Usage> {
+    return bodyWith('usage', await this.#read('usage', options, query));
   }
 
-  async ledger(query: LedgerQuery = {}, options: ReadOptions = {}): Promise<LedgerPage> {
-    return bodyWith('entries', await this.request('GET', withQuery('/v1/ledger', query), options));
+  async ledger(query?: LedgerQuery, options?: ReadOptions): Promise<LedgerPage> {
+    return bodyWith('entries', await this.#read('ledger', options, query));
   }
 
   /** Every matching entry. For a long ledger, raise `attemptTimeoutMs` and `deadlineMs`. */
-  async ledgerCsv(query: LedgerQuery = {}, options: ReadOptions = {}): Promise<string> {
-    const reply = await this.request<string>(
-      'GET',
-      withQuery('/v1/ledger', { ...query, format: 'csv' }),
-      options,
-    );
+  async ledgerCsv(query?: LedgerQuery, options?: ReadOptions): Promise<string> {
+    const reply = await this.#read<string>('ledger', options, { ...query, format: 'csv' });
     return checkedBody(reply, reply.headers.get('content-type')?.startsWith('text/csv'));
   }
-}
 
-function withQuery(path: string, query: object): string {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  return given.length > 0 ? `${path}?${new URLSearchParams(given).toString()}` : path;
+  #read<T>(path: string, options: ReadOptions | undefined, query: object = {}): Promise<Reply<T>> {
+    const given = Object.entries(query).filter(([, value]) => value !== undefined);
+    const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
+    return this.request('GET', `/v1/${path}${search}`, options);
+  }
 }
 
 function bodyWith<T>(field: string, reply: Reply<T>): T {
