@@ -21,7 +21,7 @@ const STALL_MS = 10_000;
 export class JoinedTransaction extends Transaction {
   readonly work: JoinedWork;
   readonly connection: TransactionConnection;
-  /** It is that of a whole handler, and not of a step or of `onCommit`. */
+  /** True for a transactional handler's transaction, and false for that of a step or of `onCommit`. */
   isHandlers = false;
   private running = 0;
   private onProgress?: () => void;
@@ -41,7 +41,7 @@ export class JoinedTransaction extends Transaction {
     return this.dataSource.manager;
   }
 
-  /** The transaction of an outer interceptor joins first. */
+  /** If an outer interceptor has a transaction open, that joins before the handler starts. */
   runHandler<T>(handler: () => T): T | Promise<T> {
     const outer = outerRunner(this.dataSource);
     this.isHandlers = true;
@@ -105,7 +105,7 @@ export class JoinedTransaction extends Transaction {
   }
 
   override rollBack(): Promise<void> {
-    // The key's row says whether a retry may run, but the same attempt must not run the work again either.
+    // Writes may have committed. The key's row stops a later retry, and this stops one by an interceptor.
     if (this.connection.mayHaveCommitted) this.owner.onRefused?.();
     if (this.isOpen && this.work.savepoints.stack.some((open) => open.holdsIndependentWrite))
       this.refuse(
@@ -139,7 +139,7 @@ export class JoinedTransaction extends Transaction {
     this.isWindingDown = true;
     while (!this.failure && (this.running > 0 || savepoints.stack.length > 1)) {
       const progress = new Promise<true>((resolve) => (this.onProgress = () => resolve(true)));
-      // With a connection, its timer does this.
+      // Once there is a connection, its timer checks the progress.
       if (!(await atMost(STALL_MS, progress)) && !this.connection.connection) this.checkProgress(STALL_MS);
     }
     this.assertAlive();

@@ -26,15 +26,16 @@ export class JoinedWork {
     this.session = new SessionRules(transaction);
   }
 
-  /** Takes the connection and begins, unless that has been done. `isApps` lets the app's transaction on `runner` choose the level. */
-  async start(
-    runner?: QueryRunner,
-    isApps = runner && stateOf(runner).givenTo === 'transaction',
-  ): Promise<void> {
+  /**
+   * Takes the connection and begins, unless that has been done. If `runner` is beginning a transaction of the
+   * app's, or is that of `execution.transaction`, the whole gets the level that it would have had alone.
+   */
+  async start(runner?: QueryRunner, isApps = false): Promise<void> {
     const { isolation } = this;
     if (isolation.level) return;
-    const wanted = isolation.named ?? (isApps ? stateOf(runner!).isolation : 'READ COMMITTED');
-    isolation.begun(await this.connection.begin(wanted), isApps ? runner : undefined);
+    const owner = runner && (isApps || stateOf(runner).givenTo === 'transaction') ? runner : undefined;
+    const wanted = isolation.named ?? (owner ? stateOf(owner).isolation : 'READ COMMITTED');
+    isolation.begun(await this.connection.begin(wanted), owner);
   }
 
   async run(runner: QueryRunner, text: string, query: Query, statement: Statement): Promise<Answer> {
@@ -76,7 +77,7 @@ export class JoinedWork {
       savepoint.isOuter = isOuter;
       savepoint.reroutesRepositories = call?.reroutesRepositories === true;
       savepoint.isFirst = !isolation.level && !isolation.named && !isNested;
-      if (!isolation.level) await this.start(runner, isApps || state.givenTo === 'transaction');
+      if (!isolation.level) await this.start(runner, isApps);
       if (!savepoint.isFirst) {
         if (isApps)
           isolation.checkFurther(state.isolation, state.isolation ?? this.connection.defaultIsolation);
@@ -95,7 +96,7 @@ export class JoinedWork {
     return savepoint;
   }
 
-  /** Resolves to false if the runner has no transaction open here. `onCommit` goes with the writes that it keeps. */
+  /** Resolves to false if the runner has no transaction open here. After a commit, `onCommit` hears whether its writes last. */
   async end(runner: QueryRunner, ending: 'commit' | 'rollback', onCommit?: Listener): Promise<boolean> {
     const { transaction, isolation, savepoints } = this;
     const savepoint = await savepoints.take((open) => open.runner === runner);
@@ -150,6 +151,7 @@ export class JoinedWork {
 
   private noteWrite(savepoint: Savepoint, runner: QueryRunner): void {
     savepoint.writers.add(runner);
+    // REQUIRES_NEW shows as a second runner's transaction inside the first's, and NOT_SUPPORTED as any second runner.
     const hasItsOwn = savepoint.runner === runner && !savepoint.call?.isSave;
     savepoint.holdsIndependentWrite ||= this.savepoints.stack.some(
       (open) =>

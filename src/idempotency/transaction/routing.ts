@@ -24,7 +24,7 @@ const NO_ROWS: Answer = [{ affectedRows: 0 }];
 
 const MULTI_STATEMENTS = 0x10000;
 
-/** Where the driver does not say, as with replicas, the answer is the safe one. */
+/** Where the driver does not say, as with replicas, we assume that it does. */
 function takesSeveralStatements({ driver }: DataSource): boolean {
   const { pool } = driver as { pool?: { config: { connectionConfig?: { clientFlags: number } } } };
   return ((pool?.config.connectionConfig?.clientFlags ?? MULTI_STATEMENTS) & MULTI_STATEMENTS) !== 0;
@@ -71,7 +71,7 @@ async function routeControl(
     if (isNested || !state.givenTo) await transaction.work.begin(runner, isNested);
     return NO_ROWS;
   }
-  // This refuses it. Its writes would commit ahead of ours, and be made again by a retry.
+  // `joinOuter` refuses a transaction that has written. It would commit ahead of ours, and a retry would write again.
   if (action === 'commit' && state.own?.hasLocks && transaction.isHandlers)
     await transaction.work.joinOuter(runner);
   if (!state.own || state.own.joining) await endNested(transaction, runner, action, isNested);
@@ -90,7 +90,7 @@ async function endNested(
     return;
   }
   transaction.assertAlive();
-  // Only TypeORM's own methods set this flag, and only they tell subscribers.
+  // Subscribers hear of `commitTransaction()`, and not of a raw COMMIT, for which `isTransactionActive` is false.
   const isHeard =
     ending === 'commit' && runner.isTransactionActive && transaction.dataSource.subscribers.length > 0;
   const event = isHeard ? commitEventOf(runner) : undefined;

@@ -27,7 +27,7 @@ export class IsolationRules {
     readonly named: Isolation | undefined,
   ) {}
 
-  /** Whether the level is one that only the app's first transaction asked for. */
+  /** Whether the level was chosen by the app's first transaction, so that the rest of the handler does not expect it. */
   private get isBorrowed(): boolean {
     return !this.named && this.level !== undefined && this.level !== 'READ COMMITTED';
   }

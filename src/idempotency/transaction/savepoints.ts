@@ -27,7 +27,7 @@ export class Savepoint {
   private readonly waiters: (() => void)[] = [];
   private next = 0;
 
-  /** Without `call`, the app drives `runner` itself, and nothing tells which other code is inside. */
+  /** There is no `call` after a bare `startTransaction()`, so the async context cannot tell which code is inside. */
   constructor(
     readonly runner?: QueryRunner,
     readonly call?: Call,
@@ -80,7 +80,7 @@ export class Savepoints {
     return this.stack.findLast((savepoint, index) => index === 0 || isInside(savepoint))!;
   }
 
-  /** The one that the code of `call` is in, or nothing if that has been rolled back. */
+  /** The savepoint that the code of `call` is in, or nothing if that has been rolled back. */
   around(call: Call | undefined): Savepoint | undefined {
     for (let outer = call; outer; outer = outer.parent)
       if (outer.savepoint?.ending === 'rollback') return undefined;

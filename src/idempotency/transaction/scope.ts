@@ -34,16 +34,6 @@ export function enterScope(scope: Scope): void {
   storage.enterWith(scope);
 }
 
-/** Keeps an `enterScope` in `work` from reaching the caller. */
-export function containScope<T>(work: () => T): T {
-  retainScopes();
-  try {
-    return inScope({}, work);
-  } finally {
-    releaseScopes();
-  }
-}
-
 export function retainScopes(): void {
   users++;
 }

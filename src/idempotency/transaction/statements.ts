@@ -84,7 +84,7 @@ export function describeStatement(whole: string, mayBeSeveral: boolean): Stateme
   return { reads: true, locks: true, writes: true, usesSession: true, isUnknown: true };
 }
 
-/** Refusing these before they are sent only spares an operator. One that is missed is found out by asking MySQL. */
+/** Refusing these before they are sent keeps their key from becoming unknown. MySQL tells us of any that this misses. */
 export function isSureToCommit(text: string): boolean {
   return COMMITS.test(withoutOpening(text));
 }

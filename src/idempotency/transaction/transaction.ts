@@ -67,8 +67,9 @@ export abstract class Transaction {
   /** Waits for the app's work, calls `onOver` at its end, and gives the session for our own statements. */
   protected abstract finishWork(onOver: () => void): Promise<Session>;
   protected abstract sendCommit(): Promise<void>;
-  /** Neither of these rejects. `disconnect` is for a COMMIT that has failed. */
+  /** It never rejects. */
   protected abstract sendRollback(): Promise<void>;
+  /** Called after a COMMIT that has failed. */
   protected disconnect(): void {}
 
   /** Makes sure that MySQL answers, before a callback is run that cannot be run again. */

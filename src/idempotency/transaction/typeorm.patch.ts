@@ -6,7 +6,7 @@ import { afterCommit, outsideTransaction } from './hooks.js';
 import { noteOwnBegin, noteOwnEnd, noteOwnStatement } from './own-transactions.js';
 import { route, type Sending } from './routing.js';
 import { stateOf } from './runner-state.js';
-import { containScope, currentScope } from './scope.js';
+import { currentScope, withScope } from './scope.js';
 import { textOf, type Query } from './transaction-connection.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
@@ -140,9 +140,9 @@ function patchManagers(prototype: object): void {
     wrap<Sender>(prototype, name, (manager, native, args) => {
       const transaction = transactionOfSender(manager);
       const isSave = name !== 'transaction';
-      // A new scope keeps `noteOwnBegin` from taking the caller for part of this transaction.
+      // Without a scope of its own, the app's transaction would also show in the async context of its caller.
       if (!transaction)
-        return isSave ? native.apply(manager, args) : containScope(() => native.apply(manager, args));
+        return isSave ? native.apply(manager, args) : withScope({}, () => native.apply(manager, args));
       // typeorm-transactional gives repositories the manager of its transaction, even in `outsideTransaction`.
       if (currentScope()?.left === transaction)
         return native.apply(dataSourceOf(manager).createEntityManager(), args);
