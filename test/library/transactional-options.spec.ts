@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { outsideTransaction } from '../../src/index.js';
 import { until } from '../faults/wait.js';
-import { insertNote, statusesOf, useBank } from './bank.js';
-import { fail } from './shop.js';
+import { Booking, insertNote, statusesOf, useBank } from './bank.js';
+import { fail, Note } from './shop.js';
 
 describe('with enableQueryTimeout', () => {
   const bank = useBank({
@@ -110,5 +110,34 @@ describe('with a pool of one, and sessions that the app sets up', () => {
     });
     await Promise.all(results);
     expect(await bank.names()).toEqual(['after 2000']);
+  });
+});
+
+describe('with replicas, and a subscriber that saves', () => {
+  const bank = useBank({
+    modes: ['transactional'],
+    storage: {
+      get replication() {
+        return { master: bank.held.database.options, slaves: [bank.held.database.options] };
+      },
+    },
+  });
+
+  it('a handler reads its own writes, and a retry repeats none', async () => {
+    bank.dataSource.subscribers.push({
+      listenTo: () => Note,
+      afterInsert: ({ manager }) =>
+        manager.save(Booking, { seat: 1 }).then(() => bank.bookings().save({ seat: 2 })),
+    });
+    bank.script = async () => {
+      const before = await bank.notes.count();
+      await bank.save('a');
+      return bank.runs === 1 ? fail(500) : [before, await bank.notes.count()];
+    };
+    const [, second] = await bank.twice('/transactional');
+    expect([second.json, await bank.seats()]).toEqual([
+      [0, 1],
+      [1, 2],
+    ]);
   });
 });
