@@ -40,17 +40,65 @@ test('a locked tenant is set apart even when batches have lately been slow', asy
   expect(new Set(await load(batcher, 30, 30, 10_000)).size).toBe(29);
 });
 
-test.each([1, 4, 8, 100])(
-  'on a server that is slow for all, %i tenants get at least half of what shared batches would',
-  async (tenants) => {
+test.each([80, 150, 300].flatMap((ms) => [1, 4, 8, 100].map((tenants) => [ms, tenants])))(
+  'on a server that takes %i ms for all, %i tenants get at least half of what shared batches would',
+  async (ms, tenants) => {
     let server: Promise<unknown> = Promise.resolve();
     const batcher = new Batcher<number, number>({
       name: 'test',
       mayBlock: true,
       tenantOf: (tenant) => tenant,
-      run: (items) => (server = server.then(() => pause(80))).then(() => items),
+      run: (items) => (server = server.then(() => pause(ms))).then(() => items),
     });
-    const done = await load(batcher, 100, tenants, 16_000);
-    expect(done.length).toBeGreaterThan((100 * 16_000) / 80 / 2);
+    const done = await load(batcher, 100, tenants, 200 * ms);
+    expect(done.length).toBeGreaterThan((100 * 200) / 2);
   },
 );
+
+test.each([1, 3])('%i slow tenants each delay a rare caller by about 50 ms', async (slow) => {
+  const batcher = new Batcher<number, number>({
+    name: 'test',
+    mayBlock: true,
+    tenantOf: (tenant) => tenant,
+    run: (tenants) => pause(tenants.some((tenant) => tenant < slow) ? 2500 : 1).then(() => tenants),
+  });
+  const waits: number[] = [];
+  const callRarely = async () => {
+    while (waits.length < 45) {
+      await pause(2317);
+      const start = performance.now();
+      await batcher.submit(slow);
+      waits.push(performance.now() - start);
+    }
+  };
+  await Promise.all([callRarely(), load(batcher, slow, slow, 120_000)]);
+  expect(Math.max(...waits)).toBeLessThan(60 * slow);
+});
+
+test.each([800, 2000])(
+  'when every batch takes %i ms, tenants get a third of what shared batches would',
+  async (ms) => {
+    const batcher = new Batcher<number, number>({
+      name: 'test',
+      mayBlock: true,
+      tenantOf: (tenant) => tenant,
+      run: (tenants) => pause(ms).then(() => tenants),
+    });
+    const done = await load(batcher, 100, 100, 100 * ms);
+    expect(done.length).toBeGreaterThan((100 * 100) / 3);
+  },
+);
+
+test('a tenant that stays slow is set apart again once the server has recovered', async () => {
+  let isSlowForAll = true;
+  const batcher = new Batcher<number, number>({
+    name: 'test',
+    mayBlock: true,
+    tenantOf: (tenant) => tenant,
+    run: (tenants) => pause(isSlowForAll || tenants.includes(0) ? 2000 : 20).then(() => tenants),
+  });
+  await load(batcher, 30, 30, 30_000);
+  isSlowForAll = false;
+  await load(batcher, 30, 30, 45_000);
+  expect((await load(batcher, 30, 30, 10_000)).length).toBeGreaterThan((29 * 10_000) / 20 / 2);
+});

@@ -8,13 +8,13 @@ type Tenant = string | number;
 export interface BatchFacts {
   /** The batch has items of more than one tenant. */
   isMixed: boolean;
-  /** Its tenants were in a batch that was overdue. That one may have had the same items, and may have been committed. */
+  /** Its tenants were in an overdue batch, so their rows may be locked, and its items may have been committed there. */
   isSuspect: boolean;
 }
 
 export interface BatcherOptions<Item, Result> {
   name: string;
-  /** Gives one result for each item, in order. All of a batch takes effect, or none of it. */
+  /** Gives one result for each item, in order. If it throws, the items may be run again in smaller batches. */
   run: (items: Item[], facts: BatchFacts) => Promise<Result[]>;
   maxItems?: number;
   bytesOf?: (item: Item) => number;
@@ -45,6 +45,8 @@ const MIN_OVERDUE_MS = 50;
 const MAX_OVERDUE_MS = 750 * LOCK_WAIT_S;
 const MAX_OVERDUE_BATCHES = 8;
 const SPLIT_WAYS = 8;
+/** After this many slow batches in a row, merged groups are split again, in case only one tenant is still slow. */
+const SLOW_CYCLE = 3 * SPLIT_WAYS;
 const MAX_SUSPECTS = 10_000;
 
 interface Waiter<Item, Result> {
@@ -65,8 +67,10 @@ interface Waiter<Item, Result> {
 export class Batcher<Item, Result> {
   private queue: Waiter<Item, Result>[] = [];
   private inFlight = 0;
+  /** How many of the batches in flight are overdue, and do not count against `concurrency`. */
   private overdue = 0;
   private usualMs = 0;
+  private slowInARow = 0;
   /** The tenants of the overdue batches that are still running. Their other items wait. */
   private readonly blocked = new Set<Tenant>();
   private readonly groups = new Map<Tenant, object>();
@@ -84,7 +88,8 @@ export class Batcher<Item, Result> {
 
   /** The batch starts after the event loop has read every socket, so requests that arrived together stay together. */
   private schedule(): void {
-    if (this.queue.length === 0 || this.inFlight >= (this.options.concurrency?.() ?? 1)) return;
+    if (this.queue.length === 0 || this.inFlight - this.overdue >= (this.options.concurrency?.() ?? 1))
+      return;
     this.inFlight++;
     outsideRequests(() => setImmediate(() => void this.runNext()));
   }
@@ -113,22 +118,28 @@ export class Batcher<Item, Result> {
       if (this.overdue === MAX_OVERDUE_BATCHES) return;
       hasMadeRoom = true;
       this.overdue++;
-      this.inFlight--;
       this.schedule();
     }, overdueMs);
     // A lock may concern only one of the tenants, so each gets another try in its new group.
-    await this.settle(
+    const hasSucceeded = await this.settle(
       batch,
       facts,
       (error) => isOverdue && facts.isMixed && error instanceof DatabaseBusyError,
     );
     clearTimeout(timer);
-    // Overdue batches count too, so that the groups merge again when MySQL is slow for everyone.
-    this.usualMs += (Math.min(performance.now() - start, overdueMs) - this.usualMs) / 8;
+    if (hasMadeRoom) this.overdue--;
     for (const tenant of tenants) (isOverdue ? this.blocked : this.groups).delete(tenant);
-    if (!hasMadeRoom) return;
-    this.overdue--;
-    this.inFlight++;
+    if (hasSucceeded) this.learn(performance.now() - start, overdueMs);
+  }
+
+  /** Tells a slow tenant, which stays apart, from a slow server, on which sharing batches is the best that can be done. */
+  private learn(tookMs: number, overdueMs: number): void {
+    this.slowInARow = tookMs < MAX_OVERDUE_MS ? 0 : (this.slowInARow + 1) % SLOW_CYCLE;
+    const isSlowForAll = this.slowInARow > SPLIT_WAYS && this.groups.size > 1;
+    if (isSlowForAll) this.groups.clear();
+    // Otherwise a slow tenant would raise the average, and so delay the others more and more.
+    if (isSlowForAll || tookMs < MAX_OVERDUE_MS)
+      this.usualMs += (Math.min(tookMs, overdueMs) - this.usualMs) / 8;
   }
 
   private split(tenants: Tenant[]): void {
@@ -180,11 +191,12 @@ export class Batcher<Item, Result> {
     return rounds.flat();
   }
 
+  /** Resolves to whether the batch succeeded as a whole. */
   private async settle(
     batch: Waiter<Item, Result>[],
     facts: BatchFacts,
     isQueuedAgain?: (error: unknown) => boolean,
-  ): Promise<void> {
+  ): Promise<boolean> {
     const { name, run } = this.options;
     if (batchChannel.hasSubscribers)
       batchChannel.publish({ name, size: batch.length } satisfies BatchMessage);
@@ -194,6 +206,7 @@ export class Batcher<Item, Result> {
         facts,
       );
       batch.forEach((waiter, index) => waiter.resolve(results[index]!));
+      return true;
     } catch (error) {
       if (isQueuedAgain?.(error)) {
         this.queue.unshift(...batch);
@@ -207,6 +220,7 @@ export class Batcher<Item, Result> {
         await this.settle(batch.slice(0, half), facts, isQueuedAgain);
         await this.settle(batch.slice(half), facts, isQueuedAgain);
       }
+      return false;
     }
   }
 
