@@ -74,6 +74,19 @@ describe.each([true, false])('with multipleStatements %s', (multipleStatements) 
     expect([status, await sales()]).toEqual(status === 201 ? [201, 1] : [500, 0]);
   });
 
+  it.each([
+    ['throws', () => JSON.parse('{')],
+    ['rejects', () => Promise.reject(new SyntaxError())],
+  ])('an onCommitted that %s is logged, and the caller gets the response', async (_, onCommitted) => {
+    const errors = jest.spyOn(Logger.prototype, 'error');
+    write = plannedWrite(() => ({ statements: [INSERT], onCommitted }));
+    const { status } = await sell();
+    const logged = errors.mock.calls.join();
+    errors.mockRestore();
+    expect([status, await sales()]).toEqual([201, 1]);
+    expect(logged).toContain('failed after its transaction: SyntaxError');
+  });
+
   it("a planner reads rows in the app's format", async () => {
     let rows;
     write = plannedWrite(async (_items, { query }) => {

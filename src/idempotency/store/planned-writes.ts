@@ -16,7 +16,7 @@ export interface CommitPlan {
   /** At the index of each item that is refused. */
   refusals?: (Refusal | undefined)[];
   /** Called once the statements are known to be committed. A lost connection can hide that. */
-  onCommitted?: () => void;
+  onCommitted?: () => unknown;
 }
 
 export type Planner<Item> = (items: Item[], context: PlanContext) => CommitPlan | Promise<CommitPlan>;

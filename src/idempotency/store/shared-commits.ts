@@ -1,7 +1,7 @@
 import type { BatchFacts } from '../../shared/mysql/batcher.js';
 import { SILENCE_LIMIT_S, type Connection } from '../../shared/mysql/connection.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
-import { classify, DatabaseBusyError, TryAgain } from '../../shared/mysql/errors.js';
+import { classify, DatabaseBusyError, describeError, TryAgain } from '../../shared/mysql/errors.js';
 import { formatOf } from '../../shared/mysql/sibling.js';
 import { assertMatched, Sql, sql } from '../../shared/mysql/sql.js';
 import type { StepValues } from '../codec/step-value.js';
@@ -154,8 +154,19 @@ export class SharedCommits {
         () => error,
       );
     }
-    plan.onCommitted?.();
+    void this.afterCommit(plan);
     return plan;
+  }
+
+  /** The batch is committed, so an error here must not fail it. */
+  private async afterCommit({ onCommitted }: CommitPlan): Promise<void> {
+    try {
+      await onCommitted?.();
+    } catch (error) {
+      this.database.log.error(
+        `A plannedWrite's onCommitted failed after its transaction: ${describeError(error)}`,
+      );
+    }
   }
 
   private async callApp<T>(connection: Connection, progress: Progress, work: () => Promise<T>): Promise<T> {

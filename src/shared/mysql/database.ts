@@ -78,7 +78,7 @@ export class Database {
   private constructor(
     private readonly pool: Pool,
     readonly appDataSource: DataSource,
-    private readonly log: Log,
+    readonly log: Log,
   ) {
     // The pool lends its most recent connection first, so this keeps one warm and lets the rest close.
     this.keepAlive = new Periodic(KEEP_ALIVE_MS, () => this.ping().then(() => this.countStuck()), log);
