@@ -48,20 +48,25 @@ export function complete(
     : completeInBatch(host.context, completion, onOutage);
 }
 
-/** Decides, for each way in which a batch can fail, whether this response is tried again. */
+/**
+ * Decides whether a response is tried again or given up. Before an error gets here, `Database` has repeated the batch
+ * until its deadline, and the `Batcher` has split it to spare the other responses.
+ */
 async function completeInBatch(
   { attempts, pending, log }: LifecycleContext,
   completion: Completion,
   onOutage: () => void,
 ): Promise<CommitResult> {
   let hangs = 0;
+  let stalledAt: number | undefined;
+  let hasLogged = false;
   return pending.persist(async () => {
     try {
-      return await attempts.complete(completion);
+      return await attempts.complete(completion, { isAlone: stalledAt !== undefined });
     } catch (cause) {
       if (cause instanceof Refusal) return cause;
       if (cause instanceof StalledWritesError) {
-        const stalledMs = performance.now() - (completion.stalledAt ??= performance.now());
+        const stalledMs = performance.now() - (stalledAt ??= performance.now());
         if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
           throw new CommitRefused(new Error('its onCommit writes keep timing out'));
         if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused(cause);
@@ -69,9 +74,8 @@ async function completeInBatch(
       if (cause instanceof DatabaseUnavailableError) throw cause;
       if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused(cause);
       // The statement is all ours, so the fault is on the server, as with a privilege that was taken away.
-      if (completion.stalledAt === undefined)
-        log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
-      completion.stalledAt ??= performance.now();
+      if (!hasLogged) log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
+      hasLogged = true;
       throw new DatabaseBusyError(describeError(cause));
     }
   }, onOutage);

@@ -1,4 +1,5 @@
 import { Batcher, type BatchFacts } from '../../shared/mysql/batcher.js';
+import { SILENCE_LIMIT_S } from '../../shared/mysql/connection.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import type { Session } from '../../shared/mysql/session.js';
 import { BATCHED_BYTES, type KeyTable } from './key-table.js';
@@ -12,6 +13,9 @@ import {
   type SavedStep,
 } from './records.js';
 import type { SharedCommits } from './shared-commits.js';
+
+/** With the usual deadline, this is longer than a paused process can hold a lock that the writes wait for. */
+const LONE_EXTRA_MS = 0.75 * SILENCE_LIMIT_S * 1000;
 
 /** What an owner writes. Each method resolves to false if the key has passed to another owner. */
 export class AttemptStore {
@@ -47,8 +51,7 @@ export class AttemptStore {
     name: 'lone_commit',
     maxItems: 1,
     concurrency: () => 3,
-    tenantOf: scopeOf,
-    run: (completions: Completion[], facts) => this.shared.commit(completions, facts),
+    run: (completions: Completion[], facts) => this.shared.commit(completions, facts, LONE_EXTRA_MS),
   });
 
   private readonly suspensions = new Batcher({
@@ -78,9 +81,10 @@ export class AttemptStore {
     return this.steps(step);
   }
 
-  complete(completion: Completion): Promise<CommitResult> {
+  /** `isAlone` is for a response whose batch has stalled. It then delays nobody else, and gets more time. */
+  complete(completion: Completion, { isAlone }: { isAlone: boolean }): Promise<CommitResult> {
     if (completion.writes.length === 0) return this.completions(completion);
-    return completion.stalledAt ? this.loneCommits.submit(completion) : this.commits(completion);
+    return isAlone ? this.loneCommits.submit(completion) : this.commits(completion);
   }
 
   async suspend(owned: Owned): Promise<void> {

@@ -68,8 +68,6 @@ export interface Completion extends Owned {
   writes: readonly CommitWrite[];
   /** It has been in a batch before, which may have been committed. */
   wasTried?: boolean;
-  /** When its batch's writes first stalled. From then on it commits alone, so that it delays nobody else. */
-  stalledAt?: number;
 }
 
 /** True if the response is stored, and false if the key has passed to another owner. */

@@ -1,5 +1,5 @@
 import type { BatchFacts } from '../../shared/mysql/batcher.js';
-import { SILENCE_LIMIT_S, type Connection } from '../../shared/mysql/connection.js';
+import type { Connection } from '../../shared/mysql/connection.js';
 import { deadlineFor, type Database } from '../../shared/mysql/database.js';
 import { classify, DatabaseBusyError, describeError, TryAgain } from '../../shared/mysql/errors.js';
 import { formatOf } from '../../shared/mysql/sibling.js';
@@ -11,9 +11,6 @@ import { applyWrites } from './commit-writes.js';
 import type { KeyTable } from './key-table.js';
 import { plannerOf, type CommitPlan, type Planner } from './planned-writes.js';
 import { nameOf, type CommitResult, type Completion } from './records.js';
-
-/** With the usual deadline, this is longer than a paused process can hold a lock that the writes wait for. */
-const LONE_EXTRA_MS = 0.75 * SILENCE_LIMIT_S * 1000;
 
 /** An `onCommit` write did not get through: perhaps this request's, perhaps another's in its batch. */
 export class StalledWritesError extends DatabaseBusyError {
@@ -45,7 +42,11 @@ export class SharedCommits {
     this.format = formatOf(database.appDataSource);
   }
 
-  async commit(completions: Completion[], { isMixed, isSuspect }: BatchFacts): Promise<CommitResult[]> {
+  async commit(
+    completions: Completion[],
+    { isMixed, isSuspect }: BatchFacts,
+    extraMs = 0,
+  ): Promise<CommitResult[]> {
     const bytes = completions.reduce((sum, { response }) => sum + response.length, 0);
     const progress: Progress = {};
     let wasRefused = false;
@@ -61,7 +62,7 @@ export class SharedCommits {
     };
     try {
       return await this.database.run(tryOnce, {
-        deadlineMs: deadlineFor(bytes).deadlineMs + (completions[0]!.stalledAt ? LONE_EXTRA_MS : 0),
+        deadlineMs: deadlineFor(bytes).deadlineMs + extraMs,
         failOnLockTimeout: isMixed,
         whyLate: () =>
           progress.isInAppCode ? new StalledWritesError('onCommit writes are too slow', true) : undefined,
