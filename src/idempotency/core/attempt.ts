@@ -153,7 +153,10 @@ export class Attempt implements RunHost {
     await this.key.giveUp('suspend');
   }
 
-  /** Stops renewing the lease. An attempt that has not ended may still end, as a paused one may. */
+  /**
+   * Stops renewing the lease and holding up a shutdown. Every attempt comes here after its last write. One that comes
+   * earlier may still make that write, as one in a paused process may.
+   */
   abandon(): void {
     if (!this.holding) return;
     this.holding = false;

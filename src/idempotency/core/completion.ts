@@ -18,14 +18,14 @@ import type { RunHost } from './run.js';
 const MAX_STALLED_COMMITS = 3;
 
 /** A shared write that MySQL has refused for this long, though not for a lock, counts as having thrown. */
-const MAX_REFUSED_MS = 3_600_000;
+const MAX_STALLED_MS = 3_600_000;
 
 class KeyLost extends Error {}
 
 /** The response could not be committed with its writes, and trying again cannot help. */
-export class CommitRefused extends Error {
+export class CommitFailed extends Error {
   constructor(cause: unknown) {
-    super('The commit was refused', { cause });
+    super('The commit failed', { cause });
   }
 }
 
@@ -68,11 +68,11 @@ async function completeInBatch(
       if (cause instanceof StalledWritesError) {
         const stalledMs = performance.now() - (stalledAt ??= performance.now());
         if (cause.hung && ++hangs === MAX_STALLED_COMMITS)
-          throw new CommitRefused(new Error('its onCommit writes keep timing out'));
-        if (stalledMs > MAX_REFUSED_MS) throw new CommitRefused(cause);
+          throw new CommitFailed(new Error('its onCommit writes keep timing out'));
+        if (stalledMs > MAX_STALLED_MS) throw new CommitFailed(cause);
       }
       if (cause instanceof DatabaseUnavailableError) throw cause;
-      if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitRefused(cause);
+      if (completion.writes.length > 0 || !isServerError(cause)) throw new CommitFailed(cause);
       // The statement is all ours, so the fault is on the server, as with a privilege that was taken away.
       if (!hasLogged) log.error(`A response is kept until MySQL takes it: ${describeError(cause)}`);
       hasLogged = true;
@@ -104,7 +104,7 @@ async function completeInTransaction(
     await transaction.rollBack();
     if (cause instanceof KeyLost) return false;
     if (cause instanceof Refusal && !transaction.wasBroken) return cause;
-    throw new CommitRefused(cause);
+    throw new CommitFailed(cause);
   }
 }
 

@@ -5,7 +5,7 @@ import { IdempotencyError } from '../errors.js';
 import { Refusal } from '../refusal.js';
 import type { CommitResult } from '../store/records.js';
 import type { Attempt } from './attempt.js';
-import { CommitRefused, complete } from './completion.js';
+import { CommitFailed, complete } from './completion.js';
 import type { Run } from './run.js';
 
 /** How long a caller waits for a second try at its commit. The first may have failed through another's fault. */
@@ -15,7 +15,7 @@ const WRITES_FAILED = errorResponse(
   new IdempotencyError('idempotency_commit_failed', 'The request ran, but its writes failed.'),
 );
 
-/** Writes the end of an attempt to its key's row. Through an outage that goes on after the caller has had its answer. */
+/** Writes the end of an attempt to its key's row. In an outage it keeps trying, even after the caller has had a 500. */
 export class HeldKey {
   constructor(private readonly attempt: Attempt) {}
 
@@ -28,12 +28,12 @@ export class HeldKey {
     const { journal, ownership } = attempt;
     const { leases, pending } = attempt.context;
     const write = () => this.writeEnding(ending);
-    if (journal?.isBusy) return void this.inBackground(journal.whenIdle().then(() => pending.persist(write)));
+    if (journal?.isBusy) return void this.keepingLease(journal.whenIdle().then(() => pending.persist(write)));
     let owned: boolean;
     try {
       owned = await write();
     } catch {
-      void this.inBackground(pending.persist(write));
+      void this.keepingLease(pending.persist(write));
       if (ending === 'suspend' || ownership.policy.mode === 'plain' || leases.isFresh(ownership)) return;
       throw new IdempotencyError('idempotency_commit_failed');
     }
@@ -43,13 +43,13 @@ export class HeldKey {
 
   /** Stores a response, with the writes of `run` if that is given. If this takes too long, the caller's retry gets it. */
   async store(response: StoredResponse, run: Run | undefined): Promise<void> {
-    const owned = await new Promise<CommitResult | undefined>((resolve) => {
+    const result = await new Promise<CommitResult | undefined>((resolve) => {
       const onOutage = () => void setTimeout(() => resolve(undefined), SECOND_TRY_MS).unref();
-      void this.inBackground(this.record(response, run, onOutage)).then(resolve);
+      void this.keepingLease(this.record(response, run, onOutage)).then(resolve);
     });
-    if (owned instanceof Refusal) throw owned;
-    if (owned === undefined) throw new IdempotencyError('idempotency_commit_failed');
-    if (!owned) throw this.attempt.loseLease();
+    if (result instanceof Refusal) throw result;
+    if (result === undefined) throw new IdempotencyError('idempotency_commit_failed');
+    if (!result) throw this.attempt.loseLease();
   }
 
   private async writeEnding(ending: 'free' | 'suspend'): Promise<boolean> {
@@ -81,17 +81,17 @@ export class HeldKey {
     const stored = isKeyless ? response.body : context.codec.encodeResponse(ownership, response);
     try {
       const completion = { scope, key, owner, status, response: stored, writes: run?.writes ?? [] };
-      const owned = await complete(this.attempt, completion, run?.joined, onOutage);
-      if (owned instanceof Refusal) {
-        const ending = this.attempt.endingAfter(owned);
-        if (ending !== 'free' && ending !== 'suspend') throw new CommitRefused(owned);
-        return (await context.pending.persist(() => this.writeEnding(ending), onOutage)) && owned;
+      const result = await complete(this.attempt, completion, run?.joined, onOutage);
+      if (result instanceof Refusal) {
+        const ending = this.attempt.endingAfter(result);
+        if (ending !== 'free' && ending !== 'suspend') throw new CommitFailed(result);
+        return (await context.pending.persist(() => this.writeEnding(ending), onOutage)) && result;
       }
-      if (!owned) this.attempt.loseLease();
+      if (!result) this.attempt.loseLease();
       else if (!isKeyless) context.events.emit('executed', ownership, { executionId: id, attempt, status });
-      return owned;
+      return result;
     } catch (error) {
-      if (!(error instanceof CommitRefused)) throw error;
+      if (!(error instanceof CommitFailed)) throw error;
       context.log.error(`Execution ${id} could not be committed: ${describeError(error.cause)}`);
       if (policy.mode !== 'plain') await context.pending.persist(() => this.writeEnding('suspend'), onOutage);
       else if (response !== WRITES_FAILED) await this.record(WRITES_FAILED, undefined, onOutage);
@@ -100,7 +100,7 @@ export class HeldKey {
   }
 
   /** Keeps the lease until `work` has ended. It never rejects. */
-  private async inBackground<T>(work: Promise<T>): Promise<T | undefined> {
+  private async keepingLease<T>(work: Promise<T>): Promise<T | undefined> {
     const { context, ownership } = this.attempt;
     try {
       return await work;

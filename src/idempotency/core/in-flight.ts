@@ -1,5 +1,5 @@
 /** A scope may have this many calls in flight for each free slot, so one scope alone can fill nine tenths of them. */
-const CALLS_PER_FREE_PLACE = 9;
+const CALLS_PER_FREE_SLOT = 9;
 
 /**
  * The admission limit, `maxInFlight`. It counts claims and running attempts, and keeps room for scopes that have
@@ -17,10 +17,10 @@ export class InFlight {
 
   hasRoomFor(scope: Buffer): boolean {
     const free = this.max - this.total;
-    if (this.total < CALLS_PER_FREE_PLACE * free) return true;
+    if (this.total < CALLS_PER_FREE_SLOT * free) return true;
     const own = this.byScope.get(scope.toString('latin1')) ?? 0;
     // Under a limit below ten, one scope can fill every slot. A second scope then gets one slot above the limit.
-    return own < CALLS_PER_FREE_PLACE * free || (own === 0 && this.byScope.size === 1);
+    return own < CALLS_PER_FREE_SLOT * free || (own === 0 && this.byScope.size === 1);
   }
 
   async during<T>(scope: Buffer, task: () => Promise<T>): Promise<T> {

@@ -118,7 +118,7 @@ export class Lifecycle {
     return this.context.inFlight.hasRoomFor(scope) ? undefined : 'overloaded';
   }
 
-  private admit(call: Call): void {
+  private assertAdmitted(call: Call): void {
     const obstacle = this.obstacleTo(call);
     if (!obstacle) return;
     throw new IdempotencyError(
@@ -132,7 +132,7 @@ export class Lifecycle {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);
       if (found) return this.decideOn(call, found);
-      this.admit(call);
+      this.assertAdmitted(call);
     }
     const claim = claimFor(call, this.context.codec.encodeFingerprint(call, call.fingerprint));
     if (call.label)
@@ -201,7 +201,7 @@ export class Lifecycle {
   /** Resolves to nothing if another retry, or the old owner, was quicker. Both fingerprints are in stored form. */
   async takeOver(call: Call, replaces = call.fingerprint): Promise<Attempt | undefined> {
     const { attempts, claims, codec, events, inFlight, pending } = this.context;
-    this.admit(call);
+    this.assertAdmitted(call);
     const claim = { ...claimFor(call, call.fingerprint), replaces };
     const renewedAt = performance.now();
     let resumption: Resumption | undefined;

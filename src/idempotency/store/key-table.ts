@@ -98,13 +98,13 @@ export class KeyTable {
     return byName(records);
   }
 
-  /** `settled` waits for commits that are still under way, so that their outcome is known. */
-  async readOwners(session: Session, keys: readonly RecordKey[], settled = false) {
+  /** `forUpdate` waits for commits that are still under way, so that their outcome is known. */
+  async readOwners(session: Session, keys: readonly RecordKey[], { forUpdate = false } = {}) {
     return byName(
       await session.rows<Owned & { state: RecordState; untilMs: string; lapsedMs: string }>(sql`
         SELECT scope, idempotency_key \`key\`, owner, state, ${epochMs(sql`lease_until`)} untilMs,
           TIMESTAMPDIFF(MICROSECOND, lease_until, ${NOW}) DIV 1000 lapsedMs
-        FROM ${this.keyed} WHERE ${matching(keys)} ${settled ? sql`FOR UPDATE` : sql``}`),
+        FROM ${this.keyed} WHERE ${matching(keys)} ${forUpdate ? sql`FOR UPDATE` : sql``}`),
     );
   }
 
@@ -240,7 +240,8 @@ export class KeyTable {
 
   /**
    * `inAppTransaction` says that the transaction is the app's, whose snapshot may be older than the last renewal of the
-   * lease. MariaDB would refuse the write for that, though the fence looks at the row as it is now.
+   * lease. MariaDB would refuse the write for that, though the fence looks at the row as it is now. Its
+   * `SET STATEMENT … FOR` changes a setting for the one UPDATE that follows.
    */
   private update(inAppTransaction: boolean): Sql {
     return inAppTransaction && this.hasSnapshotIsolation

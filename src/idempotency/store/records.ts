@@ -77,7 +77,7 @@ export interface SavedStep extends Owned {
   frame: Buffer;
 }
 
-/** Equal for equal keys, and ordered as the primary key is. */
+/** A string that is equal for equal keys, for use in a Map. */
 export function nameOf({ scope, key }: RecordKey): string {
   return `${scope.toString('hex')} ${key.toString('hex')}`;
 }

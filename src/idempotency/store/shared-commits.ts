@@ -49,14 +49,15 @@ export class SharedCommits {
   ): Promise<CommitResult[]> {
     const bytes = completions.reduce((sum, { response }) => sum + response.length, 0);
     const progress: Progress = {};
-    let wasRefused = false;
+    let hadServerTrouble = false;
     const tryOnce = async (connection: Connection) => {
+      // An optimistic try would repeat writes that may be committed, or lock the keys while it waits for a suspect's rows.
       const optimistic = !isSuspect && !completions.some(({ wasTried }) => wasTried);
       for (const completion of completions) completion.wasTried = true;
       try {
         return await this.commitOn(connection, completions, optimistic, progress);
       } catch (error) {
-        wasRefused = classify(error) === 'trouble';
+        hadServerTrouble = classify(error) === 'trouble';
         throw error;
       }
     };
@@ -70,7 +71,7 @@ export class SharedCommits {
     } catch (error) {
       // A write that ran out of time may still be running, and must not go on as ordinary work.
       void progress.transaction?.rollBack();
-      throw wasRefused && error instanceof DatabaseBusyError
+      throw hadServerTrouble && error instanceof DatabaseBusyError
         ? new StalledWritesError(error.reason, false)
         : error;
     }
@@ -80,7 +81,7 @@ export class SharedCommits {
   private async commitOn(connection: Connection, all: Completion[], optimistic: boolean, progress: Progress) {
     const results = new Map<Completion, CommitResult>();
     // This waits for a commit whose answer was lost, so that its writes are not made again.
-    const rows = optimistic ? undefined : await this.table.readOwners(connection, all, true);
+    const rows = optimistic ? undefined : await this.table.readOwners(connection, all, { forUpdate: true });
     for (const one of rows ? all : []) {
       const row = rows!.get(nameOf(one));
       const state = row?.owner.equals(one.owner) ? row.state : undefined;
@@ -114,7 +115,10 @@ export class SharedCommits {
     }
   }
 
-  /** The responses, the planner's statements and the COMMIT take one round trip. */
+  /**
+   * The responses, the planner's statements and the COMMIT take one round trip. The keys are written first, so a lost
+   * key stops the rest, and the app's rows are locked for the shortest time.
+   */
   private async commitPlanned(
     connection: Connection,
     open: Completion[],

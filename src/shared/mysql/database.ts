@@ -36,7 +36,7 @@ export interface RunOptions {
 }
 
 interface Loan extends RunOptions {
-  /** After this time, another wait for a lock would not end by the deadline. */
+  /** One and a half lock timeouts before the deadline. A wait for a lock that began later might not end in time. */
   lastWaitAt: number;
   expired?: boolean;
   connection?: Connection;
@@ -175,6 +175,7 @@ export class Database {
         const result = await this.pool.lend((connection) => this.tryOn(connection, work, tries++, loan));
         if (result !== AGAIN) return result;
       } catch (error) {
+        // With a connection, the error is the work's own. Without, none could be opened.
         if (loan.connection) throw error;
         if (!isTooManyConnections(error)) throw this.unavailable(describeError(error));
         // MySQL has no connection to spare, but one of our own may return to the pool in a moment.
