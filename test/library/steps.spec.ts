@@ -193,6 +193,33 @@ describe('steps that race', () => {
     };
     expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], [winner]]);
   });
+
+  it('fail the attempt, and book nothing more, if the winner is not asked for in time', async () => {
+    const key = newKey();
+    shop.script = async (e) => {
+      const asked = shop.runs === 2 ? new Promise(() => undefined) : sleep(30);
+      const race = Promise.race([quote(e, 'slow', 300), asked.then(() => quote(e, 'fast', 0))]);
+      const chosen = await race.catch(() => 'neither');
+      await e.step(`book ${chosen}`, charge(chosen));
+      failOnce();
+    };
+    expect([statuses(await shop.twice('/resumable', key)), charges]).toEqual([[500, 500], ['fast']]);
+    expect(shop.logged.join()).toContain('has not asked for the step "fast"');
+    expect([statuses(await shop.twice('/resumable', key)), charges]).toEqual([[201, 201], ['fast']]);
+  });
+
+  it.each<[string, (execution) => unknown]>([
+    ['is inside a saved one', (e) => e.step('outer', () => sleep(1).then(() => quote(e, 'inner', 0)))],
+    ['ran alone, and is left out', (e) => e.attempt === 1 && quote(e, 'first', 0)],
+  ])('do not wait for a step that %s', async (_name, before) => {
+    shop.script = async (e) => {
+      await before(e);
+      const chosen = await Promise.race([quote(e, 'slow', 100), quote(e, 'fast', 0)]);
+      await e.step(`book ${chosen}`, charge(chosen));
+      failOnce();
+    };
+    expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], ['fast']]);
+  });
 });
 
 it('an interceptor that retries gets the saved result', async () => {

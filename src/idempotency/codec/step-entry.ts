@@ -6,10 +6,13 @@ import { fromStoredError, isError, toStoredError, type StoredError } from './sto
  *
  * - `['failure', error, className?]`: the step threw, and the handler went on to another step.
  * - `['unsaved', message]`: the step ran, but its result could not be saved.
- * - `['order', names]`: the order in which the handler got the entries of steps that overlapped.
+ * - An `OrderEntry`.
  * - `['forgotten']`: version 0.2 took a failure back, so the step may run again.
  */
 export type StepEntry = unknown;
+
+/** The order in which the handler got the entries of steps that overlapped. `parent` is the step around them. */
+export type OrderEntry = [tag: 'order', ended: string[], parent: string, overlapped: string[]];
 
 const TAGS = ['failure', 'unsaved', 'order', 'forgotten'] as const;
 

@@ -112,9 +112,9 @@ export class Run implements Execution {
         await context.recoveries.add({ ...ownership, name: Buffer.from(name), link: traceLink() });
       // All of an input is kept, since it is not on its way to a caller.
       const values = context.codec.values.keeping([]);
-      return method(execution, await steps.step(inputStep(name), () => input, { values }));
+      return method(execution, await steps.step(inputStep(name), () => input, values));
     };
-    return steps.step(name, call, { kind: 'recoverable' });
+    return steps.step(name, call);
   }
 
   saveFailure(name: string, error: unknown): void {
@@ -194,6 +194,7 @@ export class Run implements Execution {
 
   private openSteps(): Steps {
     if (this.joined) throw noStepsIn(this.host.ownership.policy.handler);
-    return (this.steps ??= new Steps(this.host.context, this.host.openJournal(), this.host));
+    const root = this.recovers === undefined ? 'handler' : 'recovery';
+    return (this.steps ??= new Steps(this.host.context, this.host.openJournal(), this.host, root));
   }
 }

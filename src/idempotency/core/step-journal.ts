@@ -1,7 +1,7 @@
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
 import type { RecordIdentity, SavedSteps } from '../codec/record-codec.js';
-import { kindOfEntry, type StepEntry } from '../codec/step-entry.js';
+import { kindOfEntry, type OrderEntry, type StepEntry } from '../codec/step-entry.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
 import type { Transaction } from '../transaction/transaction.js';
@@ -47,6 +47,11 @@ export class StepJournal {
     const done = (entry: StepEntry) => ['result', 'unsaved'].includes(kindOfEntry(entry));
     const inputs = Array.from(this.recoverables, inputStep);
     return this.isBusy || [...this.entries].some(([name, entry]) => done(entry) && !inputs.includes(name));
+  }
+
+  ordersIn(parent: string): OrderEntry[] {
+    const orders = [...this.entries.values()].filter((entry) => kindOfEntry(entry) === 'order');
+    return (orders as OrderEntry[]).filter((entry) => entry[2] === parent);
   }
 
   async whenIdle(): Promise<void> {

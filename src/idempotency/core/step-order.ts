@@ -1,56 +1,64 @@
-import { kindOfEntry } from '../codec/step-entry.js';
+import type { OrderEntry } from '../codec/step-entry.js';
 import type { StepJournal } from './step-journal.js';
 
 /** How long a step waits for one that ended before it in an earlier attempt, and that the handler has not asked for. */
 const MAX_WAIT_MS = 5000;
 
-/** A recoverable call is a step that has steps inside it. */
-export type StepKind = 'step' | 'recoverable';
-
 /**
- * Ends the steps of a run in the order in which they ended before, so that `Promise.race` has the same winner on every
- * attempt. Steps are known by the names of their entries.
+ * Ends steps in the order in which they ended before, so that `Promise.race` has the same winner on every attempt.
+ * The steps inside another step have an order of their own, since they are not asked for once that step is saved.
  */
 export class StepOrder {
-  /** The order on which an earlier run has acted. */
+  /** The entries in the order on which an earlier run has acted. */
   private readonly saved: Set<string>;
   private readonly expected: Set<string>;
-  private readonly ended: string[] = [];
-  private readonly ready = new Map<string, { end: () => void; kind: StepKind }>();
-  private readonly underWay = { step: 0, recoverable: 0 };
-  private hasOverlap = false;
+  /** The steps that have run beside another, and so may be in a race. Only these need a record. */
+  private readonly overlapped: Set<string>;
+  private readonly unsaved = { ended: [] as string[], overlapped: [] as string[] };
+  private readonly underWay = new Set<string>();
+  private readonly ready = new Map<string, { end: () => void; step: string }>();
   private isScheduled = false;
   private timer?: NodeJS.Timeout;
 
-  constructor(private readonly journal: StepJournal) {
-    const orders = [...journal.entries.values()].filter((entry) => kindOfEntry(entry) === 'order');
-    this.saved = new Set(orders.flatMap((entry) => (entry as [string, string[]])[1]));
+  /** `onMissing` must fail the attempt. It gets the entry of a step that may have won a race, and is not asked for. */
+  constructor(
+    private readonly journal: StepJournal,
+    private readonly parent: string,
+    private readonly onMissing: (name: string) => void,
+  ) {
+    const orders = journal.ordersIn(parent);
+    this.saved = new Set(orders.flatMap((entry) => entry[1]));
     this.expected = new Set(this.saved);
+    this.overlapped = new Set(orders.flatMap((entry) => entry[3]));
   }
 
   /** Resolves when the step may end. `work` gives the name of its entry, and does not reject. */
-  async inOrder(work: () => Promise<string>, kind: StepKind): Promise<void> {
-    const { underWay } = this;
-    underWay[kind]++;
+  async inOrder(step: string, work: () => Promise<string>): Promise<void> {
+    const { underWay, overlapped, unsaved } = this;
+    const [oldest] = underWay;
+    for (const each of oldest === undefined ? [] : [oldest, step]) {
+      if (!overlapped.has(each)) unsaved.overlapped.push(each);
+      overlapped.add(each);
+    }
+    underWay.add(step);
     const name = await work();
-    if (underWay.step + underWay.recoverable > 1 || this.expected.size > 0 || this.isScheduled)
+    if (underWay.size > 1 || this.expected.size > 0 || this.isScheduled)
       await new Promise<void>((end) => {
-        this.ready.set(name, { end, kind });
+        this.ready.set(name, { end, step });
         this.schedule();
       });
-    this.hasOverlap ||= underWay[kind] > 1;
-    underWay[kind]--;
-    this.ended.push(name);
+    underWay.delete(step);
+    if (overlapped.has(step)) unsaved.ended.push(name);
   }
 
-  /** Call before a step acts. Steps that ran one after another need no record of their order. */
+  /** Call before a step acts. */
   save(): void {
-    const { journal, saved } = this;
-    if (!this.hasOverlap) return;
-    this.hasOverlap = false;
-    const names = this.ended.splice(0).filter((name) => journal.entries.has(name) && !saved.has(name));
+    const { journal, saved, unsaved } = this;
+    const names = unsaved.ended.splice(0).filter((name) => journal.entries.has(name) && !saved.has(name));
+    if (names.length === 0) return;
     for (const name of names) saved.add(name);
-    if (names.length > 0) journal.note(`order at ${journal.entries.size}`, ['order', names]);
+    const entry: OrderEntry = ['order', names, this.parent, unsaved.overlapped.splice(0)];
+    journal.note(`order at ${journal.entries.size}`, entry);
   }
 
   /** One step ends in each iteration of the event loop, so that the handler has reacted to it before the next does. */
@@ -71,9 +79,7 @@ export class StepOrder {
     const [name = firstSaved()] = expected;
     const next = ready.get(name);
     if (!next) {
-      // The steps inside a recoverable call whose result is saved are not asked for again.
-      if ([...ready.values()].some(({ kind }) => kind === 'recoverable')) this.skipMissing();
-      else this.timer ??= setTimeout(() => this.skipMissing(), MAX_WAIT_MS);
+      this.timer ??= setTimeout(() => this.stopWaiting(name), MAX_WAIT_MS);
       return;
     }
     clearTimeout(this.timer);
@@ -84,8 +90,9 @@ export class StepOrder {
     this.schedule();
   }
 
-  /** The handler has changed, or the missing steps are inside one whose result is saved. */
-  private skipMissing(): void {
+  /** A step that ran alone was in no race, so it may go on without the steps that the handler has left out. */
+  private stopWaiting(missing: string): void {
+    if ([...this.ready.values()].some(({ step }) => this.overlapped.has(step))) this.onMissing(missing);
     for (const name of this.expected) {
       if (this.ready.has(name)) break;
       this.expected.delete(name);

@@ -3,17 +3,13 @@ import { errorOfEntry, failureEntry, kindOfEntry } from '../codec/step-entry.js'
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
 import type { SavedStep } from '../store/records.js';
+import { currentScope, withScope } from '../transaction/scope.js';
 import type { TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
-import { StepOrder, type StepKind } from './step-order.js';
+import { StepOrder } from './step-order.js';
 
 const MAX_CAUSES = 20;
-
-interface StepOptions {
-  values?: StepValues;
-  kind?: StepKind;
-}
 
 /** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
 const failureName = (name: string, calls: number) => `error ${calls + 1} of ${name}`;
@@ -28,18 +24,19 @@ export class Steps {
   private readonly unsaved = new Map<string, { name: string; error: unknown }>();
   /** The errors that every later attempt will get too. */
   private readonly final = new Set<unknown>();
-  private readonly order: StepOrder;
+  /** By the step that encloses the steps which they order. */
+  private readonly orders = new Map<string, StepOrder>();
   private handlerEnded = false;
 
+  /** `root` names the outermost order. A recovery has its own, since it asks for none of the handler's other steps. */
   constructor(
     private readonly context: LifecycleContext,
     private readonly journal: StepJournal,
     private readonly owner: TransactionOwner,
-  ) {
-    this.order = new StepOrder(journal);
-  }
+    private readonly root: string,
+  ) {}
 
-  step<T>(name: string, fn: () => T | Promise<T>, { values, kind }: StepOptions = {}): Promise<T> {
+  step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
     const perform = async () => {
       const result = await this.context.transactions.guardStep(name, fn);
       try {
@@ -50,7 +47,7 @@ export class Steps {
       }
       await this.journal.flush();
     };
-    return this.once(name, perform, kind);
+    return this.once(name, perform);
   }
 
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
@@ -73,7 +70,7 @@ export class Steps {
     return [...causesOf(error)].some((cause) => this.final.has(cause));
   }
 
-  private async once<T>(name: string, perform: () => Promise<void>, kind: StepKind = 'step'): Promise<T> {
+  private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
     const { journal } = this;
     journal.assertOpen();
     if (this.used.has(name))
@@ -83,18 +80,20 @@ export class Steps {
     const throws = this.throws.get(name) ?? 0;
     let entryName = failureName(name, throws);
     let failure: { error: unknown } | undefined;
-    await this.order.inOrder(async () => {
+    const order = this.orderHere();
+    await order.inOrder(name, async () => {
       try {
         // A run that an interceptor gave up on may still be in this step.
         while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
         if (journal.entries.has(entryName)) return entryName;
-        if (!this.isAnswered(name, throws)) await this.call(name, perform);
+        if (!this.isAnswered(name, throws)) await this.call(name, perform, order);
         entryName = name;
       } catch (error) {
         failure = { error };
       }
       return entryName;
-    }, kind);
+    });
+    if (journal.failure) throw journal.failure;
 
     const entry = journal.entries.get(entryName);
     if (!failure && kindOfEntry(entry) === 'result') {
@@ -109,13 +108,27 @@ export class Steps {
     throw error;
   }
 
+  private orderHere(): StepOrder {
+    const { journal, orders } = this;
+    const { enclosing } = currentScope() ?? {};
+    const parent = enclosing?.steps === this ? `step ${enclosing.name}` : this.root;
+    const onMissing = (name: string) => {
+      this.context.log.error(
+        `${this.owner.policy.handler} has not asked for the step "${name}", which an earlier attempt got first. It was stopped, since a race could have another winner`,
+      );
+      journal.failure ??= new IdempotencyError('idempotency_commit_failed');
+    };
+    if (!orders.has(parent)) orders.set(parent, new StepOrder(journal, parent, onMissing));
+    return orders.get(parent)!;
+  }
+
   private isAnswered(name: string, throws: number): boolean {
     if (!this.journal.entries.has(name)) return false;
     const kind = kindOfEntry(this.journal.entries.get(name));
     return kind === 'failure' ? throws === 0 : kind !== 'forgotten';
   }
 
-  private call(name: string, perform: () => Promise<void>): Promise<void> {
+  private call(name: string, perform: () => Promise<void>, order: StepOrder): Promise<void> {
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
     for (const [entryName, failed] of this.handlerEnded ? [] : this.unsaved) {
       if (failed.name === name) continue;
@@ -125,8 +138,8 @@ export class Steps {
       this.final.add(failed.error);
       this.unsaved.delete(entryName);
     }
-    this.order.save();
-    return this.journal.track(name, perform);
+    order.save();
+    return this.journal.track(name, () => withScope({ enclosing: { steps: this, name } }, perform));
   }
 
   private encode(
