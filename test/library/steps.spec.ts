@@ -129,7 +129,7 @@ describe('a step that throws', () => {
   it.each<[string, (execution) => unknown, number, string]>([
     ['catch', (e) => ship(e).catch(rethrow(e, (error) => error)), 503, 'completed'],
     ['finally', (e) => ship(e).finally(() => refund(e)), 503, 'completed'],
-    ['a cause', (e) => ship(e).catch(rethrow(e, (cause) => new Error('', { cause }))), 500, 'completed'],
+    ['a cause', (e) => ship(e).catch(rethrow(e, (cause) => new Error('', { cause }))), 500, 'resumable'],
     ['another error', (e) => ship(e).catch(rethrow(e, () => new Error())), 500, 'resumable'],
     [
       "the handler's own retries",
@@ -145,6 +145,14 @@ describe('a step that throws', () => {
     shop.script = script;
     expect([statuses(await shop.twice('/resumable', key)), charges]).toEqual([[status, status], ['refund']]);
     expect(await shop.keys.inspect({ scope: 'acme', key })).toMatchObject({ state });
+  });
+
+  it('runs again if it was the fallback, and its error is thrown together with a final one', async () => {
+    shop.script = (e) =>
+      ship(e).catch((first) =>
+        e.step('card', card).catch((second) => Promise.reject(new AggregateError([first, second]))),
+      );
+    expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], ['card']]);
   });
 
   it('may be tried again by the handler', async () => {

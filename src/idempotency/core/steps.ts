@@ -9,8 +9,6 @@ import type { LifecycleContext } from './context.js';
 import type { StepJournal } from './step-journal.js';
 import { StepOrder } from './step-order.js';
 
-const MAX_CAUSES = 20;
-
 /** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
 const failureName = (name: string, calls: number) => `error ${calls + 1} of ${name}`;
 
@@ -67,7 +65,7 @@ export class Steps {
   /** Says whether the error is that of a step and final, so that a retry could only end in the same way. */
   handlerThrew(error: unknown): boolean {
     this.handlerEnded = true;
-    return [...causesOf(error)].some((cause) => this.final.has(cause));
+    return this.final.has(error);
   }
 
   private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
@@ -156,16 +154,4 @@ export class Steps {
       });
     }
   }
-}
-
-/** An error, and those that it wraps. */
-function causesOf(error: unknown): Set<unknown> {
-  const found = new Set([error]);
-  for (const each of found) {
-    if (found.size > MAX_CAUSES) break;
-    const { cause, errors } = Object(each) as { cause?: unknown; errors?: unknown };
-    for (const inner of [cause, ...(Array.isArray(errors) ? (errors as unknown[]) : [])])
-      if (inner !== undefined) found.add(inner);
-  }
-  return found;
 }
