@@ -155,6 +155,15 @@ describe('a step that throws', () => {
     expect([statuses(await shop.twice('/resumable')), charges]).toEqual([[500, 201], ['card']]);
   });
 
+  it('runs again if only a step that could not see its error has gone on', async () => {
+    const seen = gate();
+    const goneOn = gate();
+    const pay = (e) => e.step('card', card).finally(() => (seen.open(), goneOn.opened));
+    const pack = (e) => seen.opened.then(() => e.step('box', goneOn.open));
+    shop.script = (e) => Promise.all([e.step('pay', () => pay(e)), e.step('pack', () => pack(e))]);
+    expect([(await shop.twice('/resumable'))[1].status, charges]).toEqual([201, ['card']]);
+  });
+
   it('may be tried again by the handler', async () => {
     let tries = 0;
     const pay = (execution) => execution.step('card', () => (++tries === 1 ? fail(502) : charge('card')()));

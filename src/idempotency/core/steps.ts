@@ -19,10 +19,10 @@ export class Steps {
   /** How often each name has thrown in this run. */
   private readonly throws = new Map<string, number>();
   /** The errors that the handler has seen since it began a step of another name, by the names of their entries. */
-  private readonly unsaved = new Map<string, { name: string; error: unknown }>();
+  private readonly unsaved = new Map<string, { name: string; path: string; error: unknown }>();
   /** The errors that every later attempt will get too. */
   private readonly final = new Set<unknown>();
-  /** By the step that encloses the steps which they order. */
+  /** By the path of the step that encloses the steps which they order. */
   private readonly orders = new Map<string, StepOrder>();
   private handlerEnded = false;
 
@@ -78,13 +78,14 @@ export class Steps {
     const throws = this.throws.get(name) ?? 0;
     let entryName = failureName(name, throws);
     let failure: { error: unknown } | undefined;
-    const order = this.orderHere();
-    await order.inOrder(name, async () => {
+    const { enclosing } = currentScope() ?? {};
+    const path = enclosing?.steps === this ? enclosing.path : '';
+    await this.orderIn(path).inOrder(name, async () => {
       try {
         // A run that an interceptor gave up on may still be in this step.
         while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
         if (journal.entries.has(entryName)) return entryName;
-        if (!this.isAnswered(name, throws)) await this.call(name, perform, order);
+        if (!this.isAnswered(name, throws)) await this.call(name, perform, path);
         entryName = name;
       } catch (error) {
         failure = { error };
@@ -100,16 +101,16 @@ export class Steps {
     }
     const error = failure ? failure.error : errorOfEntry(this.context.codec.values, entry);
     if (kindOfEntry(entry) === 'failure') this.final.add(error);
-    else if (failure && !(error instanceof IdempotencyError)) this.unsaved.set(entryName, { name, error });
+    else if (failure && !(error instanceof IdempotencyError))
+      this.unsaved.set(entryName, { name, path, error });
     this.used.delete(name);
     this.throws.set(name, throws + 1);
     throw error;
   }
 
-  private orderHere(): StepOrder {
+  private orderIn(path: string): StepOrder {
     const { journal, orders } = this;
-    const { enclosing } = currentScope() ?? {};
-    const parent = enclosing?.steps === this ? `step ${enclosing.name}` : this.root;
+    const parent = path || this.root;
     const onMissing = (name: string) => {
       this.context.log.error(
         `${this.owner.policy.handler} has not asked for the step "${name}", which an earlier attempt got first. It was stopped, since a race could have another winner`,
@@ -126,18 +127,20 @@ export class Steps {
     return kind === 'failure' ? throws === 0 : kind !== 'forgotten';
   }
 
-  private call(name: string, perform: () => Promise<void>, order: StepOrder): Promise<void> {
+  private call(name: string, perform: () => Promise<void>, path: string): Promise<void> {
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
     for (const [entryName, failed] of this.handlerEnded ? [] : this.unsaved) {
-      if (failed.name === name) continue;
+      // Code outside a step sees the errors inside it only as that step's own error.
+      if (failed.name === name || !path.startsWith(failed.path)) continue;
       this.saveFailure(entryName, failed.error);
       // A recovery, and an instance of version 0.2, look under the step's own name.
       if (!this.isAnswered(failed.name, 0)) this.saveFailure(failed.name, failed.error);
       this.final.add(failed.error);
       this.unsaved.delete(entryName);
     }
-    order.save();
-    return this.journal.track(name, () => withScope({ enclosing: { steps: this, name } }, perform));
+    this.orderIn(path).save();
+    const enclosing = { steps: this, path: path + JSON.stringify(name) };
+    return this.journal.track(name, () => withScope({ enclosing }, perform));
   }
 
   private encode(

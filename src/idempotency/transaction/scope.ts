@@ -15,8 +15,8 @@ export interface Scope {
   outer?: QueryRunner;
   /** The step that it is part of, with the transactions that were open before that step began. */
   step?: { name: string; transaction?: Transaction; startedAt: number };
-  /** The innermost step of any kind that it is part of, and the run's steps to which that one belongs. */
-  enclosing?: { steps: object; name: string };
+  /** The steps of the run that it is part of, and the quoted names of those that enclose it. */
+  enclosing?: { steps: object; path: string };
   /** An object that stands for its request. Only `strictTransactions` sets it. */
   request?: object;
 }
