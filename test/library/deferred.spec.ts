@@ -91,6 +91,51 @@ it('is dropped with its transaction or its savepoint, and after them', async () 
   expect([await recipients(), await rows()]).toEqual([['kept'], []]);
 });
 
+it('is ordinary work a lease after a rollback, as a write is', async () => {
+  let late!: Promise<unknown>;
+  await shop.outcome(() => {
+    late = sleep(1300).then(() => mail.send('late'));
+    fail(402);
+  });
+  await shop.outcome(() => late);
+  expect(sent).toEqual([{ to: 'late' }]);
+});
+
+it('does not count the calls of a savepoint that was rolled back towards the limit', async () => {
+  const large = 'x'.repeat(2_500_000);
+  await shop.outcome(async () => {
+    await shop.dataSource.transaction(() => mail.send(large).then(() => fail(500))).catch(() => undefined);
+    await mail.send(large);
+  });
+  expect(await recipients()).toHaveLength(1);
+});
+
+it('gets its arguments as they were at the call', async () => {
+  const to = { names: ['first'] };
+  await shop.outcome(() => mail.send(to).then(() => to.names.push('second')));
+  expect(await recipients()).toEqual([{ names: ['first'] }]);
+});
+
+it('runs once for each item of a shared onCommit write that is tried again', async () => {
+  const write = async (_manager, items) => {
+    for (const item of items) await mail.send(item);
+    if (items.includes(3)) fail(500);
+  };
+  let count = 0;
+  shop.script = (execution) => execution.onCommit(write, ++count);
+  await Promise.all(Array.from({ length: 6 }, () => shop.send('/plain')));
+  expect((await recipients()).map(String).toSorted()).toEqual(['1', '2', '4', '5', '6']);
+});
+
+it('may defer another call, which gets an id of its own', async () => {
+  const options = { scope: 'acme', key: 'inner', transactional: true };
+  onSend = () => sent.length === 1 && shop.keys.run(options, () => mail.send('inner'));
+  await shop.outcome(() => mail.send('outer'));
+  await eventually(() => sent.length === 2);
+  expect(await recipients()).toEqual(['outer', 'inner']);
+  expect(new Set([undefined, ...sent.map(({ id }) => id)]).size).toBe(3);
+});
+
 it('saves any number of calls in one statement, and runs each once', async () => {
   const insertion = jest.spyOn(engine().context.recoveries, 'insertion');
   await shop.outcome(() => Promise.all(Array.from({ length: 300 }, (_, n) => mail.send(n))));

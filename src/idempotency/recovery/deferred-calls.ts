@@ -33,7 +33,7 @@ export function callOrDefer(name: string, method: (...args: unknown[]) => unknow
   const transaction = currentScope()?.transaction;
   // A method that a deferred call uses must not send that call's id as its own.
   const call = () => (deferredId() ? ids.run(undefined, method, ...args) : method(...args));
-  if (!transaction || transaction.outcome === 'committed') return call();
+  if (!transaction?.governsWork) return call();
   if (transaction.isOpen) byLog.get(transaction.log)!.save(transaction, name, args);
   else if (transaction.committing)
     return transaction.committing.then(() =>
@@ -102,6 +102,7 @@ export class DeferredCalls {
     // If the outcome is in doubt, the row decides: where it exists, a poll finds it once its lease has ended.
     transaction.onOutcome((outcome) => {
       unsaved.calls.delete(call);
+      unsaved.bytes -= input.length + ROW_BYTES;
       if (outcome === 'committed' && this.claimed.has(call))
         void outsideRequests(() => runner.start(call, true));
     });
