@@ -14,7 +14,7 @@ import type { PlatformRequest } from './transports/http/platform.js';
 @Injectable()
 export class IdempotencyGuard implements CanActivate {
   constructor(
-    @Optional() private readonly routes: ProtectedRoutes,
+    @Optional() readonly routes: ProtectedRoutes,
     modules: ModulesContainer,
   ) {
     if (!routes) refuseWithoutModule(modules);

@@ -1,12 +1,13 @@
 import { ForbiddenException, type CanActivate, type ExecutionContext } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
+import type { IdempotencyGuard } from '../../idempotency.guard.js';
 import type { RouteSettings } from '../../options.js';
 import { routeOf } from '../route.js';
 
 interface ContextCreator {
   createGuardsFn: (
     this: unknown,
-    guards: OwnGuard[],
+    guards: Guard[],
     instance: object,
     handler: object,
     ...rest: unknown[]
@@ -14,9 +15,7 @@ interface ContextCreator {
 }
 
 /** `IdempotencyGuard`, the last guard of a protected handler, knows that handler's settings in its app. */
-interface OwnGuard extends CanActivate {
-  routes?: { settingsFor(context: ExecutionContext): RouteSettings | undefined };
-}
+type Guard = CanActivate & Partial<Pick<IdempotencyGuard, 'routes'>>;
 
 const wrapped = new WeakSet<object>();
 
