@@ -25,8 +25,7 @@ export class KeylessRun implements KeylessWatch {
       if (isReleased || message.asksForRetry(end.error)) return 'retryable';
       if (blamesMessage(status)) return 'failed';
     }
-    const didNothing = end && (!this.started || policy.mode === 'transactional');
-    return didNothing || message.retriesFailures ? 'retryable' : 'failed';
+    return (end && !this.started) || message.retriesFailures ? 'retryable' : 'failed';
   }
 
   handlerStarts(): void {
