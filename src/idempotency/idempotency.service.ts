@@ -67,12 +67,8 @@ export class IdempotencyService {
   }
 
   /** Covers all instances. It counts up to 100,000 unfinished keys, and as many failed ones and deferred calls. */
-  async stats(): Promise<KeyStats> {
-    const keys = await this.reader.stats();
-    const { count, oldestAgeMs } = await this.deferred.count('given_up');
-    keys.abandoned.count += count;
-    keys.abandoned.oldestAgeMs = Math.max(keys.abandoned.oldestAgeMs, oldestAgeMs);
-    return { ...keys, deferred: await this.deferred.count('pending') };
+  stats(): Promise<KeyStats> {
+    return this.reader.stats();
   }
 
   /** A page of the deferred calls that need a person, oldest first. */

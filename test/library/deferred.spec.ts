@@ -171,6 +171,8 @@ it('keeps its lease while it runs, and is encrypted', async () => {
   const { deferred } = await shop.keys.stats();
   slow.open();
   expect([Number(row!.held), deferred.count]).toEqual([1, 1]);
+  expect(deferred.oldestAgeMs).toBeGreaterThan(1000);
+  expect(deferred.oldestAgeMs).toBeLessThan(60_000);
   expect(String(row!.input)).not.toContain('secret');
   expect(await recipients()).toHaveLength(1);
 });

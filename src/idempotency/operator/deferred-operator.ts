@@ -4,7 +4,6 @@ import { UNCLAIMED_MS } from '../durations.js';
 import type { Engine } from '../engine.js';
 import { refuseUnknown } from '../options.js';
 import { NO_SCOPE } from '../store/recovery-store.js';
-import { MAX_COUNTED } from '../store/unfinished-keys.js';
 import type { DeferredCall, DeferredQuery, DeferredSelection } from './key-details.js';
 
 const MAX_PAGE = 1000;
@@ -27,21 +26,13 @@ export class DeferredOperator {
     if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
       throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
     const rows = await this.engine.database.rows<DeferredCall & { id: Buffer }>(sql`
-      SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.calls}
+      SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.table} WHERE scope=${NO_SCOPE}
         AND idempotency_key>${after ? bytesOf(after) : ''} AND ${name === undefined || sql`name=${name}`}
         AND ${STATE} IN (${[state].flat()}) ORDER BY idempotency_key LIMIT ${limit}`);
     return rows.map((row) => {
       const id = uuidFromBytes(row.id);
       return { ...row, id, name: row.name.toString(), createdAt: new Date(timeOfUuid(id)) };
     });
-  }
-
-  async count(state: 'pending' | 'given_up'): Promise<{ count: number; oldestAgeMs: number }> {
-    const [row] = await this.engine.database.rows<{ count: unknown; oldest: Buffer | null }>(sql`
-      SELECT COUNT(*) count, MIN(idempotency_key) oldest
-      FROM (SELECT state, idempotency_key FROM ${this.calls} LIMIT ${MAX_COUNTED}) calls WHERE state=${state}`);
-    const { count, oldest } = row!;
-    return { count: Number(count), oldestAgeMs: oldest ? Date.now() - timeOfUuid(uuidFromBytes(oldest)) : 0 };
   }
 
   retry(which: DeferredSelection): Promise<number> {
@@ -58,10 +49,6 @@ export class DeferredOperator {
 
   private get table(): Sql {
     return sql`${this.engine.tables.recoveries} r FORCE INDEX (PRIMARY)`;
-  }
-
-  private get calls(): Sql {
-    return sql`${this.table} WHERE scope=${NO_SCOPE}`;
   }
 
   /** Rows are changed by their ids, because a statement that scanned would wait for open transactions. */

@@ -90,7 +90,7 @@ export class KeyReader {
     return { keys, cursor: from && `${from.scope.toString('base64url')}.${from.key.toString('base64url')}` };
   }
 
-  async stats(): Promise<Omit<KeyStats, 'deferred'>> {
+  async stats(): Promise<KeyStats> {
     const rows = await this.engine.unfinished.count();
     const of = (name: keyof KeyStats) => {
       const row = rows.find(({ state }) => state === name);
@@ -101,6 +101,7 @@ export class KeyReader {
       unknown: of('unknown'),
       abandoned: of('abandoned'),
       failed: of('failed'),
+      deferred: of('deferred'),
     };
   }
 

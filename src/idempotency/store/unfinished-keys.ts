@@ -3,8 +3,9 @@ import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { REPORTED, type KeyStates } from './key-states.js';
 import { EXPIRED, LAPSED, matching } from './key-table.js';
 import type { Owned } from './records.js';
+import { NO_SCOPE } from './recovery-store.js';
 
-export const MAX_COUNTED = 100_000;
+const MAX_COUNTED = 100_000;
 
 const UNFINISHED = sql`t.state IN ('running','suspended')`;
 
@@ -44,14 +45,20 @@ export class UnfinishedKeys {
         AND ${UNFINISHED} AND status IS NULL AND ${LAPSED}`);
   }
 
-  /** Counts the unfinished keys by their `KeyState`, and the failed ones. */
+  /** Counts the unfinished keys by their `KeyState`, the failed ones and the deferred calls. */
   count(): Promise<{ state: string; count: unknown; oldestAgeMs: unknown }[]> {
     const select = (state: Sql, where: Sql) => sql`
       SELECT ${state} state, created_at FROM ${this.byState} WHERE ${where} AND NOT ${EXPIRED} LIMIT ${MAX_COUNTED}`;
     const failed = sql`t.state='completed' AND (status>=500 OR status IN (408,429))`;
+    // The id of a deferred call starts with the time of its call, in milliseconds.
+    const deferred = sql`
+      SELECT IF(state='given_up','abandoned','deferred'),
+        TIMESTAMP'1970-01-01 00:00:00' + INTERVAL CONV(HEX(LEFT(execution_id,6)),16,10)*1000 MICROSECOND
+      FROM ${this.tables.recoveries} FORCE INDEX (PRIMARY) WHERE scope=${NO_SCOPE} LIMIT ${MAX_COUNTED}`;
     return this.database.rows(sql`
       SELECT state, COUNT(*) count, TIMESTAMPDIFF(MICROSECOND, MIN(created_at), ${NOW}) DIV 1000 oldestAgeMs
-      FROM ((${select(this.tables.state, UNFINISHED)}) UNION ALL (${select(sql`'failed'`, failed)})) found
+      FROM ((${select(this.tables.state, UNFINISHED)}) UNION ALL (${select(sql`'failed'`, failed)})
+        UNION ALL (${deferred})) found
       GROUP BY state`);
   }
 }
