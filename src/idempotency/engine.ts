@@ -17,7 +17,7 @@ import { Leases } from './core/leases.js';
 import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
-import { DeferredCalls, deferredPerformer } from './recovery/deferred-calls.js';
+import { DeferredCalls } from './recovery/deferred-calls.js';
 import { recoverer } from './recovery/recoverer.js';
 import { Runner, type SavedMethod } from './recovery/runner.js';
 import { Reporter } from './recovery/reporter.js';
@@ -98,10 +98,8 @@ export class Engine {
       log,
     });
     this.lifecycle = new Lifecycle(context);
-    this.runner = new Runner(context, leaseMs, database.appDataSource, {
-      recover: recoverer(this.lifecycle, (handler) => this.policies.get(handler) ?? settings),
-      runDeferred: deferredPerformer(this.codec),
-    });
+    const recover = recoverer(this.lifecycle, (handler) => this.policies.get(handler) ?? settings);
+    this.runner = new Runner(context, leaseMs, database.appDataSource, recover);
     this.deferred = new DeferredCalls(context, this.runner, leaseMs);
     this.unfinished = new UnfinishedKeys(database, this.tables);
     if (!settings.watch) return;

@@ -12,7 +12,7 @@ import { traceLink } from '../tracing.js';
 import { outsideTransaction } from '../transaction/hooks.js';
 import { currentScope } from '../transaction/scope.js';
 import type { Transaction } from '../transaction/transaction.js';
-import type { Perform, Runner } from './runner.js';
+import type { Runner, SavedMethod } from './runner.js';
 
 /** The calls of a transaction are saved by one statement, which must fit MySQL's packet in hexadecimal. */
 const MAX_BYTES = 4 * 1024 * 1024;
@@ -42,23 +42,21 @@ export function callOrDefer(name: string, method: (...args: unknown[]) => unknow
   return Promise.resolve();
 }
 
-export function deferredPerformer(codec: RecordCodec): Perform<DueCall> {
-  return async (call, method) => {
-    const [entry] = codec.readSteps(call, call.input ?? null).entries.values();
-    const args = codec.decodeResult(entry) as unknown[];
-    runningCalls++;
-    try {
-      await ids.run(uuidFromBytes(call.executionId), async () => {
-        const result = await method.call(args);
-        // An Observable, such as that of `HttpService` or `ClientProxy`, may send nothing until it is subscribed to.
-        if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
-      });
-      return 'done';
-    } finally {
-      // Before Node 24, a storage that is in use slows every promise of the process.
-      if (--runningCalls === 0) ids.disable();
-    }
-  };
+export async function runDeferred(codec: RecordCodec, call: DueCall, method: SavedMethod): Promise<'done'> {
+  const [entry] = codec.readSteps(call, call.input ?? null).entries.values();
+  const args = codec.decodeResult(entry) as unknown[];
+  runningCalls++;
+  try {
+    await ids.run(uuidFromBytes(call.executionId), async () => {
+      const result = await method.call(args);
+      // An Observable, such as that of `HttpService` or `ClientProxy`, may send nothing until it is subscribed to.
+      if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
+    });
+    return 'done';
+  } finally {
+    // Before Node 24, a storage that is in use slows every promise of the process.
+    if (--runningCalls === 0) ids.disable();
+  }
 }
 
 /** Saves the deferred calls of a transaction as its last write, and starts them when it has committed. */

@@ -9,6 +9,7 @@ import { IdempotencyError } from '../errors.js';
 import { nameOf } from '../store/records.js';
 import { isDeferred, type Change, type DueCall, type DueRecovery } from '../store/recovery-store.js';
 import { inLinkedSpan } from '../tracing.js';
+import { runDeferred } from './deferred-calls.js';
 
 const MAX_RUNNING = 200;
 const PAGE_ROWS = 100;
@@ -25,11 +26,6 @@ export interface SavedMethod {
 
 /** One try at a call. It rejects if the method has failed. */
 export type Perform<Call> = (call: Call, method: SavedMethod) => Promise<'done' | 'not needed' | 'not tried'>;
-
-export interface Performers {
-  recover: Perform<DueRecovery>;
-  runDeferred: Perform<DueCall>;
-}
 
 /** Runs the recoverable and deferred calls that are due, with growing pauses and a bounded number of tries. */
 export class Runner {
@@ -48,7 +44,7 @@ export class Runner {
     private readonly context: LifecycleContext,
     private readonly leaseMs: number,
     appDataSource: DataSource,
-    private readonly performers: Performers,
+    private readonly recover: Perform<DueRecovery>,
   ) {
     const { extra, poolSize } = appDataSource.options as MysqlOptions;
     const size = Number((extra as { connectionLimit?: number } | undefined)?.connectionLimit ?? poolSize);
@@ -152,12 +148,11 @@ export class Runner {
 
     const renew = () => void recoveries.update(call, held).catch(() => undefined);
     const renewal = isDeferred(call) ? setInterval(renew, this.leaseMs / 4).unref() : undefined;
-    const { recover, runDeferred } = this.performers;
     try {
       const result = await inLinkedSpan(name, call.link?.toString(), () =>
         isDeferred(call)
-          ? runDeferred({ ...call, input: claimed.input }, method)
-          : recover(call as DueRecovery, method),
+          ? runDeferred(this.context.codec, { ...call, input: claimed.input }, method)
+          : this.recover(call as DueRecovery, method),
       );
       if (result === 'not tried') return { dueInMs: POLL_MS };
       if (result === 'not needed' || isDeferred(call)) return 'remove';
