@@ -1,32 +1,8 @@
 import { parseEncryptionKey } from '../../shared/encryption/sealer.js';
-import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { connectionOptions } from '../../shared/mysql/url.js';
 import { DAY_MS } from '../../shared/time.js';
 import { LOG_LEVELS, type LogLevel } from './observability/log.js';
 import { wholeNumberParser } from './whole-number.js';
-
-/** A class, so that it can be injected. */
-export abstract class Settings {
-  abstract readonly database: MysqlOptions;
-  abstract readonly host: string;
-  abstract readonly port: number;
-  abstract readonly productsFile: string | undefined;
-  abstract readonly leaseMs: number;
-  abstract readonly maxInFlight: number | undefined;
-  abstract readonly retentionMs: number;
-  abstract readonly encryption: { encryptionKeys: Buffer[]; requireEncryption: boolean };
-  /** Opens the console and the metrics. Both are off without it. */
-  abstract readonly operatorToken: string | undefined;
-  /** Opens the admin API. */
-  abstract readonly adminToken: string | undefined;
-  /** Without it, the currency stays as it is stored. */
-  abstract readonly currency: string | undefined;
-  abstract readonly logLevel: LogLevel;
-  /** False in a command. An unfinished key is reported only once, and a serving instance should do it. */
-  abstract readonly watch?: boolean;
-  /** Where vendors find their secrets. */
-  abstract readonly env: NodeJS.ProcessEnv;
-}
 
 function retentionDays(text: string): number {
   const days = /^\d*\.?\d+$/.test(text) ? Number(text) : NaN;
@@ -58,41 +34,50 @@ function logLevel(text: string): LogLevel {
   return level;
 }
 
-/** Throws naming the first bad setting. An empty one counts as not set. */
-export function readSettings(env: NodeJS.ProcessEnv): Settings {
-  const read = <T>(name: string, parse: (text: string) => T): T | undefined => {
-    const text = env[name]?.trim();
+function noDatabase(): never {
+  throw new Error('DATABASE_URL is not set. Set it, or run "onceover dev" for a private local MySQL.');
+}
+
+export class Settings {
+  readonly database = this.read('DATABASE_URL', connectionOptions) ?? noDatabase();
+  readonly host = this.read('HOST', String) ?? '127.0.0.1';
+  readonly port = this.read('PORT', wholeNumberParser(0, 65_535)) ?? 3000;
+  readonly productsFile = this.read('PRODUCTS_FILE', String);
+  readonly leaseMs = this.read('IDEMPOTENCY_LEASE_MS', wholeNumberParser(100, DAY_MS)) ?? 15_000;
+  readonly maxInFlight = this.read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000));
+  readonly retentionMs = Math.round((this.read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS);
+  readonly encryption = {
+    encryptionKeys:
+      this.read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [],
+    requireEncryption: this.read('ENCRYPTION_REQUIRED', flag) ?? false,
+  };
+  /** Opens the console and the metrics. Both are off without it. */
+  readonly operatorToken = this.read('OPERATOR_TOKEN', token);
+  /** Opens the admin API. */
+  readonly adminToken = this.read('ADMIN_TOKEN', token);
+  /** Without it, the currency stays as it is stored. */
+  readonly currency = this.read('CURRENCY', currencyCode);
+  readonly logLevel = this.read('LOG_LEVEL', logLevel) ?? 'info';
+  /** False in a command. An unfinished key is reported only once, and a serving instance should do it. */
+  readonly watch?: boolean;
+
+  /** Vendors find their secrets in `env`. */
+  constructor(readonly env: NodeJS.ProcessEnv) {
+    if (this.encryption.requireEncryption && this.encryption.encryptionKeys.length === 0)
+      throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS');
+    if (this.adminToken && this.adminToken === this.operatorToken)
+      throw new Error('ADMIN_TOKEN: must differ from OPERATOR_TOKEN, which is for reading only');
+  }
+
+  private read<T>(name: string, parse: (text: string) => T): T | undefined {
+    const text = this.env[name]?.trim();
     try {
       return text ? parse(text) : undefined;
     } catch (error) {
       throw new Error(`${name}: ${(error as Error).message}`, { cause: error });
     }
-  };
-
-  const database = read('DATABASE_URL', connectionOptions);
-  if (!database)
-    throw new Error('DATABASE_URL is not set. Set it, or run "onceover dev" for a private local MySQL.');
-  const encryptionKeys =
-    read('ENCRYPTION_KEYS', (text) => text.split(/\s*,\s*/).map(parseEncryptionKey)) ?? [];
-  const requireEncryption = read('ENCRYPTION_REQUIRED', flag) ?? false;
-  if (requireEncryption && encryptionKeys.length === 0)
-    throw new Error('ENCRYPTION_REQUIRED: needs ENCRYPTION_KEYS');
-  const [operatorToken, adminToken] = [read('OPERATOR_TOKEN', token), read('ADMIN_TOKEN', token)];
-  if (adminToken && adminToken === operatorToken)
-    throw new Error('ADMIN_TOKEN: must differ from OPERATOR_TOKEN, which is for reading only');
-  return {
-    database,
-    host: read('HOST', String) ?? '127.0.0.1',
-    port: read('PORT', wholeNumberParser(0, 65_535)) ?? 3000,
-    productsFile: read('PRODUCTS_FILE', String),
-    leaseMs: read('IDEMPOTENCY_LEASE_MS', wholeNumberParser(100, DAY_MS)) ?? 15_000,
-    maxInFlight: read('IDEMPOTENCY_MAX_IN_FLIGHT', wholeNumberParser(1, 1_000_000)),
-    retentionMs: Math.round((read('IDEMPOTENCY_RETENTION_DAYS', retentionDays) ?? 30) * DAY_MS),
-    encryption: { encryptionKeys, requireEncryption },
-    operatorToken,
-    adminToken,
-    currency: read('CURRENCY', currencyCode),
-    logLevel: read('LOG_LEVEL', logLevel) ?? 'info',
-    env,
-  };
+  }
 }
+
+/** Throws naming the first bad setting. An empty one counts as not set. */
+export const readSettings = (env: NodeJS.ProcessEnv) => new Settings(env);
