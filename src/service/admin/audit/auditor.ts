@@ -1,4 +1,5 @@
 import { Injectable } from '@nestjs/common';
+import { AccountsService } from '../../accounts/accounts.service.js';
 import { LedgerReader, type StoredEntry } from '../../billing/ledger-reader.js';
 import { IdempotencyService } from '../../../index.js';
 import { Database } from '../../../shared/mysql/database.js';
@@ -33,6 +34,7 @@ function byExecution(entries: readonly StoredEntry[]): (accountId: number, id: s
 @Injectable()
 export class Auditor {
   constructor(
+    private readonly accounts: AccountsService,
     private readonly database: Database,
     private readonly ledger: LedgerReader,
     private readonly idempotency: IdempotencyService,
@@ -48,13 +50,8 @@ export class Auditor {
   }
 
   private async checkAccounts(report: AuditReport, keyless: KeylessCharges): Promise<void> {
-    for (let last = 0; ;) {
-      const rows = await this.database.rows<{ id: number }>(
-        sql`SELECT id FROM accounts WHERE id>${last} ORDER BY id LIMIT ${CHUNK}`,
-      );
-      if (rows.length === 0) break;
-      for (const { id } of rows) await this.checkAccount((last = id), report, keyless);
-    }
+    for (const { id } of await this.accounts.list({ select: { id: true } }))
+      await this.checkAccount(id, report, keyless);
     const orphans = await this.database.rows<{ id: number }>(sql`
       SELECT id FROM (
         SELECT DISTINCT account_id id FROM ledger UNION SELECT DISTINCT account_id FROM holds

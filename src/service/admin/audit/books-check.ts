@@ -1,19 +1,11 @@
 import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
-import { countEntry, noUsage, type UsageSums } from '../../billing/usage.js';
+import { countEntry, noUsage, type UsageRow, type UsageSums } from '../../billing/usage.js';
 import { dayAt, formatDay } from '../../platform/days.js';
 import type { AuditReport, Problem } from './report.js';
 import type { Snapshot } from './snapshot.js';
 
-function usageName({
-  day,
-  product,
-  keyId,
-}: {
-  day?: string | null;
-  product?: string | null;
-  keyId?: number | null;
-}): string {
+function usageName({ day, product, keyId }: Partial<UsageRow>): string {
   return keyId ? `API key ${keyId}` : `${product} on ${day}`;
 }
 

@@ -1,20 +1,9 @@
 import type { Database } from '../../../shared/mysql/database.js';
 import { sql } from '../../../shared/mysql/sql.js';
-import type { Micros } from '../../billing/money.js';
 import { selectUsage, type UsageRow } from '../../billing/usage.js';
 
 /** An account's mutable figures, all read at one moment. */
-export interface Snapshot {
-  id: number;
-  balance: Micros;
-  held: Micros;
-  entries: number;
-  lastEntry: number;
-  holds: number;
-  holdsSum: Micros;
-  /** By day and product, and by API key. */
-  usage: UsageRow[];
-}
+export type Snapshot = Awaited<ReturnType<typeof takeSnapshot>>;
 
 type Figure = 'balance' | 'held' | 'entries' | 'lastEntry' | 'holds' | 'holdsSum';
 
@@ -25,7 +14,7 @@ type Row = Record<Figure, string> & UsageRow;
  * One statement sees one moment, with no lock and no long transaction. The ledger up to `lastEntry` never
  * changes after that, so it can be read later.
  */
-export async function takeSnapshot(database: Database, id: number): Promise<Snapshot> {
+export async function takeSnapshot(database: Database, id: number) {
   const rows = await database.rows<Row>(sql`
     SELECT balance, held, entries,
       (SELECT COALESCE(MAX(number),0) FROM ledger WHERE account_id=${id}) lastEntry,
@@ -42,6 +31,7 @@ export async function takeSnapshot(database: Database, id: number): Promise<Snap
     lastEntry: Number(lastEntry),
     holds: Number(holds),
     holdsSum: BigInt(holdsSum),
+    /** By day and product, and by API key. */
     usage: rows.filter(({ calls }) => calls !== null),
   };
 }
