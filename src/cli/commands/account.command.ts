@@ -6,7 +6,7 @@ import { formatMoney, parseMoney, type Micros } from '../../service/billing/mone
 import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
-import { registerAdjust, registerRefund, registerTopUp } from './credit.command.js';
+import { registerFunds } from './credit.command.js';
 
 const parseRateLimit = wholeNumber(1, MAX_RATE_LIMIT);
 
@@ -56,9 +56,7 @@ export function registerAccount(program: Command): void {
       update(name, { rate_limit: limit }, options),
     );
 
-  registerTopUp(account);
-  registerAdjust(account);
-  registerRefund(account);
+  registerFunds(account);
 }
 
 async function update(name: string, changes: AccountChangesDto, options: OutputOptions): Promise<void> {

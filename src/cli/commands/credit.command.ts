@@ -12,7 +12,7 @@ import { ACCOUNT, parsedBy, subcommand } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
 
-export function registerTopUp(account: Command): void {
+export function registerFunds(account: Command): void {
   subcommand(account, 'top-up', 'Add funds, once for each reference')
     .argument(...ACCOUNT)
     .argument('<amount>', 'such as 25 or 0.5', parsedBy(parseTopUp))
@@ -25,31 +25,23 @@ export function registerTopUp(account: Command): void {
       const result = await operate(({ actor, funds }) => funds.topUp(actor, name, amount, options.reference));
       print(options, result, describeCredit);
     });
-}
 
-export function registerAdjust(account: Command): void {
   subcommand(account, 'adjust', 'Correct a balance with a new ledger entry')
     .argument(...ACCOUNT)
     .argument('<amount>', 'such as 25, or -9900 to take funds back', parsedBy(parseAdjustment))
     .requiredOption('--reason <text>', "shown in the account's ledger", parsedBy(parseReason))
     .option('--reference <text>', 'adjust only once for this reference', parsedBy(parseReference))
     .action(async (name: string, amount: Micros, options: OutputOptions & Omit<Adjustment, 'amount'>) => {
-      const { reason, reference } = options;
-      const result = await operate(({ actor, funds }) =>
-        funds.adjust(actor, name, { amount, reason, reference }),
-      );
+      const result = await operate(({ actor, funds }) => funds.adjust(actor, name, { ...options, amount }));
       print(options, result, describeCredit);
     });
-}
 
-export function registerRefund(account: Command): void {
   subcommand(account, 'refund', "Give back a call's charges with new ledger entries, once each")
     .argument(...ACCOUNT)
     .argument('<call>', 'its idempotency key, or the "id" of its response')
     .option('--product <id>', 'refund this product only')
     .action(async (name: string, call: string, options: OutputOptions & { product?: string }) => {
-      const { product } = options;
-      const result = await operate(({ actor, funds }) => funds.refund(actor, name, { call, product }));
+      const result = await operate(({ actor, funds }) => funds.refund(actor, name, { ...options, call }));
       print(options, result, ({ charges, refunded, currency }) => [
         ...table(
           ['Product', 'Amount', 'Refunded'],

@@ -1,7 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
-import type { Logger } from 'pino';
 import { routeTestKeys } from '../test-calls/test-calls.controller.js';
 import { loadCatalog } from '../vendors/index.js';
 import { MAX_BODY_BYTES } from './api/api-error.js';
@@ -18,12 +17,6 @@ import type { Settings } from './settings.js';
 import { loadSettings, withSettings } from './settings.module.js';
 import { untilSignal } from './until-signal.js';
 
-export interface Service {
-  app: NestFastifyApplication;
-  url: string;
-  log: Logger;
-}
-
 /** Serves on the environment's settings until SIGTERM or SIGINT. */
 export async function serveUntilSignal(appModule: Type): Promise<void> {
   const { app, url, log } = await serve(appModule, await loadSettings()).catch((error: unknown) => {
@@ -39,7 +32,7 @@ export async function serveUntilSignal(appModule: Type): Promise<void> {
 }
 
 /** Migrates, then listens. `app.close()` lets running calls finish first. */
-export async function serve(appModule: Type, settings: Settings): Promise<Service> {
+export async function serve(appModule: Type, settings: Settings) {
   // A bad catalogue stops the boot before the database is touched.
   loadCatalog(settings.productsFile, settings.env);
   await migrateService(settings.database);

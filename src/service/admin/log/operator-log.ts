@@ -48,12 +48,7 @@ export class OperatorSession extends ManagerSession {
   }
 }
 
-interface Row extends Pick<LogEntryDto, 'number' | 'id' | 'actor' | 'action'> {
-  ms: string;
-  accountId: number | null;
-  name: string | null;
-  details: string;
-}
+type Row = Omit<LogEntryDto, 'details'> & { details: string };
 
 @Injectable()
 export class OperatorLog {
@@ -80,16 +75,12 @@ export class OperatorLog {
   /** Oldest first. */
   async after(number: number, limit: number): Promise<LogEntryDto[]> {
     const rows = await this.database.rows<Row>(sql`
-      SELECT number, l.id, ${epochMs(sql`l.created_at`)} ms, actor, action, account_id accountId, name, details
+      SELECT number, l.id, ${epochMs(sql`l.created_at`)} created_at, actor, action,
+        CAST(account_id AS CHAR) account, name account_name, details
       FROM operator_log l LEFT JOIN accounts a ON a.id=account_id WHERE number>${number} ORDER BY number LIMIT ${limit}`);
     return rows.map((row) => ({
-      number: row.number,
-      id: row.id,
-      created_at: new Date(Number(row.ms)).toISOString(),
-      actor: row.actor,
-      action: row.action,
-      account: row.accountId === null ? null : String(row.accountId),
-      account_name: row.name,
+      ...row,
+      created_at: new Date(Number(row.created_at)).toISOString(),
       details: JSON.parse(row.details) as LogEntryDto['details'],
     }));
   }
