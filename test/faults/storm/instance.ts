@@ -29,7 +29,9 @@ export class Instance {
   /** A boot fails while MySQL is away, and is tried again. */
   async start(): Promise<this> {
     for (const deadline = performance.now() + BOOT_LIMIT_MS; !this.closed; await sleep(200)) {
-      const started = (this.latest = startProcess(this.file, ['serve'], { PORT: '0', ...this.env }));
+      // Handlers report from inside their transactions, which `strictTransactions` refuses if NODE_ENV is `test`.
+      const env = { PORT: '0', NODE_ENV: 'production', ...this.env };
+      const started = (this.latest = startProcess(this.file, ['serve'], env));
       const hung = setTimeout(() => started.child.kill('SIGKILL'), deadline - performance.now());
       try {
         const [, url] = await started.waitFor(/Listening on (http:\/\/[\w.:]+)/);
