@@ -19,6 +19,8 @@ export default {
   testTimeout: 60_000,
   // The long fault runs measure time, so they do not share the processor.
   maxWorkers: process.env.SUITE === 'faults' ? 1 : 2,
+  // Each spec leaves its modules and async hooks behind in the worker, which slows the next.
+  workerIdleMemoryLimit: '1GB',
   testSequencer: '<rootDir>/test/support/sequencer.js',
   globalSetup: '<rootDir>/test/support/global-setup.js',
   globalTeardown: '<rootDir>/test/support/global-teardown.js',

@@ -1,4 +1,4 @@
-import { startProcess, type TestProcess } from '../support/process.js';
+import { COMMAND, startProcess, type TestProcess } from '../support/process.js';
 
 export interface BulkRun {
   url: string;
@@ -13,7 +13,7 @@ export const UNATTENDED = ['--yes', '--json'];
 
 /** Starts the real command on a file whose identifiers are in the column `phone`. */
 export function startBulk(job: BulkRun, flags: string[] = [], nodeFlags: string[] = []): TestProcess {
-  return startProcess('src/cli/main.ts', ...invocation(job, flags), nodeFlags);
+  return startProcess(COMMAND, ...invocation(job, flags), nodeFlags);
 }
 
 /** The command's arguments and environment. */
