@@ -1,5 +1,5 @@
 import { DataSource } from 'typeorm';
-import { RemoveBulkKeys } from '../../src/service/billing/bulk-keys.migration.js';
+import { RemoveBulkKeys } from '../../src/service/billing/billing.migrations.js';
 import { removeLedgerKeys } from '../../src/service/billing/ledger-keys.js';
 import { Database } from '../../src/shared/mysql/database.js';
 import { createDatabase } from '../support/mysql.js';

@@ -1,6 +1,6 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../platform/openapi/decorators.js';
-import { ENTRY_KINDS, type EntryKind } from './billing.entities.js';
+import { ENTRY_KINDS, type EntryKind } from './ledger.js';
 
 @ApiSchema({ name: 'Balance' })
 export class BalanceDto {

@@ -1,7 +1,7 @@
 import { debtAfter, REMAINING_CALLS } from '../accounts/rate-limit.js';
 import type { Session } from '../../shared/mysql/session.js';
 import { assertMatched, caseOf, fromNow, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
-import { appendEntries, type Entry } from './ledger.js';
+import { appendEntries, TAKE_TIME, type Entry } from './ledger.js';
 import type { Micros } from './money.js';
 import {
   addVendorCalls,
@@ -186,13 +186,14 @@ export class Books {
             (change) => change[field],
           );
     const calls = each('calls');
+    const matched = assertMatched(changes.length);
     const statements = [
       sql`
         UPDATE accounts FORCE INDEX (PRIMARY)
         SET balance=balance+${each('balance')}, held=held+${each('held')}, entries=entries+${each('entries')},
           rate_debt_ns=${debtAfter(calls)}
         WHERE id IN (${changes.map(({ id }) => id)}) AND balance-held>=${each('needs')} AND ${REMAINING_CALLS}>=${calls}`,
-      assertMatched(changes.length),
+      posted.length > 0 ? sql`${matched}, ${TAKE_TIME}` : matched,
     ];
     if (dropped.length > 0) {
       statements.push(

@@ -3,7 +3,7 @@ import { datetime, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { sweep } from '../../shared/mysql/sweep.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
 
-/** See `CallNoteRow`. */
+/** A call with a result that was not charged, and so has no ledger entry to name its key and its vendor. */
 export interface CallNote {
   accountId: number;
   executionId: string;

@@ -4,9 +4,9 @@ import type { Session } from '../../shared/mysql/session.js';
 import { epochMs, joined, matchPairs, sql, type Sql } from '../../shared/mysql/sql.js';
 import { DAY_MS } from '../../shared/time.js';
 import type { LedgerEntryDto } from './billing.dto.js';
-import type { LedgerEntry } from './billing.entities.js';
 import { entriesAround, madeBefore } from './ledger-times.js';
-import { formatMoney } from './money.js';
+import type { Entry } from './ledger.js';
+import { formatMoney, type Micros } from './money.js';
 import type { Period } from './period.js';
 
 export interface LedgerFilter extends Partial<Period> {
@@ -14,9 +14,10 @@ export interface LedgerFilter extends Partial<Period> {
   key?: string;
 }
 
-export interface StoredEntry extends Omit<LedgerEntry, 'number' | 'reference' | 'createdAt' | 'keptUntil'> {
+export interface StoredEntry extends Required<Omit<Entry, 'retentionMs'>> {
+  /** An account's numbers have no gaps, so a missing entry shows. */
   number: number;
-  reference: string;
+  balanceAfter: Micros;
   createdAtMs: number;
   /** For a charge: its response can be replayed until then at least. */
   keptUntilMs: number;

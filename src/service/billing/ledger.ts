@@ -1,27 +1,42 @@
 import { epochMs, fromEpochMs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { timeOfUuid } from '../../shared/mysql/uuid.js';
-import type { StoredEntry } from './ledger-reader.js';
 import type { Micros } from './money.js';
 import { countEntry, noUsage, type UsageSums } from './usage.js';
 
-type Always = 'accountId' | 'kind' | 'amount' | 'reference';
-type Sometimes = 'product' | 'cached' | 'idempotencyKey' | 'apiKeyId' | 'vendor' | 'reason';
+export const ENTRY_KINDS = ['top_up', 'charge', 'refund', 'adjustment'] as const;
+export type EntryKind = (typeof ENTRY_KINDS)[number];
 
-export interface Entry extends Pick<StoredEntry, Always>, Partial<Pick<StoredEntry, Sometimes>> {
+/** Entries are only ever added, though erasing removes a key. */
+export interface Entry {
+  accountId: number;
+  kind: EntryKind;
+  /** Negative for a charge. */
+  amount: Micros;
+  /** The execution's id for a charge or a refund, and the operator's reference for any other entry. */
+  reference: string;
+  product?: string;
+  cached?: boolean;
+  idempotencyKey?: Buffer | null;
+  /** The API key that made the call of a charge or a refund. */
+  apiKeyId?: number | null;
+  /** Who gave a charge's result, though it may have come from the cache. */
+  vendor?: string | null;
+  /** Why an adjustment was made. */
+  reason?: string | null;
   /** For a charge: how long its key lasts from its first use. */
   retentionMs?: number;
 }
 
-/** One time for the entries and their day's usage, taken once the accounts are locked. */
+/** An assignment for a SET that runs once the accounts are locked. It gives the entries and their day's usage one time. */
+export const TAKE_TIME = sql`@posted_ms=${epochMs(NOW)}`;
 const AT = fromEpochMs(sql`@posted_ms`);
 
 /**
- * The statements that add entries to the ledger and to the day's usage. The accounts' rows must be locked and
- * already updated for these entries, because each entry's number and balance are counted back from that row.
+ * The statements that add entries to the ledger and to the day's usage. They follow `TAKE_TIME`. The accounts' rows must
+ * be locked and updated for these entries, because each entry's number and balance are counted back from that row.
  */
 export function appendEntries(posted: readonly Entry[]): Sql[] {
   return [
-    sql`SET @posted_ms=${epochMs(NOW)}`,
     sql`
       INSERT INTO ledger
         (account_id, number, kind, amount, balance_after, reference, product, cached, idempotency_key, kept_until, created_at, reason, api_key_id, vendor)

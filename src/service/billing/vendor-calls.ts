@@ -1,7 +1,10 @@
 import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
 import { dayAt, formatDay } from '../platform/days.js';
 import type { SentCall } from '../vendors/index.js';
-import type { VendorOutcome } from './vendor-calls.schema.js';
+
+/** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
+export const VENDOR_OUTCOMES = ['settled', 'unknown', 'failed', 'refused', 'in_doubt'] as const;
+export type VendorOutcome = (typeof VENDOR_OUTCOMES)[number];
 
 /**
  * The calls that one attempt may make. It is committed with the hold, before any of them, and the transaction

@@ -2,14 +2,8 @@ import { DataSource, type QueryRunner } from 'typeorm';
 import { Account } from '../accounts/account.entity.js';
 import { CreateAccounts, NameApiKeys } from '../accounts/accounts.migration.js';
 import { ApiKey } from '../accounts/api-key.entity.js';
-import { AddAdjustments } from '../billing/adjustments.migration.js';
 import { AttributeCharges } from '../billing/attribution.migration.js';
-import { DailyKeyUsage, DailyUsage, Hold, LedgerEntry } from '../billing/billing.entities.js';
-import { CreateBilling } from '../billing/billing.migration.js';
-import { RemoveBulkKeys } from '../billing/bulk-keys.migration.js';
-import { CallNoteRow, CreateCallNotes } from '../billing/call-notes.schema.js';
-import { CreateLedgerCurrency, LedgerCurrency } from '../billing/currency.schema.js';
-import { CreateVendorCalls, DailyVendorCalls } from '../billing/vendor-calls.schema.js';
+import { BILLING_MIGRATIONS } from '../billing/billing.migrations.js';
 import { CreateCallReplays, CreateDailyReplays, CreateOperatorLog } from '../admin/admin.migrations.js';
 // The same export as the library's entry, without Nest: TypeORM's command line loads this file through
 // ts-node, which cannot resolve Nest 12's subpaths.
@@ -22,17 +16,12 @@ import { queryIfExists, refuseForeignTables } from './own-tables.js';
 const MIGRATIONS: MigrationClass[] = [
   ...idempotencyMigrations(),
   CreateAccounts,
-  CreateBilling,
+  ...BILLING_MIGRATIONS,
   CreateDailyReplays,
-  RemoveBulkKeys,
-  AddAdjustments,
-  CreateLedgerCurrency,
   CreateOperatorLog,
-  CreateVendorCalls,
   CreateCallReplays,
   NameApiKeys,
   AttributeCharges,
-  CreateCallNotes,
 ];
 const MIGRATIONS_TABLE = 'onceover_migrations';
 
@@ -43,17 +32,7 @@ export function dataSourceOptions(database: MysqlOptions): MysqlOptions {
     multipleStatements: true,
     // Calls use the library's pool, so this one keeps no idle connection.
     extra: { ...(database.extra as object), maxIdle: 4, idleTimeout: 2000, gracefulEnd: true },
-    entities: [
-      Account,
-      ApiKey,
-      Hold,
-      LedgerEntry,
-      DailyUsage,
-      DailyKeyUsage,
-      CallNoteRow,
-      DailyVendorCalls,
-      LedgerCurrency,
-    ],
+    entities: [Account, ApiKey],
     migrations: MIGRATIONS,
     migrationsTableName: MIGRATIONS_TABLE,
   };

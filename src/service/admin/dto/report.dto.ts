@@ -1,6 +1,6 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
 import { KeyUsageDto, PeriodDto, UsageTotalDto } from '../../billing/billing.dto.js';
-import { VENDOR_OUTCOMES, type VendorOutcome } from '../../billing/vendor-calls.schema.js';
+import { VENDOR_OUTCOMES, type VendorOutcome } from '../../billing/vendor-calls.js';
 import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId } from './fields.js';
 
