@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { afterEach, expect } from '@jest/globals';
 import { normalizeIdentifier, type Catalog } from '../../src/service/catalog/index.js';
 import { loadCatalog, VendorRouter } from '../../src/service/vendors/index.js';
+import { lifetimeMs } from '../../src/service/verification/check.service.js';
 import { DAY_MS } from '../../src/shared/time.js';
 import { startJsonServer, startVendor, type Respond } from './vendor.js';
 
@@ -39,14 +40,24 @@ export function catalogFrom(content: unknown, env: Env = {}): Catalog {
 export function routerFor(entry: object, env: Env = {}) {
   const catalog = catalogFrom({ products: [entry] }, env);
   const product = catalog.products[0]!;
-  const router = closeAfterTest(new VendorRouter(catalog, env));
-  const read = (typed: string, country?: string) => normalizeIdentifier(product.identifier, typed, country);
+  const router = new VendorRouter(catalog);
+  closeAfterTest({ close: () => router.onApplicationShutdown() });
+  const read = (typed: string, country?: string) => ({
+    identifier: normalizeIdentifier(product.identifier, typed, country),
+    fresh: false,
+  });
   return {
     router,
     product,
     check: (typed: string, key = 'key-1', country?: string) =>
-      router.check(product, read(typed, country), key),
-    isAvailable: (typed: string) => router.isAvailable(product, read(typed)),
+      router.check(product, read(typed, country), 1, key, []).then(({ answer, vendor }) => {
+        const { status, details } = answer;
+        if (status !== 'settled') return { status, details, vendor };
+        const { verdict, cacheLife } = answer;
+        const cacheTtlMs = lifetimeMs(product, verdict, cacheLife);
+        return { status, verdict, details, vendor, cacheTtlMs, short: cacheLife === 'short' || undefined };
+      }),
+    isAvailable: (typed: string) => router.isAvailable(product, read(typed), 1),
   };
 }
 

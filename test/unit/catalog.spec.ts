@@ -55,7 +55,10 @@ describe('the catalogue', () => {
 
   it('loads the example', () => {
     expect(loadCatalog('products.example.json', SECRETS).get('email.deliverability')).toMatchObject({
-      routes: [{ vendor: 'zerobounce' }, { vendor: 'kickbox', concurrency: 25 }],
+      routes: [
+        { vendor: 'zerobounce' },
+        { vendor: 'kickbox', adapter: { remote: { limits: { concurrency: 25 } } } },
+      ],
       cacheTtlMs: { valid: 7 * DAY_MS, invalid: 30 * DAY_MS, risky: DAY_MS },
     });
   });

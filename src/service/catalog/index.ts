@@ -1,6 +1,7 @@
-export { Catalog, VERDICTS, type Product, type Route, type Verdict } from './catalog.js';
+export type { Product } from '../vendors/load-catalog.js';
+export { Catalog, VERDICTS, type Verdict } from './catalog.js';
 export { passesIbanCheck } from './iban.js';
-export { Flag, isRecord, MustBe, OneOf, Optional, readFields, Text, WholeNumber } from './fields.js';
+export { Flag, isRecord, MustBe, OneOf, Optional, Text, WholeNumber } from './fields.js';
 export {
   IDENTIFIER_KINDS,
   MAX_IDENTIFIER_LENGTH,
@@ -8,5 +9,4 @@ export {
   type IdentifierKind,
 } from './identifier.js';
 export { IdentifierError } from './identifier-error.js';
-export { readCatalog } from './products-file.js';
 export { hasVatShape, vatProblem } from './vat-rules.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Body, Controller, HttpCode, Post, Req, UseInterceptors } from '@nestjs/common';
+import { Controller, HttpCode, Post, Req, UseInterceptors } from '@nestjs/common';
 import { RouteConstraints } from '@nestjs/platform-fastify';
 import { ApiExcludeController } from '@nestjs/swagger';
 import type { FastifyInstance } from 'fastify';
@@ -17,17 +17,13 @@ import { NO_ACCOUNT, type Caller } from '../accounts/authenticator.js';
 import { errorOfDenial } from '../billing/admission.js';
 import { insertNotes, type CallNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
-import type { Micros } from '../billing/money.js';
 import { VERDICTS } from '../catalog/index.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { bearerOf } from '../platform/api/bearer.js';
-import { DtoPipe } from '../platform/api/validation.pipe.js';
-import { MaxCharge } from '../verification/max-charge.decorator.js';
-import { ResolveRequestPipe } from '../verification/resolve-request.pipe.js';
+import { PipedRequest, ResolveRequestPipe } from '../verification/resolve-request.pipe.js';
 import { labelOf } from '../verification/stored-verification.js';
-import { VerificationRequestDto } from '../verification/verification.dto.js';
 import type { ResolvedRequest, Verification } from '../verification/verification.js';
-import { costOf, noRoute, refuse, requireWithin } from '../verification/verification.service.js';
+import { noRoute, refuse } from '../verification/verification.service.js';
 import { LostAnswerInterceptor, type TestRequest } from './lost-answer.interceptor.js';
 import { scenarioOf, SLOW_MS } from './scenarios.js';
 
@@ -68,24 +64,19 @@ export class TestCallsController {
   @Idempotent({ resumable: true, describe: labelOf, retentionMs: TEST_RETENTION_MS })
   @UseInterceptors(LostAnswerInterceptor)
   async createTestVerification(
-    @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) { identifier, products }: ResolvedRequest,
+    @PipedRequest(ResolveRequestPipe) { identifier, products, cost }: ResolvedRequest,
     @CurrentCaller() { accountId }: Caller,
     @CurrentExecution() execution: Execution,
     @Req() request: TestRequest,
-    @MaxCharge() maxCharge?: Micros,
   ): Promise<Verification> {
     const scenario = scenarioOf(products[0]!.identifier, identifier);
     const { code: currency } = this.currency;
-    requireWithin(maxCharge, execution, products, this.currency);
     if (!this.admit(accountId) || (scenario === 'rate-limited' && (await this.isFirstTry(execution))))
       refuse(execution, errorOfDenial({ reason: 'rate_limited' }, currency));
     if (scenario === 'unavailable' && (await this.isFirstTry(execution)))
       refuse(execution, noRoute(products[0]!));
     if (scenario === 'no-funds')
-      refuse(
-        execution,
-        errorOfDenial({ reason: 'insufficient_funds', cost: costOf(products), available: 0n }, currency),
-      );
+      refuse(execution, errorOfDenial({ reason: 'insufficient_funds', cost, available: 0n }, currency));
     if (scenario === 'erased')
       throw new ApiError('idempotency_response_erased', 'The response to this key has been erased.');
     if (scenario === 'slow') await sleep(SLOW_MS);

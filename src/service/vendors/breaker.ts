@@ -3,7 +3,7 @@ import type { CircuitBreakerPolicy } from 'cockatiel';
 import { unsent, type Answer } from './outcome.js';
 
 /** `half_open`: the cool-down is over, and one trial call decides. */
-export type BreakerState = 'closed' | 'open' | 'half_open';
+type BreakerState = 'closed' | 'open' | 'half_open';
 
 /** A circuit breaker that can be asked, before anything is held or sent, whether it would let a call through. */
 export class Breaker {

@@ -1,21 +1,15 @@
 import { Logger } from '@nestjs/common';
-import type { Route } from '../catalog/index.js';
 import { Breaker } from './breaker.js';
-import { Bulkhead } from './bulkhead.js';
-import { failed, isFault, UNREACHABLE, type Answer } from './outcome.js';
-import { VENDORS } from './registry.js';
-import type { Adapter, Env, Remote } from './vendor.js';
+import { failed, isFault, UNREACHABLE, unsent, type Answer } from './outcome.js';
+import { Slots } from './slots.js';
+import type { Adapter, Remote } from './vendor.js';
 
 /** How long a halted route pauses. Even many instances, each with one trial call per pause, do not get our address blocked. */
 const HALT_MS = 5 * 60_000;
 /** A vendor that refuses our account refuses every call in flight, so that is logged once in this time. */
 const LOG_INTERVAL_MS = 60_000;
 
-export interface VendorCall {
-  product: string;
-  vendor: string;
-  durationMs: number;
-}
+export type CallListener = (call: { product: string; vendor: string; durationMs: number }) => void;
 
 /** A request that reached a vendor, and may be on its invoice. `refused`: it said that it did nothing. */
 export interface SentCall {
@@ -24,17 +18,12 @@ export interface SentCall {
   outcome: 'settled' | 'unknown' | 'failed' | 'refused';
 }
 
-/** `prechecked` says that the route answered with no call. */
-export type RouteAnswer = { answer: Answer; prechecked: boolean };
-
-export type RouteHealth = ReturnType<OpenRoute['health']>;
-
 /** One route of one product, with its connections, bulkheads and counts. */
 export class OpenRoute {
-  readonly builtIn: boolean;
-  readonly vendor: string;
-  private readonly adapter: Adapter;
-  private readonly bulkheads = new Map<string, Bulkhead>();
+  onCall?: CallListener;
+  /** The concurrency limit, queue and circuit breaker of the route, or of each country on it. */
+  private readonly bulkheads = new Map<string, { slots: Slots; breaker: Breaker }>();
+  /** Stops every bulkhead at once. */
   private readonly halt = new Breaker(1, HALT_MS, ({ impact }) => impact === 'halt');
   /** Calls since the process started, by how they ended. */
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
@@ -47,25 +36,15 @@ export class OpenRoute {
 
   constructor(
     private readonly product: string,
-    route: Route,
-    env: Env,
-    private readonly report: (call: VendorCall) => void,
-  ) {
-    const vendor = VENDORS.get(route.vendor);
-    if (!vendor) throw new Error(`${product} names the unknown vendor ${route.vendor}`);
-    this.vendor = route.vendor;
-    this.builtIn = vendor.builtIn ?? false;
-    this.adapter = vendor.open(route, env);
-  }
+    readonly vendor: string,
+    readonly builtIn: boolean,
+    private readonly adapter: Adapter,
+  ) {}
 
   /** One timeout in the queue, and one for the call. */
   get deadlineMs(): number {
     const limits = this.adapter.remote?.limits;
     return limits ? limits.timeout_ms * (limits.queue > 0 ? 2 : 1) : 0;
-  }
-
-  get isRemote(): boolean {
-    return this.adapter.remote !== undefined;
   }
 
   /** The answer, if the adapter can give it without a request to the vendor. */
@@ -78,36 +57,44 @@ export class OpenRoute {
   }
 
   /** Whether a call could start now, for an identifier that `precheck` did not answer. */
-  isUsable(identifier: string, account: string): boolean {
-    const { remote } = this.adapter;
-    return remote !== undefined && this.bulkheadFor(remote, identifier).isUsable(account);
+  isUsable(identifier: string, accountId: number): boolean {
+    const { slots, breaker } = this.bulkheadFor(this.adapter.remote!, identifier);
+    return this.halt.admits && breaker.admits && slots.hasRoomFor(accountId);
   }
 
   /** A call that is sent joins `sent`. Never rejects. */
-  async check(identifier: string, key: string, account: string, sent: SentCall[]): Promise<RouteAnswer> {
-    const { remote } = this.adapter;
+  async check(identifier: string, key: string, accountId: number, sent: SentCall[]): Promise<Answer> {
     const start = performance.now();
     const prechecked = this.precheck(identifier);
-    if (prechecked || !remote)
-      return { answer: this.record(prechecked ?? failed('internal_error'), start), prechecked: true };
-    const ask = () => this.ask(remote, identifier, key, sent);
-    return { answer: await this.bulkheadFor(remote, identifier).run(account, ask), prechecked: false };
+    if (prechecked) return this.record(prechecked, start);
+    const remote = this.adapter.remote!;
+    const { slots, breaker } = this.bulkheadFor(remote, identifier);
+    const isPaused = () => !this.halt.admits || !breaker.admits;
+    if (isPaused()) return unsent('circuit_open');
+    const answer = await slots.run(accountId, remote.limits.timeout_ms, async () => {
+      // A breaker may have opened while this call was queued.
+      if (isPaused()) return unsent('circuit_open');
+      return this.halt.run(() => breaker.run(() => this.ask(remote, identifier, key, sent)));
+    });
+    return answer ?? unsent('busy');
   }
 
   /** `route` is its place in its product's list, from 0. With a breaker for each country, `breaker` is the worst. */
   health(route: number) {
-    const bulkheads = [...this.bulkheads.values()];
-    const worst = (['open', 'half_open'] as const).find((state) =>
-      bulkheads.some((bulkhead) => bulkhead.state === state),
+    const bulkheads = Array.from(this.bulkheads, ([name, { slots, breaker }]) => ({
+      name,
+      slots,
+      state: (this.halt.state === 'closed' ? breaker : this.halt).state,
+    }));
+    const worst = (['open', 'half_open'] as const).find((bad) =>
+      bulkheads.some(({ state }) => state === bad),
     );
     return {
       product: this.product,
       vendor: this.vendor,
       route,
       breaker: worst ?? ('closed' as const),
-      troubledCountries: [...this.bulkheads].flatMap(([name, bulkhead]) =>
-        name && bulkhead.state !== 'closed' ? name : [],
-      ),
+      troubledCountries: bulkheads.flatMap(({ name, state }) => (name && state !== 'closed' ? name : [])),
       inFlight: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.slots.inFlight, 0),
       queued: bulkheads.reduce((sum, bulkhead) => sum + bulkhead.slots.queued, 0),
       counts: { ...this.counts },
@@ -149,14 +136,17 @@ export class OpenRoute {
 
   private record(answer: Answer, start: number): Answer {
     this.counts[answer.status]++;
-    this.report({ product: this.product, vendor: this.vendor, durationMs: performance.now() - start });
+    this.onCall?.({ product: this.product, vendor: this.vendor, durationMs: performance.now() - start });
     return answer;
   }
 
-  private bulkheadFor(remote: Remote, identifier: string): Bulkhead {
+  private bulkheadFor(remote: Remote, identifier: string) {
     const name = remote.bulkheadOf?.(identifier) ?? '';
-    let bulkhead = this.bulkheads.get(name);
-    if (!bulkhead) this.bulkheads.set(name, (bulkhead = new Bulkhead(remote.limits, this.halt)));
-    return bulkhead;
+    if (!this.bulkheads.has(name)) {
+      const { concurrency, queue, breaker_failures, breaker_cooldown_ms } = remote.limits;
+      const breaker = new Breaker(breaker_failures, breaker_cooldown_ms, ({ impact }) => impact !== 'none');
+      this.bulkheads.set(name, { slots: new Slots(concurrency, queue), breaker });
+    }
+    return this.bulkheads.get(name)!;
   }
 }

@@ -2,22 +2,8 @@ import type { Verdict } from '../catalog/index.js';
 
 export type Details = Record<string, unknown>;
 
-/** The result of a check. Callers that shared a vendor call get the same object: do not change it. */
-export type Outcome = {
-  details: Details;
-  /** Who answered, or was asked last. */
-  vendor: string;
-} & (
-  | {
-      status: 'settled';
-      verdict: Verdict;
-      cacheTtlMs: number;
-      /** The answer is likely to change soon. */ short?: true;
-    }
-  | { status: 'unknown' | 'failed' }
-  /** Every route provably did nothing. */
-  | { status: 'unsent' }
-);
+/** `short`: the answer is likely to change soon. */
+export type CacheLife = 'full' | 'short' | 'none';
 
 /**
  * What an answer does to its route. A `fault` counts towards opening the circuit breaker. A `halt` stops the
@@ -26,27 +12,17 @@ export type Outcome = {
  */
 export type RouteImpact = 'none' | 'fault' | 'halt';
 
-/** One route's answer for one identifier. */
+/** One route's answer for one identifier. With `unsent`, the route provably did nothing. */
 export type Answer =
-  | {
-      status: 'settled';
-      verdict: Verdict;
-      details: Details;
-      impact: 'none';
-      cacheLife: 'full' | 'short' | 'none';
-    }
-  | { status: 'unknown' | 'failed' | 'unsent'; details: Details; impact: RouteImpact };
+  | { status: 'settled'; verdict: Verdict; details: Details; impact: 'none'; cacheLife: CacheLife }
+  | { status: 'unknown' | 'failed' | 'unsent'; details: Details; impact: RouteImpact; uncovered?: true };
 
 /** The vendor gave no usable answer, or said that it is in trouble. */
 export function isFault({ status, impact }: Answer): boolean {
   return status === 'failed' || impact !== 'none';
 }
 
-export function settled(
-  verdict: Verdict,
-  details: Details,
-  cacheLife: 'full' | 'short' | 'none' = 'full',
-): Answer {
+export function settled(verdict: Verdict, details: Details, cacheLife: CacheLife = 'full'): Answer {
   return { status: 'settled', verdict, details: withoutUndefined(details), impact: 'none', cacheLife };
 }
 
@@ -57,6 +33,11 @@ export function deliverable(details: Details, domainAcceptsAll: boolean): Answer
 
 export function unknown(reason: string, details: Details = {}, impact: RouteImpact = 'none'): Answer {
   return { status: 'unknown', details: withoutUndefined({ ...details, reason }), impact };
+}
+
+/** The route does not cover this country or kind of number, and sent nothing. So the next route may be asked. */
+export function uncovered(reason: string, country: string): Answer {
+  return { status: 'unknown', details: { country, reason }, impact: 'none', uncovered: true };
 }
 
 export function failed(reason: string, details: Details = {}, impact: RouteImpact = 'fault'): Answer {
@@ -89,6 +70,6 @@ export function asFlag(value: unknown): boolean | undefined {
 }
 
 /** Drops absent members, so that details are the same before and after they are stored as JSON. */
-export function withoutUndefined(details: Details): Details {
+function withoutUndefined(details: Details): Details {
   return Object.fromEntries(Object.entries(details).filter(([, value]) => value !== undefined));
 }

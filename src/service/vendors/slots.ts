@@ -8,14 +8,14 @@ export class Slots {
   inFlight = 0;
   queued = 0;
   /** Ordered so that the first account is served next. */
-  private readonly queues = new Map<string, Waiter[]>();
+  private readonly queues = new Map<number, Waiter[]>();
 
   constructor(
     private readonly concurrency: number,
     private readonly maxQueued: number,
   ) {}
 
-  hasRoomFor(account: string): boolean {
+  hasRoomFor(account: number): boolean {
     return (
       this.inFlight < this.concurrency ||
       this.queued < this.maxQueued ||
@@ -24,7 +24,7 @@ export class Slots {
   }
 
   /** Resolves to undefined if `call` got no slot within `waitMs`, or lost its place to another account. */
-  async run<T>(account: string, waitMs: number, call: () => Promise<T>): Promise<T | undefined> {
+  async run<T>(account: number, waitMs: number, call: () => Promise<T>): Promise<T | undefined> {
     if (this.inFlight < this.concurrency) this.inFlight++;
     else if (!(await this.wait(account, waitMs))) return undefined;
     try {
@@ -34,7 +34,7 @@ export class Slots {
     }
   }
 
-  private wait(account: string, waitMs: number): Promise<boolean> | false {
+  private wait(account: number, waitMs: number): Promise<boolean> | false {
     if (this.queued >= this.maxQueued) {
       const longest = this.longestQueueOver(account);
       if (longest === undefined) return false;
@@ -51,9 +51,9 @@ export class Slots {
   }
 
   /** The account with the most waiting calls, if it has at least two more than `account`. A full queue drops its newest call. */
-  private longestQueueOver(account: string): string | undefined {
+  private longestQueueOver(account: number): number | undefined {
     let most = (this.queues.get(account)?.length ?? 0) + 1;
-    let longest: string | undefined;
+    let longest: number | undefined;
     for (const [other, { length }] of this.queues) if (length > most) [longest, most] = [other, length];
     return longest;
   }
@@ -70,7 +70,7 @@ export class Slots {
     this.dequeue(account, 0, true);
   }
 
-  private dequeue(account: string, index: number, hasSlot: boolean): void {
+  private dequeue(account: number, index: number, hasSlot: boolean): void {
     const queue = this.queues.get(account)!;
     const [{ resolve, timer }] = queue.splice(index, 1) as [Waiter];
     if (queue.length === 0) this.queues.delete(account);

@@ -1,5 +1,5 @@
 import { Allow } from 'class-validator';
-import { MustBe, WholeNumber, type IdentifierKind, type Route } from '../catalog/index.js';
+import { MustBe, WholeNumber, type IdentifierKind } from '../catalog/index.js';
 import type { Answer } from './outcome.js';
 
 export type Env = Readonly<Record<string, string | undefined>>;
@@ -7,7 +7,7 @@ export type Env = Readonly<Record<string, string | undefined>>;
 /** A vendor that takes a timeout is given this much less than ours, so that a slow check is a free unknown. */
 export const VENDOR_MARGIN_MS = 3000;
 
-export class RouteFields implements Route {
+export class RouteFields {
   @Allow()
   vendor!: string;
 }
@@ -49,8 +49,8 @@ export interface Vendor<Fields extends RouteFields = RouteFields> {
   readonly Fields: new () => Fields;
   /** The kind that it checks; any kind if absent. */
   readonly identifier?: IdentifierKind;
-  /** Free, and harmless to repeat. */
-  readonly builtIn?: boolean;
+  /** Set if it is free and harmless to repeat. It is then a product of the default catalogue too. */
+  readonly builtIn?: { description: string };
   /** Connects to nothing yet. Throws if a setting that it needs is missing or wrong. */
   open(route: Fields, env: Env): Adapter;
 }

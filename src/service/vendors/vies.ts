@@ -1,6 +1,6 @@
 import { hasVatShape, isRecord, Optional, Text, vatProblem } from '../catalog/index.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
-import { accountRefused, asCode, asText, failed, settled, unknown } from './outcome.js';
+import { accountRefused, asCode, asText, failed, settled, uncovered, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
 import { HttpUrl, RemoteRouteFields, type Vendor } from './vendor.js';
 
@@ -57,12 +57,12 @@ function precheck(vat: string): Answer | undefined {
   if (!/\d/.test(vat)) return settled('invalid', { reason: 'invalid_format' });
   const country = countryOf(vat);
   const number = vat.slice(2);
-  if (!MEMBER.test(vat)) return unknown('unsupported_country', { country });
+  if (!MEMBER.test(vat)) return uncovered('unsupported_country', country);
   const hasShape = hasVatShape(country, number);
   const isOtherKind = !hasShape && vatProblem(country, number) === 'unsupported_kind';
   if (NUMBER.test(vat) && !isOtherKind) return undefined;
   // VIES would deny a French SIREN, and cannot be sent the 13 digits of a person in Romania.
-  if (isOtherKind || hasShape) return unknown('unsupported_kind', { country });
+  if (isOtherKind || hasShape) return uncovered('unsupported_kind', country);
   return settled('invalid', { reason: 'invalid_format' });
 }
 

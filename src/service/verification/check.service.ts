@@ -1,7 +1,8 @@
 import { Injectable } from '@nestjs/common';
-import type { Product } from '../catalog/index.js';
+import type { Product, Verdict } from '../catalog/index.js';
 import { ResultCache, type Execution } from '../../index.js';
-import { VendorRouter, type Outcome, type SentCall } from '../vendors/index.js';
+import { VendorRouter, type SentCall } from '../vendors/index.js';
+import type { CacheLife } from '../vendors/outcome.js';
 import type { Finding, ResolvedRequest } from './verification.js';
 
 export interface Check {
@@ -43,9 +44,8 @@ function cacheNameOf(product: Product, accountId: number): string {
   return product.sharedCache ? product.id : `${product.id} ${accountId}`;
 }
 
-/** Checks of one group share a running vendor call. Accounts are in one group only if they share the cache too. */
-function groupOf(accountId: number, product: Product, { fresh }: ResolvedRequest): string {
-  return product.sharedCache && !fresh ? '' : String(accountId);
+export function lifetimeMs(product: Product, verdict: Verdict, life: CacheLife): number {
+  return Math.min(product.cacheTtlMs[verdict], product.cacheCapMs[life]);
 }
 
 /**
@@ -54,9 +54,6 @@ function groupOf(accountId: number, product: Product, { fresh }: ResolvedRequest
  */
 @Injectable()
 export class CheckService {
-  /** The account that started each running vendor call. */
-  private readonly askers = new WeakMap<Promise<Outcome>, number>();
-
   constructor(
     private readonly router: VendorRouter,
     private readonly cache: ResultCache,
@@ -75,11 +72,6 @@ export class CheckService {
     );
   }
 
-  hasRoute(accountId: number, product: Product, request: ResolvedRequest): boolean {
-    const group = groupOf(accountId, product, request);
-    return this.router.isAvailable(product, request.identifier, group, String(accountId));
-  }
-
   async check(
     execution: Execution,
     accountId: number,
@@ -92,25 +84,23 @@ export class CheckService {
     let caching: Promise<void> | undefined;
     const find = async (): Promise<Check> => {
       if (hit) return { finding: hit, cached: true };
-      const group = groupOf(accountId, product, request);
       const key = `${execution.id}:${product.id}`;
-      const asking = this.router.check(product, identifier, key, group, String(accountId), sent);
-      const asker = this.askers.get(asking) ?? accountId;
-      this.askers.set(asking, asker);
-      const outcome = await asking;
-      if (outcome.status === 'unsent')
-        throw new Unsent({ ...failedCheck(outcome.details, outcome.vendor), unsent: true });
-      const finding = findingOf(outcome);
-      if (outcome.status === 'settled' && outcome.cacheTtlMs > 0) {
-        const entry: CacheEntry = { ...finding, askedBy: asker, short: outcome.short };
-        caching = this.cache.set(cacheNameOf(product, asker), identifier, entry, outcome.cacheTtlMs);
+      const { answer, vendor, askedBy } = await this.router.check(product, request, accountId, key, sent);
+      const { status, details } = answer;
+      if (status === 'unsent') throw new Unsent({ ...failedCheck(details, vendor), unsent: true });
+      const verdict = status === 'settled' ? answer.verdict : null;
+      const finding = { status, verdict, checked_at: new Date().toISOString(), details, vendor };
+      if (status === 'settled') {
+        const entry: CacheEntry = { ...finding, askedBy, short: answer.cacheLife === 'short' || undefined };
+        const ttlMs = lifetimeMs(product, answer.verdict, answer.cacheLife);
+        if (ttlMs > 0) caching = this.cache.set(cacheNameOf(product, askedBy), identifier, entry, ttlMs);
       }
-      return { finding: asker === accountId ? finding : withoutReceipt(finding), cached: false };
+      return { finding: askedBy === accountId ? finding : withoutReceipt(finding), cached: false };
     };
 
     // Saving a step costs a commit, so only an answer that a vendor may charge for is saved. A resumed attempt looks
     // for the step even on a cache hit, since its first attempt may have cached that answer, and must not call it `cached`.
-    const unsaved = this.router.isLocal(product) || (hit && execution.attempt === 1);
+    const unsaved = product.isLocal || (hit && execution.attempt === 1);
     // A saved step names its identifier, so that erasing can find it.
     const findToSave = async () => ({ ...(await find()), identifier });
     try {
@@ -132,19 +122,8 @@ export class CheckService {
     if (!entry?.verdict) return undefined;
     const { askedBy, short, ...finding } = entry;
     // The product's lifetimes may have been lowered since the entry was written.
-    const ttlMs = Math.min(product.cacheTtlMs[entry.verdict], short ? product.shortCacheTtlMs : Infinity);
+    const ttlMs = lifetimeMs(product, entry.verdict, short ? 'short' : 'full');
     if (Math.max(0, Date.now() - Date.parse(finding.checked_at)) >= ttlMs) return undefined;
     return askedBy === accountId ? finding : withoutReceipt(finding);
   }
-}
-
-function findingOf(outcome: Exclude<Outcome, { status: 'unsent' }>): Finding {
-  const { status, details, vendor } = outcome;
-  return {
-    status,
-    verdict: status === 'settled' ? outcome.verdict : null,
-    checked_at: new Date().toISOString(),
-    details,
-    vendor,
-  };
 }

@@ -1,22 +1,53 @@
-import { Injectable, type PipeTransform } from '@nestjs/common';
-import { invalidRequest } from '../platform/api/api-error.js';
+import { createParamDecorator, Injectable, type PipeTransform } from '@nestjs/common';
+import type { FastifyRequest } from 'fastify';
+import { Currency } from '../billing/currency.js';
+import { formatMoney, parseMoney, sumMoney, type Micros } from '../billing/money.js';
 import { Catalog, IdentifierError, normalizeIdentifier, type Product } from '../catalog/index.js';
-import type { VerificationRequestDto } from './verification.dto.js';
+import { ApiError, invalidRequest } from '../platform/api/api-error.js';
+import { DtoPipe } from '../platform/api/validation.pipe.js';
+import { VerificationRequestDto } from './verification.dto.js';
 import type { ResolvedRequest } from './verification.js';
 
-/** Checks a request against the catalogue. It is a pipe, so a refusal leaves the key free and never blocks a replay. */
-@Injectable()
-export class ResolveRequestPipe implements PipeTransform<VerificationRequestDto, ResolvedRequest> {
-  constructor(private readonly catalog: Catalog) {}
+/** Like `@Req()`, but it takes pipes. */
+export const PipedRequest = createParamDecorator((_data, context) => context.getArgByIndex(0));
 
-  transform(dto: VerificationRequestDto): ResolvedRequest {
+/**
+ * Checks a request against the catalogue and its `Max-Charge`. It is a pipe, so a refusal leaves a new key free and
+ * never blocks a replay. A resumed call keeps its saved steps, so a retry with a higher limit asks no vendor again.
+ */
+@Injectable()
+export class ResolveRequestPipe implements PipeTransform {
+  private readonly bodyPipe = new DtoPipe(VerificationRequestDto);
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly currency: Currency,
+  ) {}
+
+  async transform({ body, headers }: FastifyRequest): Promise<ResolvedRequest> {
+    const dto = (await this.bodyPipe.transform(body, { type: 'body' })) as VerificationRequestDto;
     const products = this.productsOf(dto.products);
+    let identifier: string;
     try {
-      const identifier = normalizeIdentifier(products[0]!.identifier, dto.identifier, dto.country);
-      return { identifier, products, fresh: dto.fresh ?? false };
+      identifier = normalizeIdentifier(products[0]!.identifier, dto.identifier, dto.country);
     } catch (error) {
       throw error instanceof IdentifierError ? invalidRequest(error.message) : error;
     }
+    const cost = sumMoney(products.map(({ price }) => price));
+    if (headers['max-charge'] !== undefined) this.requireWithin(String(headers['max-charge']), cost);
+    return { identifier, products, fresh: dto.fresh ?? false, cost };
+  }
+
+  private requireWithin(maxCharge: string, cost: Micros): void {
+    let limit: Micros;
+    try {
+      limit = parseMoney(maxCharge);
+    } catch (error) {
+      throw invalidRequest(`Max-Charge: ${(error as Error).message}`);
+    }
+    if (cost <= limit) return;
+    const message = `This call can cost ${formatMoney(cost)} ${this.currency.code}, and its Max-Charge is ${formatMoney(limit)}. Nothing was charged.`;
+    throw new ApiError('price_above_limit', message);
   }
 
   private productsOf(ids: string[]): Product[] {

@@ -1,4 +1,4 @@
-import { Body, Controller, Get, HttpCode, Param, Post } from '@nestjs/common';
+import { Controller, Get, HttpCode, Param, Post } from '@nestjs/common';
 import {
   ApiBody,
   ApiExtraModels,
@@ -14,7 +14,7 @@ import { booksOf, type Caller } from '../accounts/authenticator.js';
 import { findNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
 import { LedgerReader } from '../billing/ledger-reader.js';
-import { formatMoney, type Micros } from '../billing/money.js';
+import { formatMoney } from '../billing/money.js';
 import { Catalog } from '../catalog/index.js';
 import {
   CurrentExecution,
@@ -24,10 +24,8 @@ import {
   type Execution,
 } from '../../index.js';
 import { ApiError } from '../platform/api/api-error.js';
-import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { ApiErrors, ApiWriteErrors } from '../platform/openapi/decorators.js';
-import { MaxCharge } from './max-charge.decorator.js';
-import { ResolveRequestPipe } from './resolve-request.pipe.js';
+import { PipedRequest, ResolveRequestPipe } from './resolve-request.pipe.js';
 import { labelOf, storedVerification } from './stored-verification.js';
 import type { ResolvedRequest, Verification } from './verification.js';
 import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
@@ -86,13 +84,12 @@ export class VerificationController {
     'realtime_route_unavailable',
   )
   createVerification(
-    @Body(new DtoPipe(VerificationRequestDto), ResolveRequestPipe) request: ResolvedRequest,
+    @PipedRequest(ResolveRequestPipe) request: ResolvedRequest,
     @CurrentCaller() caller: Caller,
     @CurrentExecution() execution: Execution,
-    @MaxCharge() maxCharge?: Micros,
   ): Promise<Verification> {
     if (caller.isTest) throw new Error('A test call was routed to the live handler');
-    return this.verifications.verify(execution, caller, request, maxCharge);
+    return this.verifications.verify(execution, caller, request);
   }
 
   @Get('verifications/:id')

@@ -1,4 +1,4 @@
-import { Module, type OnApplicationShutdown } from '@nestjs/common';
+import { Module } from '@nestjs/common';
 import { Database } from '../../shared/mysql/database.js';
 import { OperatorLog } from '../admin/log/operator-log.js';
 import { logPrices } from '../admin/log/price-log.js';
@@ -29,21 +29,11 @@ import { VerificationService } from './verification.service.js';
         return catalog;
       },
     },
-    {
-      provide: VendorRouter,
-      inject: [Catalog, Settings],
-      useFactory: (catalog: Catalog, { env }: Settings) => new VendorRouter(catalog, env),
-    },
+    VendorRouter,
     CheckService,
     ResultTally,
     VerificationService,
   ],
   exports: [Catalog, ResultTally, VendorRouter, VerificationService],
 })
-export class VerificationModule implements OnApplicationShutdown {
-  constructor(private readonly router: VendorRouter) {}
-
-  onApplicationShutdown(): Promise<void> {
-    return this.router.close();
-  }
-}
+export class VerificationModule {}

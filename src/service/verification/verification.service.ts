@@ -6,7 +6,7 @@ import { errorOfDenial, type Bill, type Charge, type Denial } from '../billing/a
 import { BillingService } from '../billing/billing.service.js';
 import type { Hold } from '../billing/books.js';
 import { Currency } from '../billing/currency.js';
-import { formatMoney, sumMoney, type Micros } from '../billing/money.js';
+import { formatMoney, sumMoney } from '../billing/money.js';
 import { planOf } from '../billing/vendor-calls.js';
 import type { Product } from '../catalog/index.js';
 import type { Execution } from '../../index.js';
@@ -22,22 +22,6 @@ import type { ResolvedRequest, Verification } from './verification.js';
 export function refuse(execution: Execution, error: ApiError): never {
   execution.release();
   throw error;
-}
-
-export function costOf(products: readonly Product[]): Micros {
-  return sumMoney(products.map((product) => product.price));
-}
-
-/** Refuses a call that can cost more than its `Max-Charge`. */
-export function requireWithin(
-  maxCharge: Micros | undefined,
-  execution: Execution,
-  products: Product[],
-  currency: Currency,
-): void {
-  if (maxCharge === undefined || costOf(products) <= maxCharge) return;
-  const message = `This call can cost ${formatMoney(costOf(products))} ${currency.code}, and its Max-Charge is ${formatMoney(maxCharge)}. Nothing was charged.`;
-  refuse(execution, new ApiError('price_above_limit', message));
 }
 
 export function noRoute(product: Product): ApiError {
@@ -69,24 +53,20 @@ export class VerificationService {
     execution: Execution,
     { accountId, apiKeyId }: Caller,
     request: ResolvedRequest,
-    maxCharge?: Micros,
   ): Promise<Verification> {
-    const { products } = request;
-    // A resumed call is refused too. It keeps its saved steps, so a retry with a higher limit asks no vendor again.
-    requireWithin(maxCharge, execution, products, this.currency);
+    const { products, cost } = request;
     const first = execution.attempt === 1;
     const hits = await this.checkService.lookUp(accountId, request);
     const missed = products.filter((_, index) => !hits[index]);
     const unroutable =
-      first && missed.find((product) => !this.checkService.hasRoute(accountId, product, request));
+      first && missed.find((product) => !this.router.isAvailable(product, request, accountId));
     if (unroutable) this.refuseUnrouted(execution, unroutable);
 
     // Funds are held before any remote call, and on every resumed attempt, which may own an earlier attempt's hold.
     // An account that was just denied holds for built-in checks too, or its refused calls would fill the cache for free.
     const holds =
-      !first ||
-      missed.some((product) => this.router.deadlineMs(product) > 0 || this.billing.wasJustDenied(accountId));
-    const hold = holds ? await this.hold(execution, accountId, products, missed) : undefined;
+      !first || missed.some((product) => product.deadlineMs > 0 || this.billing.wasJustDenied(accountId));
+    const hold = holds ? await this.hold(execution, accountId, request, missed) : undefined;
     if (holds && !hold) {
       const unpaid = products.map(() => failedCheck({ reason: 'insufficient_funds' }));
       return this.chargeAndRespond(execution, request, unpaid, { accountId, apiKeyId, calls: [] });
@@ -101,12 +81,12 @@ export class VerificationService {
     const checks = await Promise.all(checking);
 
     const unsent = first && products.find((_, index) => checks[index]!.unsent);
-    if (unsent && !checks.some((check, index) => this.reachedVendor(products[index]!, check))) {
+    if (unsent && checks.every((check, index) => check.cached || check.unsent || products[index]!.isLocal)) {
       const release = { accountId, executionId: execution.id, attempt: 1, calls: sent };
       await atMost(DEADLINE_MS, this.billing.release(release, this.holdTtlMs(missed)));
       this.refuseUnrouted(execution, unsent);
     }
-    const unheldCost = hold ? undefined : costOf(products);
+    const unheldCost = hold ? undefined : cost;
     const bill = { accountId, apiKeyId, calls: sent, hold, unheldCost };
     return this.chargeAndRespond(execution, request, checks, bill);
   }
@@ -120,16 +100,16 @@ export class VerificationService {
   private async hold(
     execution: Execution,
     accountId: number,
-    products: Product[],
+    { products, cost }: ResolvedRequest,
     missed: Product[],
   ): Promise<Hold | undefined> {
     const first = execution.attempt === 1;
     const ttlMs = this.holdTtlMs(missed);
     const plan = planOf(
       execution.attempt,
-      missed.flatMap((product) => this.router.possibleCalls(product)),
+      missed.flatMap((product) => product.possibleCalls),
     );
-    const hold = { accountId, executionId: execution.id, amount: costOf(products), plan };
+    const hold = { accountId, executionId: execution.id, amount: cost, plan };
     let denial: Denial | undefined;
     try {
       denial = await this.billing.hold({ ...hold, ttlMs, first });
@@ -145,17 +125,13 @@ export class VerificationService {
       );
     }
 
-    const sentNothing = first || products.every((product) => this.router.isLocal(product));
+    const sentNothing = first || products.every((product) => product.isLocal);
     if (denial && sentNothing) refuse(execution, errorOfDenial(denial, this.currency.code));
     return denial ? undefined : hold;
   }
 
   private holdTtlMs(missed: Product[]): number {
-    return Math.max(0, ...missed.map((product) => this.router.deadlineMs(product))) + this.settings.leaseMs;
-  }
-
-  private reachedVendor(product: Product, check: Check): boolean {
-    return !check.cached && !check.unsent && !this.router.isLocal(product);
+    return Math.max(0, ...missed.map((product) => product.deadlineMs)) + this.settings.leaseMs;
   }
 
   private chargeAndRespond(

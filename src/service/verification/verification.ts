@@ -1,3 +1,4 @@
+import type { Micros } from '../billing/money.js';
 import type { Product } from '../catalog/index.js';
 import type { ResultDto, VerificationDto } from './verification.dto.js';
 
@@ -7,6 +8,8 @@ export interface ResolvedRequest {
   identifier: string;
   products: Product[];
   fresh: boolean;
+  /** The most that the call can cost. */
+  cost: Micros;
 }
 
 /** What is known of one identifier for one product. It is what the cache and saved steps hold. */

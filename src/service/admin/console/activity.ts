@@ -5,7 +5,6 @@ import { AccountsService } from '../../accounts/accounts.service.js';
 import { formatMoney } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
 import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../../platform/days.js';
-import { VendorRouter } from '../../vendors/index.js';
 import { databaseTimeMs } from '../database-time.js';
 import { accountIdGroups } from '../in-groups.js';
 import { ReplayCounter } from './replay-counter.js';
@@ -35,7 +34,6 @@ export class Activity {
     private readonly database: Database,
     private readonly replays: ReplayCounter,
     private readonly catalog: Catalog,
-    private readonly router: VendorRouter,
   ) {}
 
   /** The last `length` days, today included. */
@@ -52,7 +50,7 @@ export class Activity {
   }
 
   private async usageSince(from: Day): Promise<Row[]> {
-    const paid = this.catalog.products.filter((product) => !this.router.isLocal(product));
+    const paid = this.catalog.products.filter((product) => !product.isLocal);
     const byVendor = paid.length > 0 ? sql`product IN (${paid.map(({ id }) => id)})` : sql`FALSE`;
     const rows: Row[] = [];
     for (const ids of await accountIdGroups(this.accounts)) {

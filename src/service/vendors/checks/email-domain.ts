@@ -32,7 +32,7 @@ class EmailDomainFields extends RemoteRouteFields {
 export const emailDomain: Vendor<EmailDomainFields> = {
   Fields: EmailDomainFields,
   identifier: 'email',
-  builtIn: true,
+  builtIn: { description: 'The domain takes mail and is not disposable' },
   open(route, env) {
     const disposable = disposableEmailBlocklistSet();
     return {
@@ -115,9 +115,11 @@ class MailDns implements Remote {
   /** One host with an address is enough. Rejects if there is none and DNS gave no answer for some. */
   private async lookUpHosts(hosts: string[], details: Details): Promise<Answer> {
     const names = hosts.filter((host) => !isIP(host) && !/(?:^|\.)localhost$/i.test(host));
-    if (await anyTrue(names.slice(0, MAX_MX_RESOLVED).map((name) => this.hasAddress(name)))) {
-      return settled('valid', details);
-    }
+    const lookUps = names.slice(0, MAX_MX_RESOLVED).map((name) => this.hasAddress(name));
+    // The first address ends the wait, so another host's slow name server does not hold the answer up.
+    const first = Promise.any(lookUps.map(async (found) => (await found) || Promise.reject()));
+    if (await first.catch(() => false)) return settled('valid', details);
+    await Promise.all(lookUps);
     if (names.length > MAX_MX_RESOLVED) return unknown('no_verdict', details);
     // An MX must be a name, but many senders deliver to an address written there.
     if (hosts.some((host) => isIP(host) && isRoutable(host))) {
@@ -144,18 +146,6 @@ class MailDns implements Remote {
 
 function isRoutable(address: string): boolean {
   return !UNROUTABLE.check(address, isIP(address) === 6 ? 'ipv6' : 'ipv4');
-}
-
-/** Resolves at the first true, without waiting for a slow server of another host. */
-function anyTrue(checks: Promise<boolean>[]): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const watched = checks.map(async (check) => (await check) && resolve(true));
-    void Promise.allSettled(watched).then((results) =>
-      results.some(({ status }) => status === 'rejected')
-        ? reject(new Error('DNS gave no answer'))
-        : resolve(false),
-    );
-  });
 }
 
 /** Undefined if there is no such domain. Rejects if DNS gave no answer. */

@@ -1,7 +1,6 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import { isEmail } from 'class-validator';
 import { settled, type Answer } from '../outcome.js';
-import { RouteFields, type Vendor } from '../vendor.js';
 
 /** `isEmail` lets these through in quoted and non-ASCII local parts, and throws on a lone surrogate. */
 const FORBIDDEN = /["\s\p{Cc}\p{Cf}\p{Cs}]/u;
@@ -13,14 +12,9 @@ const QUOTED_LOCAL_PART = /^"(?:[^"\\\p{Cc}]|\\[ -~])*"$/u;
 const ASTRAL = /[\u{10000}-\u{10ffff}]/gu;
 const MAX_LOCAL_PART_BYTES = 64;
 
-export const emailFormat: Vendor = {
-  Fields: RouteFields,
-  identifier: 'email',
-  builtIn: true,
-  open: () => ({
-    precheck: (email) => precheckEmail(email) ?? settled('valid', { domain: domainOf(email) }),
-  }),
-};
+export function checkEmail(email: string): Answer {
+  return precheckEmail(email) ?? settled('valid', { domain: domainOf(email) });
+}
 
 /** The verdict on an address that is malformed, or so unusual that vendors would call it malformed. */
 export function precheckEmail(email: string): Answer | undefined {

@@ -1,8 +1,7 @@
 import { isISO31661Alpha2 } from 'class-validator';
 import { extractIBAN, isSEPACountry, validateIBAN, ValidationErrorsIBAN } from 'ibantools';
 import { passesIbanCheck } from '../../catalog/index.js';
-import { withoutUndefined, settled, unknown, type Answer } from '../outcome.js';
-import { RouteFields, type Vendor } from '../vendor.js';
+import { settled, uncovered, type Answer } from '../outcome.js';
 
 /** One mistake breaks several rules; the first of these that applies says most about it. */
 const REASONS = [
@@ -13,13 +12,6 @@ const REASONS = [
   [ValidationErrorsIBAN.WrongAccountBankBranchChecksum, 'invalid_national_checksum'],
 ] as const;
 
-export const ibanFormat: Vendor = {
-  Fields: RouteFields,
-  identifier: 'iban',
-  builtIn: true,
-  open: () => ({ precheck }),
-};
-
 /** The formats in release 101 of the IBAN registry that are wider than those of ibantools. */
 const REGISTRY_FORMATS =
   /^(?:BY\d\d\w{4}\d{4}\w{16}|DO\d\d\w{4}\d{20}|PK\d\d[A-Z]{4}\w{16}|PS\d\d[A-Z]{4}\w{21})$/;
@@ -27,16 +19,17 @@ const REGISTRY_FORMATS =
 /** The countries whose national check ibantools and python-stdnum both apply. Elsewhere a failure is less sure. */
 const CONFIRMED_NATIONAL_CHECKS = /^(?:BE|ES|ME|NO\d\d(?!0000))/;
 
-function precheck(iban: string): Answer {
+export function checkIban(iban: string): Answer {
   if (!/^[A-Z]{2}\d\d[A-Z\d]*$/.test(iban)) return settled('invalid', { reason: 'invalid_format' });
   const { valid, errorCodes } = validateIBAN(iban);
   if (!valid && !(REGISTRY_FORMATS.test(iban) && passesIbanCheck(iban)))
     return judgeFailure(iban, REASONS.find(([code]) => errorCodes.includes(code))?.[1] ?? 'invalid_format');
   const country = iban.slice(0, 2);
-  return settled(
-    'valid',
-    withoutUndefined({ country, sepa: isSEPACountry(country), bank_code: extractIBAN(iban).bankIdentifier }),
-  );
+  return settled('valid', {
+    country,
+    sepa: isSEPACountry(country),
+    bank_code: extractIBAN(iban).bankIdentifier,
+  });
 }
 
 /** Check digits that pass are rarely chance, so they outweigh a table that may be behind the registry. */
@@ -44,10 +37,10 @@ function judgeFailure(iban: string, reason: (typeof REASONS)[number][1]): Answer
   const country = iban.slice(0, 2);
   if (passesIbanCheck(iban)) {
     if (reason === 'invalid_country' && isISO31661Alpha2(country))
-      return unknown('unsupported_country', { country });
+      return uncovered('unsupported_country', country);
     // The formats of SEPA's members are settled. Those of other countries change, or are in no registry.
     if ((reason === 'invalid_format' || reason === 'invalid_length') && !isSEPACountry(country))
-      return unknown('unsupported_kind', { country });
+      return uncovered('unsupported_kind', country);
     if (reason === 'invalid_national_checksum' && !CONFIRMED_NATIONAL_CHECKS.test(iban)) {
       return settled('risky', { country, reason });
     }

@@ -1,15 +1,7 @@
 import { parsePhoneNumberFromString, validatePhoneNumberLength } from 'libphonenumber-js/max';
-import { withoutUndefined, settled, type Answer } from '../outcome.js';
-import { RouteFields, type Vendor } from '../vendor.js';
+import { settled, type Answer } from '../outcome.js';
 
-export const phoneFormat: Vendor = {
-  Fields: RouteFields,
-  identifier: 'phone',
-  builtIn: true,
-  open: () => ({ precheck }),
-};
-
-function precheck(number: string): Answer {
+export function checkPhone(number: string): Answer {
   if (!/^\+\d+$/.test(number)) return settled('invalid', { reason: 'not_a_number' });
   const phone = parsePhoneNumberFromString(number, { extract: false });
   // With the full metadata, a number is valid exactly when it has a type.
@@ -19,13 +11,10 @@ function precheck(number: string): Answer {
       reason: validatePhoneNumberLength(number)?.toLowerCase() ?? 'unassigned_range',
     });
   }
-  return settled(
-    'valid',
-    withoutUndefined({
-      country: phone.country,
-      type: type.toLowerCase(),
-      national: phone.formatNational(),
-      international: phone.formatInternational(),
-    }),
-  );
+  return settled('valid', {
+    country: phone.country,
+    type: type.toLowerCase(),
+    national: phone.formatNational(),
+    international: phone.formatInternational(),
+  });
 }
