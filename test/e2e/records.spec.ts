@@ -43,7 +43,7 @@ describe('GET /v1/verifications/:id', () => {
     },
   );
 
-  test('the note of a resumed call does not outlast its key, which it holds', async () => {
+  test('the note of a resumed call lasts exactly as long as its key, which it holds', async () => {
     const account = await world.account();
     world.vendor.respond = ({ product }) => ({ verdict: product === 'a' ? 'valid' : 'unknown' });
     await world.whileLedgerRefuses(() => account.verify(order('late', 'a', 'b'), 'late'));
@@ -52,8 +52,7 @@ describe('GET /v1/verifications/:id', () => {
       `SELECT TIMESTAMPDIFF(MICROSECOND, n.expires_at, k.expires_at) earlyUs
       FROM call_notes n JOIN onceover_keys k USING (idempotency_key) WHERE idempotency_key='late'`,
     );
-    expect(Number(earlyUs)).toBeGreaterThanOrEqual(0);
-    expect(Number(earlyUs)).toBeLessThan(60e6);
+    expect(Number(earlyUs)).toBe(0);
   });
 
   test('the note that finds an uncharged call is swept once it has expired', async () => {

@@ -34,7 +34,7 @@ export interface Bill extends Pick<CallReport, 'calls'> {
   onCharged?: () => void;
 }
 
-export type Settlement = Bill & Release & { idempotencyKey: Buffer; retentionMs: number };
+export type Settlement = Bill & Release & { scope: string; idempotencyKey: Buffer; retentionMs: number };
 
 export function errorOfDenial(denial: Denial, currency: string): ApiError {
   return denial.reason === 'insufficient_funds'

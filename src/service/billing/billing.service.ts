@@ -104,9 +104,9 @@ export class BillingService implements OnModuleDestroy {
 
   /** Charges and frees the hold in the transaction that stores the execution's response. */
   charge(execution: Execution, bill: Bill): void {
-    const { id: executionId, key: idempotencyKey, attempt } = execution;
+    const { id: executionId, scope, key: idempotencyKey, attempt } = execution;
     const { retentionMs } = this.settings;
-    execution.onCommit(this.settle, { executionId, idempotencyKey, attempt, retentionMs, ...bill });
+    execution.onCommit(this.settle, { executionId, scope, idempotencyKey, attempt, retentionMs, ...bill });
   }
 
   async onModuleDestroy(): Promise<void> {
@@ -137,7 +137,7 @@ export class BillingService implements OnModuleDestroy {
     const notes = settlements.filter(
       (each, index): each is Settlement & CallNote => !!each.vendors && !refusals[index],
     );
-    if (notes.length > 0) statements.push(insertNotes(notes, this.settings.retentionMs));
+    if (notes.length > 0) statements.push(insertNotes(notes));
     return {
       statements: statements.map(({ text }) => text),
       refusals,

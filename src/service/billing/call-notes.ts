@@ -1,7 +1,6 @@
 import type { Database } from '../../shared/mysql/database.js';
-import { datetime, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
+import { NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { sweep } from '../../shared/mysql/sweep.js';
-import { timeOfUuid } from '../../shared/mysql/uuid.js';
 
 /** A call with a result that was not charged, and so has no ledger entry to name its key and its vendor. */
 export interface CallNote {
@@ -12,10 +11,14 @@ export interface CallNote {
   vendors: Record<string, string | undefined>;
 }
 
-export function insertNotes(notes: readonly CallNote[], retentionMs: number): Sql {
+export type NewNote = CallNote & { scope: string };
+
+/** Each note expires with its key, whose time starts again with every attempt. Only the key's row knows that time. */
+export function insertNotes(notes: readonly NewNote[]): Sql {
   const rows = notes.map(
-    ({ accountId, executionId, idempotencyKey, vendors }) =>
-      sql`(${accountId},${executionId},${idempotencyKey},${JSON.stringify(vendors)},${datetime(timeOfUuid(executionId) + retentionMs)})`,
+    ({ accountId, executionId, scope, idempotencyKey: key, vendors }) => sql`
+      (${accountId},${executionId},${key},${JSON.stringify(vendors)},
+        (SELECT k.expires_at FROM onceover_keys k WHERE k.scope=${scope} AND k.idempotency_key=${key}))`,
   );
   return sql`INSERT INTO call_notes (account_id, execution_id, idempotency_key, vendors, expires_at) VALUES ${rows}`;
 }

@@ -20,9 +20,8 @@ export function remainderPicks(number: string, weights: readonly number[], alpha
   return number[weights.length] === alphabet[weightedSum(number, weights) % alphabet.length];
 }
 
-/** Alphabets for modulus 11: the remainder, or 11 less the remainder, with 0 where that has two digits. */
+/** An alphabet for modulus 11: the remainder, with 0 where that has two digits. */
 export const REMAINDER = '01234567890';
-export const COMPLEMENT = '00987654321';
 
 /** From `first` down to 2, the commonest run of weights. */
 export function countDown(first: number): number[] {

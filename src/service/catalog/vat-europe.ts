@@ -1,5 +1,4 @@
 import {
-  COMPLEMENT,
   countDown,
   isDayOfYear,
   REMAINDER,
@@ -8,7 +7,7 @@ import {
   twoDigitsAt,
   weightedSum,
 } from './check-digits.js';
-import type { VatRule } from './vat-rule.js';
+import type { VatRule } from './vat-rules.js';
 
 const BRITISH: VatRule = {
   shape: /^(?:\d{9}|\d{12}|(?:GD|HA)(?:\d{3}|8888\d{5}))$/,
@@ -205,5 +204,5 @@ function hasRomanianParts(number: string): boolean {
 function checkRomanian(number: string): boolean {
   return number.length === 13
     ? remainderPicks(number, [2, 7, 9, 1, 4, 6, 3, 5, 8, 2, 7, 9], '01234567891')
-    : remainderPicks(number.padStart(10, '0'), [7, 5, 3, 2, 1, 7, 5, 3, 2], COMPLEMENT);
+    : stdnum('RO', 'cui')(number);
 }

@@ -1,5 +1,5 @@
 import { countDown, isDayOfYear, stdnum, twoDigitsAt, weightedSum } from './check-digits.js';
-import type { VatRule } from './vat-rule.js';
+import type { VatRule } from './vat-rules.js';
 
 /** By country. In most, `others` holds the identity card's number, which people give in place of a tax number. */
 export const LATIN_AMERICAN_RULES: Record<string, VatRule> = {

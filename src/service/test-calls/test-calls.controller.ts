@@ -15,23 +15,25 @@ import { CurrentCaller, RequiresApiKey } from '../accounts/api-key.guard.js';
 import { isTestKey, TEST_RATE_LIMIT, TEST_RETENTION_MS } from '../accounts/api-key.js';
 import { NO_ACCOUNT, type Caller } from '../accounts/authenticator.js';
 import { errorOfDenial } from '../billing/admission.js';
-import { insertNotes, type CallNote } from '../billing/call-notes.js';
+import { insertNotes, type NewNote } from '../billing/call-notes.js';
 import { Currency } from '../billing/currency.js';
 import { VERDICTS } from '../catalog/index.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { bearerOf } from '../platform/api/bearer.js';
-import { PipedRequest, ResolveRequestPipe } from '../verification/resolve-request.pipe.js';
+import {
+  PipedRequest,
+  ResolveRequestPipe,
+  type ResolvedRequest,
+} from '../verification/resolve-request.pipe.js';
 import { labelOf } from '../verification/stored-verification.js';
-import type { ResolvedRequest, Verification } from '../verification/verification.js';
+import type { Verification } from '../verification/verification.dto.js';
 import { noRoute, refuse } from '../verification/verification.service.js';
 import { LostAnswerInterceptor, type TestRequest } from './lost-answer.interceptor.js';
 import { scenarioOf, SLOW_MS } from './scenarios.js';
 
 const UNSETTLED_REASONS = { unknown: 'no_verdict', failed: 'timeout' };
 
-const saveNotes = plannedWrite((notes: CallNote[]) => ({
-  statements: [insertNotes(notes, TEST_RETENTION_MS).text],
-}));
+const saveNotes = plannedWrite((notes: NewNote[]) => ({ statements: [insertNotes(notes).text] }));
 
 /** Lets Fastify choose between two handlers of one path by the kind of API key. */
 export function routeTestKeys(server: FastifyInstance): void {
@@ -98,6 +100,7 @@ export class TestCallsController {
     execution.onCommit(saveNotes, {
       accountId: NO_ACCOUNT,
       executionId: execution.id,
+      scope: execution.scope,
       idempotencyKey: execution.key,
       vendors: {},
     });

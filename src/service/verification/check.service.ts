@@ -3,7 +3,14 @@ import type { Product, Verdict } from '../catalog/index.js';
 import { ResultCache, type Execution } from '../../index.js';
 import { VendorRouter, type SentCall } from '../vendors/index.js';
 import type { CacheLife } from '../vendors/outcome.js';
-import type { Finding, ResolvedRequest } from './verification.js';
+import type { ResolvedRequest } from './resolve-request.pipe.js';
+import type { ResultDto } from './verification.dto.js';
+
+/** What is known of one identifier for one product. It is what the cache and saved steps hold. */
+type Finding = Omit<ResultDto, 'product' | 'cached' | 'charged'> & {
+  /** Who answered, or was asked last. Only operators see it. */
+  vendor?: string;
+};
 
 export interface Check {
   finding: Finding;
@@ -59,17 +66,8 @@ export class CheckService {
     private readonly cache: ResultCache,
   ) {}
 
-  lookUp(
-    accountId: number,
-    { identifier, products, fresh }: ResolvedRequest,
-  ): Promise<(Finding | undefined)[]> {
-    return Promise.all(
-      products.map((product) =>
-        fresh || !product.cacheable
-          ? Promise.resolve(undefined)
-          : this.fromCache(accountId, product, identifier),
-      ),
-    );
+  lookUp(accountId: number, request: ResolvedRequest): Promise<(Finding | undefined)[]> {
+    return Promise.all(request.products.map((product) => this.fromCache(accountId, product, request)));
   }
 
   async check(
@@ -113,11 +111,8 @@ export class CheckService {
     }
   }
 
-  private async fromCache(
-    accountId: number,
-    product: Product,
-    identifier: string,
-  ): Promise<Finding | undefined> {
+  private async fromCache(accountId: number, product: Product, { identifier, fresh }: ResolvedRequest) {
+    if (fresh || !product.cacheable) return undefined;
     const entry = await this.cache.get<CacheEntry>(cacheNameOf(product, accountId), identifier);
     if (!entry?.verdict) return undefined;
     const { askedBy, short, ...finding } = entry;

@@ -6,7 +6,16 @@ import { Catalog, IdentifierError, normalizeIdentifier, type Product } from '../
 import { ApiError, invalidRequest } from '../platform/api/api-error.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
 import { VerificationRequestDto } from './verification.dto.js';
-import type { ResolvedRequest } from './verification.js';
+
+/** A valid request, with its products looked up in the catalogue. */
+export interface ResolvedRequest {
+  /** Normalised. */
+  identifier: string;
+  products: Product[];
+  fresh: boolean;
+  /** The most that the call can cost. */
+  cost: Micros;
+}
 
 /** Like `@Req()`, but it takes pipes. */
 export const PipedRequest = createParamDecorator((_data, context) => context.getArgByIndex(0));

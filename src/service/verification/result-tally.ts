@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import type { Verification } from './verification.js';
+import type { Verification } from './verification.dto.js';
 
 export interface ResultCounts {
   settled: number;

@@ -1,7 +1,7 @@
 import type { IdempotencyService, KeyDetails } from '../../index.js';
 import { isRecord } from '../catalog/index.js';
 import { readingsOf } from './identifier-forms.js';
-import type { Verification } from './verification.js';
+import type { Verification } from './verification.dto.js';
 
 /** Small enough that a page of large responses fits in memory and arrives within the deadline. */
 export const PAGE_KEYS = 500;

@@ -25,10 +25,14 @@ import {
 } from '../../index.js';
 import { ApiError } from '../platform/api/api-error.js';
 import { ApiErrors, ApiWriteErrors } from '../platform/openapi/decorators.js';
-import { PipedRequest, ResolveRequestPipe } from './resolve-request.pipe.js';
+import { PipedRequest, ResolveRequestPipe, type ResolvedRequest } from './resolve-request.pipe.js';
 import { labelOf, storedVerification } from './stored-verification.js';
-import type { ResolvedRequest, Verification } from './verification.js';
-import { CatalogDto, VerificationDto, VerificationRequestDto } from './verification.dto.js';
+import {
+  CatalogDto,
+  VerificationDto,
+  VerificationRequestDto,
+  type Verification,
+} from './verification.dto.js';
 import { VerificationService } from './verification.service.js';
 
 /** Room for the most products that a call may ask for, each with the largest answer that a vendor may give. */

@@ -112,6 +112,9 @@ export class VerificationDto {
   results!: ResultDto[];
 }
 
+/** The response before the library adds `replayed`. */
+export type Verification = Omit<VerificationDto, 'replayed'>;
+
 @ApiSchema({ name: 'Product' })
 export class ProductDto {
   @ApiProperty()

@@ -17,7 +17,8 @@ import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { VendorRouter, type SentCall } from '../vendors/index.js';
 import { CheckService, failedCheck, type Check } from './check.service.js';
 import { ResultTally } from './result-tally.js';
-import type { ResolvedRequest, Verification } from './verification.js';
+import type { ResolvedRequest } from './resolve-request.pipe.js';
+import type { Verification } from './verification.dto.js';
 
 export function refuse(execution: Execution, error: ApiError): never {
   execution.release();

@@ -1,6 +1,6 @@
 import { parseMoney } from '../../../src/service/billing/money.js';
 import { uuidFromBytes } from '../../../src/shared/mysql/uuid.js';
-import type { Verification } from '../../../src/service/verification/verification.js';
+import type { Verification } from '../../../src/service/verification/verification.dto.js';
 import { onceover } from '../../support/process.js';
 import { until } from '../wait.js';
 import { addBreach, type Breaches } from './breaches.js';
