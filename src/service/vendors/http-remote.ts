@@ -2,7 +2,7 @@ import type * as Undici from 'undici';
 import { isRecord } from '../catalog/index.js';
 import { accountRefused, failed, UNREACHABLE, unsent } from './outcome.js';
 import type { Answer, Details, RouteImpact } from './outcome.js';
-import type { Remote, RemoteRouteFields } from './vendor.js';
+import type { HttpRoute, Remote } from './vendor.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
 
@@ -32,7 +32,7 @@ export interface Protocol {
 }
 
 /** Sends each request at most once, follows no redirect, and knows whether a failed one ever left. */
-export function httpRemote(route: RemoteRouteFields & { url: string }, protocol: Protocol): Remote {
+export function httpRemote(route: HttpRoute, protocol: Protocol): Remote {
   let pool: Promise<Undici.Pool> | undefined;
   return {
     limits: route,
@@ -48,7 +48,7 @@ export function httpRemote(route: RemoteRouteFields & { url: string }, protocol:
 }
 
 /** undici is loaded by the first call, so that the service boots without it. */
-async function openPool(route: RemoteRouteFields & { url: string }): Promise<Undici.Pool> {
+async function openPool(route: HttpRoute): Promise<Undici.Pool> {
   // A bundle that splits this CommonJS package into its own chunk gives only the default export.
   const { default: undici } = await import('undici');
   return new undici.Pool(new URL(route.url).origin, {

@@ -1,33 +1,27 @@
 import { isRecord, Optional, Text, VERDICTS } from '../catalog/index.js';
 import { httpRemote, unusable } from './http-remote.js';
 import { asCode, failed, settled, unknown, type Answer, type Details } from './outcome.js';
-import { HttpUrl, readSecret, RemoteRouteFields, type Vendor } from './vendor.js';
+import { readSecret, HttpRoute, type Adapter, type Env } from './vendor.js';
 
 /** Twenty products' details must fit in one stored response. */
 const MAX_DETAILS_BYTES = 32 * 1024;
 const MAX_DETAILS_DEPTH = 16;
 
-class HttpFields extends RemoteRouteFields {
+/** A team's own checker. */
+export class OwnChecker extends HttpRoute {
   override timeout_ms = 5000;
   override concurrency = 1024;
-
-  @HttpUrl()
-  url!: string;
 
   @Optional()
   @Text('the name of an environment variable', /^[A-Z_][A-Z\d_]*$/)
   token_env?: string;
-}
 
-/** A team's own checker. */
-export const http: Vendor<HttpFields> = {
-  Fields: HttpFields,
-  open(route, env) {
-    const { pathname, search } = new URL(route.url);
+  open(env: Env): Adapter {
+    const { pathname, search } = new URL(this.url);
     const headers = ['content-type', 'application/json'];
-    if (route.token_env) headers.push('authorization', `Bearer ${readSecret(env, route.token_env)}`);
+    if (this.token_env) headers.push('authorization', `Bearer ${readSecret(env, this.token_env)}`);
     return {
-      remote: httpRemote(route, {
+      remote: httpRemote(this, {
         request: (identifier, product, key) => ({
           method: 'POST',
           path: pathname + search,
@@ -37,8 +31,8 @@ export const http: Vendor<HttpFields> = {
         read,
       }),
     };
-  },
-};
+  }
+}
 
 function read(status: number, body: Details): Answer {
   const details = body.details ?? {};

@@ -3,46 +3,40 @@ import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
 import { asCode, asFlag, asText, deliverable, failed, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
-import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
+import { readSecret, HttpRoute, VENDOR_MARGIN_MS, type Adapter, type Env } from './vendor.js';
 
-class KickboxFields extends RemoteRouteFields {
+export class Kickbox extends HttpRoute {
   @WholeNumber(1000 + VENDOR_MARGIN_MS, 30_000 + VENDOR_MARGIN_MS)
   override timeout_ms = 6000 + VENDOR_MARGIN_MS;
 
   /** Kickbox's limit for one IP address. */
   override concurrency = 25;
-
-  @HttpUrl()
-  url = 'https://api.kickbox.com';
+  override url = 'https://api.kickbox.com';
 
   @Flag()
   sandbox = false;
-}
 
-export const kickbox: Vendor<KickboxFields> = {
-  Fields: KickboxFields,
-  identifier: 'email',
-  open(route, env) {
+  open(env: Env): Adapter {
     const key = readSecret(env, 'KICKBOX_API_KEY');
     const isTestKey = key.startsWith('test_');
-    if (isTestKey && !route.sandbox) {
+    if (isTestKey && !this.sandbox) {
       throw new Error(
         'KICKBOX_API_KEY is a test key, which calls any address deliverable: use a live key, or set "sandbox": true on the route',
       );
     }
-    const path = `${basePath(route.url)}/v2/verify?timeout=${route.timeout_ms - VENDOR_MARGIN_MS}&email=`;
+    const path = `${basePath(this.url)}/v2/verify?timeout=${this.timeout_ms - VENDOR_MARGIN_MS}&email=`;
     const headers = { authorization: `Bearer ${key}` };
     return {
       precheck: precheckEmail,
-      remote: httpRemote(route, {
+      remote: httpRemote(this, {
         // 403 is a bad key or an empty balance.
         accountRefusal: 'fault',
         request: (email) => ({ method: 'GET', path: path + encodeURIComponent(email), headers }),
         read: isTestKey ? readSandbox : read,
       }),
     };
-  },
-};
+  }
+}
 
 function read(status: number, body: Details): Answer {
   if (status !== 200) return unusable(status);

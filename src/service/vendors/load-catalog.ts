@@ -135,9 +135,9 @@ function openRoute(value: unknown, path: string, { id, identifier }: ProductFiel
       `${path}.vendor checks ${vendor.identifier} identifiers, but the product's is ${identifier}`,
     );
   }
-  const fields = readFields(vendor.Fields, value, path);
-  const adapter = withErrorPrefix(`${path} (${fields.vendor})`, () => vendor.open(fields, env));
-  return new OpenRoute(id, fields.vendor, vendor.builtIn !== undefined, adapter);
+  const route = readFields(vendor.Route, value, path);
+  const adapter = withErrorPrefix(`${path} (${route.vendor})`, () => route.open(env));
+  return new OpenRoute(id, route.vendor, vendor.description !== undefined, adapter);
 }
 
 function withErrorPrefix<T>(place: string, work: () => T): T {

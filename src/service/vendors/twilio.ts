@@ -2,7 +2,7 @@ import { isRecord, OneOf } from '../catalog/index.js';
 import { basePath, impactOfStatus, httpRemote, unusable } from './http-remote.js';
 import { accountRefused, asCode, asText, failed, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
-import { HttpUrl, readSecret, RemoteRouteFields, type Env, type Vendor } from './vendor.js';
+import { readSecret, HttpRoute, type Adapter, type Env } from './vendor.js';
 
 const PACKAGES = { line_type_intelligence: readLineType, line_status: readLineStatus };
 type Package = keyof typeof PACKAGES;
@@ -21,36 +21,31 @@ const LINE_TYPES = new Set([
   'pager',
 ]);
 
-class TwilioFields extends RemoteRouteFields {
-  @HttpUrl()
-  url = 'https://lookups.twilio.com';
+/** Twilio Lookup v2. Each package is paid for, so a route asks for one. */
+export class Twilio extends HttpRoute {
+  override url = 'https://lookups.twilio.com';
 
   @OneOf(Object.keys(PACKAGES))
   package!: Package;
-}
 
-/** Twilio Lookup v2. Each package is paid for, so a route asks for one. */
-export const twilio: Vendor<TwilioFields> = {
-  Fields: TwilioFields,
-  identifier: 'phone',
-  open(route, env) {
-    const path = `${basePath(route.url)}/v2/PhoneNumbers/`;
+  open(env: Env): Adapter {
+    const path = `${basePath(this.url)}/v2/PhoneNumbers/`;
     const headers = { authorization: `Basic ${btoa(readCredentials(env))}` };
     return {
       // Twilio reads anything but E.164 as a number in the US.
       precheck: (number) =>
         /^\+\d+$/.test(number) ? undefined : settled('invalid', { reason: 'not_a_number' }),
-      remote: httpRemote(route, {
+      remote: httpRemote(this, {
         request: (number) => ({
           method: 'GET',
-          path: `${path}${encodeURIComponent(number)}?Fields=${route.package}`,
+          path: `${path}${encodeURIComponent(number)}?Fields=${this.package}`,
           headers,
         }),
-        read: (status, body) => read(status, body, route.package),
+        read: (status, body) => read(status, body, this.package),
       }),
     };
-  },
-};
+  }
+}
 
 function readCredentials(env: Env): string {
   const byAccount = !env.TWILIO_API_KEY && env.TWILIO_ACCOUNT_SID;

@@ -1,5 +1,5 @@
 import { Allow } from 'class-validator';
-import { MustBe, WholeNumber, type IdentifierKind } from '../catalog/index.js';
+import { MustBe, WholeNumber } from '../catalog/index.js';
 import type { Answer } from './outcome.js';
 
 export type Env = Readonly<Record<string, string | undefined>>;
@@ -7,13 +7,17 @@ export type Env = Readonly<Record<string, string | undefined>>;
 /** A vendor that takes a timeout is given this much less than ours, so that a slow check is a free unknown. */
 export const VENDOR_MARGIN_MS = 3000;
 
-export class RouteFields {
+/** A route as the products file gives it. Each vendor extends this with its own fields. */
+export abstract class Route {
   @Allow()
   vendor!: string;
+
+  /** Connects to nothing yet. Throws if a setting that it needs is missing or wrong. */
+  abstract open(env: Env): Adapter;
 }
 
 /** The limits of a route that leaves the process. Each vendor overrides the defaults that do not suit it. */
-export class RemoteRouteFields extends RouteFields {
+export abstract class RemoteRoute extends Route {
   @WholeNumber(1, 300_000)
   timeout_ms = 10_000;
 
@@ -30,9 +34,14 @@ export class RemoteRouteFields extends RouteFields {
   breaker_cooldown_ms = 5000;
 }
 
+export abstract class HttpRoute extends RemoteRoute {
+  @MustBe('an http:// or https:// URL with no user name or password', isHttpUrl)
+  url!: string;
+}
+
 /** The part of a route that asks another machine. */
 export interface Remote {
-  readonly limits: RemoteRouteFields;
+  readonly limits: RemoteRoute;
   /** Splits the route into bulkheads, each with its own cap and breaker. Must give few distinct names. */
   bulkheadOf?(identifier: string): string;
   /** Resolves within `limits.timeout_ms`. */
@@ -45,22 +54,10 @@ export type Adapter =
   | { precheck(identifier: string): Answer; remote?: undefined }
   | { precheck?(identifier: string): Answer | undefined; remote: Remote };
 
-export interface Vendor<Fields extends RouteFields = RouteFields> {
-  readonly Fields: new () => Fields;
-  /** The kind that it checks; any kind if absent. */
-  readonly identifier?: IdentifierKind;
-  /** Set if it is free and harmless to repeat. It is then a product of the default catalogue too. */
-  readonly builtIn?: { description: string };
-  /** Connects to nothing yet. Throws if a setting that it needs is missing or wrong. */
-  open(route: Fields, env: Env): Adapter;
-}
-
-export function HttpUrl(): PropertyDecorator {
-  return MustBe('an http:// or https:// URL with no user name or password', (value) => {
-    if (typeof value !== 'string' || !URL.canParse(value)) return false;
-    const { protocol, username, password } = new URL(value);
-    return /^https?:$/.test(protocol) && !username && !password;
-  });
+function isHttpUrl(value: unknown): boolean {
+  if (typeof value !== 'string' || !URL.canParse(value)) return false;
+  const { protocol, username, password } = new URL(value);
+  return /^https?:$/.test(protocol) && !username && !password;
 }
 
 export function readSecret(env: Env, name: string): string {

@@ -2,34 +2,28 @@ import { hasVatShape, isRecord, Optional, Text, vatProblem } from '../catalog/in
 import { basePath, httpRemote, unusable } from './http-remote.js';
 import { accountRefused, asCode, asText, failed, settled, uncovered, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
-import { HttpUrl, RemoteRouteFields, type Vendor } from './vendor.js';
+import { HttpRoute, type Adapter } from './vendor.js';
 
 const MEMBERS = 'AT|BE|BG|CY|CZ|DE|DK|EE|EL|ES|FI|FR|HR|HU|IE|IT|LT|LU|LV|MT|NL|PL|PT|RO|SE|SI|SK|XI';
 const MEMBER = new RegExp(`^(?:${MEMBERS})`);
 const NUMBER = new RegExp(`^(?:${MEMBERS})[0-9A-Z+*]{2,12}$`);
 
-class ViesFields extends RemoteRouteFields {
+export class Vies extends HttpRoute {
   override timeout_ms = 30_000;
   /** For each country. Member states refuse more than a few calls at once, from all users together. */
   override concurrency = 4;
   override queue = 200;
   override breaker_cooldown_ms = 30_000;
-
-  @HttpUrl()
-  url = 'https://ec.europa.eu/taxation_customs/vies/rest-api';
+  override url = 'https://ec.europa.eu/taxation_customs/vies/rest-api';
 
   /** Our own VAT number. With it, VIES gives a consultation number, which serves as tax evidence. */
   @Optional()
   @Text('an EU VAT number with its prefix and no spaces, such as DE136695976', NUMBER)
   requester?: string;
-}
 
-export const vies: Vendor<ViesFields> = {
-  Fields: ViesFields,
-  identifier: 'vat',
-  open(route) {
-    const path = `${basePath(route.url)}/check-vat-number`;
-    const remote = httpRemote(route, {
+  open(): Adapter {
+    const path = `${basePath(this.url)}/check-vat-number`;
+    const remote = httpRemote(this, {
       request: (vat) => ({
         method: 'POST',
         path,
@@ -38,15 +32,15 @@ export const vies: Vendor<ViesFields> = {
         body: JSON.stringify({
           countryCode: countryOf(vat),
           vatNumber: vat.slice(2),
-          requesterMemberStateCode: route.requester?.slice(0, 2),
-          requesterNumber: route.requester?.slice(2),
+          requesterMemberStateCode: this.requester?.slice(0, 2),
+          requesterNumber: this.requester?.slice(2),
         }),
       }),
       read,
     });
     return { precheck, remote: { ...remote, bulkheadOf: countryOf } };
-  },
-};
+  }
+}
 
 function countryOf(vat: string): string {
   return vat.slice(0, 2);

@@ -3,30 +3,24 @@ import { precheckEmail } from './checks/email-format.js';
 import { basePath, httpRemote, unusable } from './http-remote.js';
 import { accountRefused, asCode, asFlag, asText, deliverable, settled, unknown } from './outcome.js';
 import type { Answer, Details } from './outcome.js';
-import { HttpUrl, readSecret, RemoteRouteFields, VENDOR_MARGIN_MS, type Vendor } from './vendor.js';
+import { readSecret, HttpRoute, VENDOR_MARGIN_MS, type Adapter, type Env } from './vendor.js';
 
-class ZeroBounceFields extends RemoteRouteFields {
+export class ZeroBounce extends HttpRoute {
   /** ZeroBounce takes a timeout of 3 to 60 seconds. */
   @WholeNumber(3000 + VENDOR_MARGIN_MS, 60_000 + VENDOR_MARGIN_MS)
   override timeout_ms = 15_000 + VENDOR_MARGIN_MS;
+  override url = 'https://api.zerobounce.net';
 
-  @HttpUrl()
-  url = 'https://api.zerobounce.net';
-}
-
-export const zerobounce: Vendor<ZeroBounceFields> = {
-  Fields: ZeroBounceFields,
-  identifier: 'email',
-  open(route, env) {
-    const path = `${basePath(route.url)}/v2/validate`;
+  open(env: Env): Adapter {
+    const path = `${basePath(this.url)}/v2/validate`;
     const fixed = {
       api_key: readSecret(env, 'ZEROBOUNCE_API_KEY'),
       ip_address: '',
-      timeout: String(Math.floor((route.timeout_ms - VENDOR_MARGIN_MS) / 1000)),
+      timeout: String(Math.floor((this.timeout_ms - VENDOR_MARGIN_MS) / 1000)),
     };
     return {
       precheck: precheckEmail,
-      remote: httpRemote(route, {
+      remote: httpRemote(this, {
         // A bad key is also answered with an HTML page under 403.
         accountRefusal: 'halt',
         request: (email) => ({
@@ -36,8 +30,8 @@ export const zerobounce: Vendor<ZeroBounceFields> = {
         read,
       }),
     };
-  },
-};
+  }
+}
 
 function read(status: number, body: Details): Answer {
   if (status !== 200) return unusable(status);

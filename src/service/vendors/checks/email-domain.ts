@@ -5,7 +5,7 @@ import { timeout, TimeoutStrategy, type TimeoutPolicy } from 'cockatiel';
 import { disposableEmailBlocklistSet } from 'disposable-email-domains-js';
 import { MustBe, Optional, type Verdict } from '../../catalog/index.js';
 import { settled, unknown, type Answer, type Details } from '../outcome.js';
-import { RemoteRouteFields, type Env, type Remote, type Vendor } from '../vendor.js';
+import { RemoteRoute, type Remote, type Adapter, type Env } from '../vendor.js';
 import { domainOf, precheckEmail } from './email-format.js';
 
 const DEFAULT_PROBE_DOMAIN = 'gmail.com';
@@ -20,20 +20,15 @@ UNROUTABLE.addSubnet('0.0.0.0', 8);
 UNROUTABLE.addSubnet('127.0.0.0', 8);
 UNROUTABLE.addSubnet('::', 127, 'ipv6');
 
-class EmailDomainFields extends RemoteRouteFields {
+export class EmailDomain extends RemoteRoute {
   override timeout_ms = 8000;
   override concurrency = 128;
 
   @Optional()
   @MustBe(`a list of ${SERVERS}`, isServerList)
   dns_servers?: string[];
-}
 
-export const emailDomain: Vendor<EmailDomainFields> = {
-  Fields: EmailDomainFields,
-  identifier: 'email',
-  builtIn: { description: 'The domain takes mail and is not disposable' },
-  open(route, env) {
+  open(env: Env): Adapter {
     const disposable = disposableEmailBlocklistSet();
     return {
       precheck(email) {
@@ -42,10 +37,10 @@ export const emailDomain: Vendor<EmailDomainFields> = {
         const hasDomain = !syntax || (hasVerdict(syntax, 'risky') && !email.endsWith(']'));
         return hasDomain ? precheckDisposable(domainOf(email), disposable) : syntax;
       },
-      remote: new MailDns(route, env),
+      remote: new MailDns(this, env),
     };
-  },
-};
+  }
+}
 
 function hasVerdict(answer: Answer, verdict: Verdict): boolean {
   return answer.status === 'settled' && answer.verdict === verdict;
@@ -67,7 +62,7 @@ class MailDns implements Remote {
   private readonly halfDeadline: TimeoutPolicy;
 
   constructor(
-    readonly limits: EmailDomainFields,
+    readonly limits: EmailDomain,
     env: Env,
   ) {
     this.halfDeadline = timeout(limits.timeout_ms / 2, TimeoutStrategy.Aggressive);
