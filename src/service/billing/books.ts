@@ -185,14 +185,16 @@ export class Books {
             (change) => change.id,
             (change) => change[field],
           );
-    const calls = each('calls');
+    // A call that took a hold was counted with it, so its charge leaves out the rate limit's long expressions.
+    const calls = changes.some((change) => change.calls > 0) && each('calls');
     const matched = assertMatched(changes.length);
     const statements = [
       sql`
         UPDATE accounts FORCE INDEX (PRIMARY)
-        SET balance=balance+${each('balance')}, held=held+${each('held')}, entries=entries+${each('entries')},
-          rate_debt_ns=${debtAfter(calls)}
-        WHERE id IN (${changes.map(({ id }) => id)}) AND balance-held>=${each('needs')} AND ${REMAINING_CALLS}>=${calls}`,
+        SET balance=balance+${each('balance')}, held=held+${each('held')}, entries=entries+${each('entries')}
+          ${calls ? sql`, rate_debt_ns=${debtAfter(calls)}` : sql``}
+        WHERE id IN (${changes.map(({ id }) => id)}) AND balance-held>=${each('needs')}
+          ${calls ? sql`AND ${REMAINING_CALLS}>=${calls}` : sql``}`,
       posted.length > 0 ? sql`${matched}, ${TAKE_TIME}` : matched,
     ];
     if (dropped.length > 0) {
