@@ -1,3 +1,5 @@
+import { connectionFailure, refusal, TIMED_OUT, type Failure } from './retry-table.js';
+
 export type RequestBody = string | Uint8Array | Blob | FormData | URLSearchParams;
 
 export interface FetchInit {
@@ -26,7 +28,7 @@ export interface Answer {
   replayed: boolean;
 }
 
-export type Attempt = { answer: Answer } | { timedOut: boolean; error: unknown };
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Sends once and reads the whole answer, within the time given. */
 export async function attempt(
@@ -35,24 +37,37 @@ export async function attempt(
   init: Pick<FetchInit, 'method' | 'headers' | 'body'>,
   timeoutMs: number,
   signal: AbortSignal | undefined,
-): Promise<Attempt> {
+): Promise<Answer | Failure> {
   // AbortSignal.any would do, but on Node 20 it leaks for as long as the caller's signal lives.
   const controller = new AbortController();
-  const abort = () => controller.abort();
-  const timer = setTimeout(abort, timeoutMs);
-  signal?.addEventListener('abort', abort);
+  const cancel = afterOrOnAbort(timeoutMs, signal, () => controller.abort());
   try {
     // Following a redirect would turn the POST into a GET, or take the key to another server.
     const response = await fetch(url, { redirect: 'manual', signal: controller.signal, ...init });
     const { status, headers } = response;
     const body = decode(new Uint8Array(await response.arrayBuffer()), headers.get('content-type') ?? '');
-    return { answer: { status, headers, body, replayed: headers.get('idempotent-replayed') === 'true' } };
+    const answer = { status, headers, body, replayed: headers.get('idempotent-replayed') === 'true' };
+    return status < 400 ? answer : refusal(answer);
   } catch (error) {
-    return { timedOut: controller.signal.aborted, error };
+    return controller.signal.aborted ? TIMED_OUT : connectionFailure(error);
   } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener('abort', abort);
+    cancel();
   }
+}
+
+/** Calls `fn` after `ms`, or sooner if the signal aborts. Returns a function that cancels the call. */
+export function afterOrOnAbort(ms: number, signal: AbortSignal | undefined, fn: () => void): () => void {
+  const cancel = () => {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', fire);
+  };
+  const fire = () => {
+    cancel();
+    fn();
+  };
+  const timer = setTimeout(fire, Math.min(ms, MAX_TIMER_MS));
+  signal?.addEventListener('abort', fire);
+  return cancel;
 }
 
 const utf8 = new TextDecoder();

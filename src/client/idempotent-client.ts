@@ -1,7 +1,7 @@
-import { attempt, type Answer, type Fetch, type RequestBody } from './attempt.js';
+import { afterOrOnAbort, attempt, type Answer, type Fetch, type RequestBody } from './attempt.js';
 import { OnceoverError } from './error.js';
 import { keyHeader, randomKey } from './keys.js';
-import { failureOf, pauseMs, type Failure } from './retry-table.js';
+import { pauseMs, type Failure } from './retry-table.js';
 
 export interface Limits {
   /** For the whole call, with every attempt and pause. 60 s by default, long enough to outlast a crash. */
@@ -42,7 +42,6 @@ export interface Reply<T> extends Answer {
 }
 
 const DEFAULT_LIMITS = { deadlineMs: 60_000, attemptTimeoutMs: 15_000 };
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const READS = new Set(['GET', 'HEAD', 'OPTIONS']);
 
 /** Calls any `@Idempotent()` route, and retries with one key until the answer is final. */
@@ -69,33 +68,25 @@ export class IdempotentClient {
     const deadline = performance.now() + deadlineMs;
     let attempts = 0;
     let uncertain = false;
-    const giveUp = (failure: Failure) =>
-      new OnceoverError(failure.reason, { ...failure, key, uncertain, attempts, retryable: failure.retry });
+    const giveUp = ({ reason, conclusive: _, ...failure }: Omit<Failure, 'uncertain'>) =>
+      new OnceoverError(reason, { ...failure, key, uncertain, attempts });
 
     while (!signal?.aborted) {
       const timeoutMs = Math.max(1, Math.min(attemptTimeoutMs, deadline - performance.now()));
       const outcome = await attempt(this.#fetch, url, init, timeoutMs, signal);
       attempts++;
-      if ('answer' in outcome && outcome.answer.status < 400)
-        return { key, attempts, ...outcome.answer } as Reply<T>;
+      if (!('reason' in outcome)) return { key, attempts, ...outcome } as Reply<T>;
 
-      const failure = failureOf(outcome);
       // A refusal covers only its own attempt: an earlier one that timed out may still be running.
-      uncertain = key !== undefined && !failure.conclusive && (uncertain || failure.uncertain);
-      if (!failure.retry) throw giveUp(failure);
+      uncertain = key !== undefined && !outcome.conclusive && (uncertain || outcome.uncertain);
+      if (!outcome.retryable) throw giveUp(outcome);
       if (signal?.aborted) break;
 
-      const pause = pauseMs(attempts, failure.retryAfterMs);
-      if (performance.now() + pause >= deadline) throw giveUp(failure);
-      await sleep(Math.min(pause, MAX_TIMER_MS), signal);
+      const pause = pauseMs(attempts, outcome.retryAfterMs);
+      if (performance.now() + pause >= deadline) throw giveUp(outcome);
+      await new Promise<void>((resolve) => afterOrOnAbort(pause, signal, resolve));
     }
-    throw giveUp({
-      code: 'aborted',
-      reason: 'The call was aborted',
-      retry: true,
-      uncertain,
-      cause: signal?.reason,
-    });
+    throw giveUp({ code: 'aborted', reason: 'The call was aborted', retryable: true, cause: signal?.reason });
   }
 
   #prepare(method: string, options: RequestOptions) {
@@ -115,19 +106,6 @@ export class IdempotentClient {
     headers['idempotency-key'] = keyHeader(key);
     return { key, init: { method, headers, body } };
   }
-}
-
-/** Resolves early if the signal aborts. */
-function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise((resolve) => {
-    const wake = () => {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', wake);
-      resolve();
-    };
-    const timer = setTimeout(wake, ms);
-    signal?.addEventListener('abort', wake);
-  });
 }
 
 function baseUrl(text: string): string {
@@ -156,5 +134,5 @@ function checkedLimits(given: Limits, defaults: Required<Limits>): Required<Limi
   if (!(deadlineMs > 0 && attemptTimeoutMs > 0)) {
     throw new RangeError('`deadlineMs` and `attemptTimeoutMs` must be above zero');
   }
-  return { deadlineMs, attemptTimeoutMs: Math.min(attemptTimeoutMs, MAX_TIMER_MS) };
+  return { deadlineMs, attemptTimeoutMs };
 }

@@ -77,7 +77,7 @@ export class OnceoverClient extends IdempotentClient {
   }
 }
 
-function bodyWith<T>(field: string, reply: Reply<T>): T {
+export function bodyWith<T>(field: string, reply: Reply<T>): T {
   return checkedBody(reply, member(reply.body, field) !== undefined);
 }
 

@@ -1,14 +1,9 @@
-import type { Answer, Attempt } from './attempt.js';
-import type { OnceoverError } from './error.js';
+import type { Answer } from './attempt.js';
+import type { OnceoverErrorFields } from './error.js';
 
-/** What a failed attempt means for the call. */
-export interface Failure extends Pick<
-  OnceoverError,
-  'code' | 'reason' | 'retryAfterMs' | 'status' | 'body' | 'cause'
-> {
-  retry: boolean;
-  /** This attempt may have done the work. */
-  uncertain: boolean;
+/** What a failed attempt means for the call. Here `uncertain` is about this attempt alone. */
+export interface Failure extends Omit<OnceoverErrorFields, 'key' | 'attempts'> {
+  reason: string;
   /** This is the key's stored outcome, so it ends any doubt that earlier attempts left. */
   conclusive?: boolean;
 }
@@ -24,37 +19,39 @@ const TLS_REFUSED = /CERT|^UNABLE_TO_VERIFY_LEAF_SIGNATURE$|^ERR_SSL_WRONG_VERSI
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 5_000;
 
-export function failureOf(attempt: Attempt): Failure {
-  if ('answer' in attempt) return refusal(attempt.answer);
-  if (attempt.timedOut)
-    return { code: 'timeout', reason: 'No answer came in time', retry: true, uncertain: true };
+export const TIMED_OUT = {
+  code: 'timeout',
+  reason: 'No answer came in time',
+  retryable: true,
+  uncertain: true,
+};
 
+export function connectionFailure(error: unknown): Failure {
   // `fetch` says only "fetch failed", and keeps the socket's error as the cause.
-  const cause = member(attempt.error, 'cause') ?? attempt.error;
+  const cause = member(error, 'cause') ?? error;
   const code = text(cause, 'code') ?? '';
   const refused = TLS_REFUSED.test(code);
   return {
     code: 'network_error',
     reason: `The connection failed: ${text(cause, 'message') || code || 'no reason was given'}`,
-    retry: !refused,
+    retryable: !refused,
     uncertain: !refused && !NEVER_CONNECTED.has(code),
-    cause: attempt.error,
+    cause: error,
   };
 }
 
-function refusal({ status, headers, body, replayed }: Answer): Failure {
+export function refusal({ status, headers, body, replayed }: Answer): Failure {
   // An app's exception filter may drop the body's code, or put its own there.
   const code = headers.get('idempotency-error') ?? text(body, 'code') ?? 'http_error';
   const running = status === 409 && code === 'request_in_progress';
   const isServerFailure = status === 408 || status >= 500;
   const final = replayed || headers.get('x-should-retry') === 'false';
   const message = member(body, 'message');
+  const reason = Array.isArray(message) ? message.join('; ') : text(body, 'message');
   return {
     code,
-    reason: Array.isArray(message)
-      ? message.join('; ')
-      : (text(body, 'message') ?? `The server answered ${status}`),
-    retry: !final && (running || isServerFailure || status === 429),
+    reason: reason ?? `The server answered ${status}`,
+    retryable: !final && (running || isServerFailure || status === 429),
     uncertain: running || (isServerFailure && !(status === 503 && NOTHING_RAN.has(code))),
     conclusive: replayed && !isServerFailure,
     retryAfterMs: parseRetryAfter(headers.get('retry-after')),
