@@ -43,6 +43,16 @@ test.each([
   expect(server.calls).toHaveLength(1);
 });
 
+test('a service that charges more than it was allowed to stops the job', async () => {
+  const { caller, spending, call } = await start([
+    answer(200, { id: 'id', replayed: false, charged: '0.02', results: [] }),
+  ]);
+
+  expect([await call(), await call()]).toMatchObject([{ resent: false }, { status: 'pending' }]);
+  expect(caller.stopped).toMatch(/price has risen.*0\.02/);
+  expect([server.calls.length, (await spending.total()).spent]).toEqual([1, 20_000n]);
+});
+
 test('a row that fails while others are answered does not', async () => {
   let failing;
   const arrived = new Promise((resolve) => (failing = resolve));

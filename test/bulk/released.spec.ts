@@ -41,6 +41,14 @@ test.each(['0.1', '0.2'])(
   },
 );
 
+test('a job that 0.2 began is finished through a service of 0.2 with no second charge', async () => {
+  const job = await prepare(list(national(20)));
+  await signalAfter(startOld('0.2', job, '--country', 'US', '--concurrency', '1'), 10, 'SIGKILL');
+
+  expect(await run({ ...job, url }, '--country', 'US')).toMatchObject({ code: 0, rows: { done: 20 } });
+  expect([vendor.calls.length, await fixture.charges(job.account)]).toEqual([20, 20]);
+});
+
 test('a job that both releases have paid for pays only for its new row, under a key with the secret', async () => {
   const job = await prepare(list(national(2)));
   await ended(startOld('0.1', job, '--country', 'US'));

@@ -7,14 +7,14 @@ import type { Subject } from './subject.js';
 // The service stores these keys, so any change to what goes into one would make jobs pay for their rows again.
 
 /** `name` is the value of `--job`. This calls `hash` because `deriveKey` refuses parts that are undefined. */
-export function rowKey(job: JobFields, name: string, round: number, request: VerificationRequest): string {
+export function rowKey(job: JobFields, name = '', round: number, request: VerificationRequest): string {
   const { identifier, country, products } = request;
   const parts = [job.keySecret, name, job.freshSalt, round, identifier, country, products];
   return `bulk-v2-${hash('sha256', JSON.stringify(parts), 'base64url')}`;
 }
 
 /** The key that version 0.1 used. It has no secret, so no new job may send it. */
-export function legacyKey(name: string, round: number, request: VerificationRequest): string {
+export function legacyKey(name = '', round: number, request: VerificationRequest): string {
   return `bulk-${deriveKey(name, round, request)}`;
 }
 

@@ -65,28 +65,31 @@ export class RowVerifier {
     const sampled = sample.length >= LEGACY_SAMPLE_ROWS;
     if (sampled && this.record.fields.staleness && !(await Promise.all(sample)).some(Boolean))
       return undefined;
-    const found = this.firstAnswered(spellings);
+    const found = this.firstInUse(spellings);
     if (!sampled) sample.push(found);
     return found;
   }
 
-  private async firstAnswered(spellings: Subject[]): Promise<KeyedSubject | undefined> {
+  private async firstInUse(spellings: Subject[]): Promise<KeyedSubject | undefined> {
     for (const spelling of spellings) {
-      const request = this.requestFor(spelling, this.plan.products);
-      if (await this.caller.hasAnswer(request, legacyKey(this.plan.options.job ?? '', 0, request)))
-        return { ...spelling, legacy: true };
+      const key = legacyKey(this.plan.options.job, 0, this.requestFor(spelling, this.plan.products));
+      if (await this.caller.isInUse(key)) return { ...spelling, legacy: true };
     }
     return undefined;
   }
 
   private async runRounds(subject: KeyedSubject): Promise<RowResult> {
+    const { job, retryInconclusive } = this.plan.options;
     const results = new Map<string, VerificationResult>();
     let open: readonly Product[] = this.plan.products;
     let retries = 0;
     let busyRounds = 0;
     for (let round = 0; ; round++) {
       const request = this.requestFor(subject, open);
-      const key = await this.keyFor(subject, round, request);
+      // Version 0.1's key is used only where the service has it already, so that no new one is stored.
+      const old = subject.legacy && legacyKey(job, round, request);
+      const useOld = old && (round === 0 || (await this.caller.isInUse(old)));
+      const key = useOld ? old : rowKey(this.record.fields, job, round, request);
       const cost = sumMoney(open.map(({ price }) => parseMoney(price)));
       const answer = await this.caller.call(request, key, cost);
       if ('status' in answer) return { ...answer, results: [...results.values()] };
@@ -106,8 +109,7 @@ export class RowVerifier {
       const failed = verification.results.some(({ status }) => status === 'failed');
       // The retries of earlier runs are replayed, so that what they found stays in the output.
       const retry =
-        (verification.replayed && retries < this.record.fields.round) ||
-        (replayed && this.plan.options.retryInconclusive);
+        (verification.replayed && retries < this.record.fields.round) || (replayed && retryInconclusive);
       if (stale.length > 0 || (failed && replayed)) this.record.dependOnKeyFrom(answeredAt);
       else if (verification.results.some(wasVendorBusy) && busyRounds < MAX_BUSY_ROUNDS) busyRounds++;
       else if (open.length > 0 && retry) retries++;
@@ -116,18 +118,6 @@ export class RowVerifier {
         return { status, identifier: verification.identifier, results: [...results.values()], replayed };
       }
     }
-  }
-
-  /** Version 0.1's key is used only where the service has an answer under it, so that no new one is stored. */
-  private async keyFor(
-    { legacy }: KeyedSubject,
-    round: number,
-    request: VerificationRequest,
-  ): Promise<string> {
-    const name = this.plan.options.job ?? '';
-    const old = legacy && legacyKey(name, round, request);
-    if (old && (round === 0 || (await this.caller.hasAnswer(request, old)))) return old;
-    return rowKey(this.record.fields, name, round, request);
   }
 
   private requestFor({ identifier, country }: Subject, products: readonly Product[]): VerificationRequest {

@@ -19,7 +19,7 @@ export class Spending {
   private unconfirmed: Micros = 0n;
   /** The ids of the answers that `spent` counts. */
   private readonly counted = new Spool<string>();
-  private readonly inDoubt = new Map<string, Micros>();
+  private readonly inDoubt = new Map<string | null, Micros>();
 
   private constructor(
     private readonly client: OnceoverClient,
@@ -30,11 +30,8 @@ export class Spending {
 
   static async start(client: OnceoverClient): Promise<Spending> {
     const { body, headers } = await client.request<LedgerPage>('GET', '/v1/ledger?limit=1', LEDGER_READ);
-    return new Spending(
-      client,
-      body.entries[0]?.number ?? 0,
-      Date.parse(headers.get('date') ?? '') || Date.now(),
-    );
+    const serviceTimeMs = Date.parse(headers.get('date') ?? '') || Date.now();
+    return new Spending(client, body.entries[0]?.number ?? 0, serviceTimeMs);
   }
 
   add({ id, charged, replayed }: Verification, resent: boolean): void {
@@ -52,29 +49,25 @@ export class Spending {
   }
 
   async total(): Promise<{ spent: Micros; unconfirmed: Micros }> {
-    const { spent, unconfirmed, inDoubt } = this;
-    if (inDoubt.size > 0) for await (const id of this.counted) inDoubt.delete(id);
-    try {
-      return { spent: spent + (await this.chargedSinceStart(new Map(inDoubt))), unconfirmed };
-    } catch (error) {
+    if (this.inDoubt.size > 0) for await (const id of this.counted) this.inDoubt.delete(id);
+    await this.addChargesSinceStart().catch((error: unknown) => {
       if (!(error instanceof OnceoverError)) throw error;
-      return { spent, unconfirmed: unconfirmed + sumMoney([...inDoubt.values()]) };
-    }
+      this.addUnconfirmed(sumMoney([...this.inDoubt.values()]));
+    });
+    return { spent: this.spent, unconfirmed: this.unconfirmed };
   }
 
-  private async chargedSinceStart(sought: Map<string | null, Micros>): Promise<Micros> {
-    let sum = 0n;
+  private async addChargesSinceStart(): Promise<void> {
     let cursor: string | null | undefined;
-    while (cursor !== null && sought.size > 0) {
+    while (cursor !== null && this.inDoubt.size > 0) {
       const page: LedgerPage = await this.client.ledger({ limit: PAGE_ENTRIES, cursor }, LEDGER_READ);
       for (const { number, kind, verification_id: id } of page.entries) {
-        if (number <= this.lastEntryBefore) return sum;
+        if (number <= this.lastEntryBefore) return;
         if (kind !== 'charge') continue;
-        sum += sought.get(id) ?? 0n;
-        sought.delete(id);
+        this.spent += this.inDoubt.get(id) ?? 0n;
+        this.inDoubt.delete(id);
       }
       cursor = page.next_cursor;
     }
-    return sum;
   }
 }
