@@ -13,7 +13,7 @@ import { registerKey } from './commands/key.command.js';
 import { registerLog } from './commands/log.command.js';
 import { registerMigrate } from './commands/migrate.command.js';
 import { registerServe } from './commands/serve.command.js';
-import { printable } from './output.js';
+import { printableLines } from './output.js';
 
 // With memory to spare, V8 lets garbage reach three times the live heap before it collects.
 setFlagsFromString('--heap-growing-percent=100');
@@ -35,6 +35,6 @@ try {
   loadEnvFile();
   await program.parseAsync();
 } catch (error) {
-  console.error(`onceover: ${(error as Error).message}`.split('\n').map(printable).join('\n'));
+  console.error(printableLines(`onceover: ${(error as Error).message}`.split('\n')));
   process.exitCode = 1;
 }

@@ -1,6 +1,9 @@
 import Table from 'cli-table3';
 
-export type Cell = string | number | boolean | null | undefined;
+type Cell = string | number | boolean | null | undefined;
+
+/** A line that is not a string is left out. */
+export type Line = string | false | undefined;
 
 export interface OutputOptions {
   json?: true;
@@ -14,13 +17,19 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+export function printableLines(lines: Line[]): string {
+  return lines.flatMap((line) => (typeof line === 'string' ? printable(line) : [])).join('\n');
+}
+
 /** Laying out takes time that grows with the square of the rows, so a long table comes in parts. */
 const ROWS_PER_TABLE = 100;
 
-export function table(head: string[], rows: Cell[][]): string[] {
+/** `align` is for every column but the first. */
+export function table(head: string[], rows: Cell[][], align: 'left' | 'right' = 'left'): string[] {
+  const colAligns = head.map((_, column) => (column === 0 ? 'left' : align));
   const lines: string[] = [];
   for (let start = 0; start < rows.length; start += ROWS_PER_TABLE) {
-    const part = new Table({ head, style: { head: [], border: [], compact: true } });
+    const part = new Table({ head, colAligns, style: { head: [], border: [], compact: true } });
     for (const row of rows.slice(start, start + ROWS_PER_TABLE)) {
       part.push(row.map((cell) => printable(String(cell ?? ''))));
     }
@@ -30,13 +39,8 @@ export function table(head: string[], rows: Cell[][]): string[] {
 }
 
 /** Prints `value` as JSON if that was asked for, and otherwise the lines that describe it. */
-export function print<T>(
-  { json }: OutputOptions,
-  value: T,
-  describe: (value: T) => (string | false)[],
-): void {
-  const lines = json ? [JSON.stringify(value)] : describe(value).filter((line) => line !== false);
-  console.log(lines.map(printable).join('\n'));
+export function print<T>({ json }: OutputOptions, value: T, describe: (value: T) => Line[]): void {
+  console.log(printableLines(json ? [JSON.stringify(value)] : describe(value)));
 }
 
 export function counted(count: number, one: string, many = `${one}s`): string {

@@ -214,6 +214,23 @@ test('a file that changes in mid-run gives no output, and costs no more than was
   expect(await fixture.charges(job.account)).toBeLessThanOrEqual(50);
 });
 
+test('no row is paid for from a file that is saved over the input in mid-run', async () => {
+  const withNotes = (numbers) =>
+    `phone,note\n${numbers.map((each) => `${each},${'x'.repeat(8000)}\n`).join('')}`;
+  const [approved, others] = [phones(100), phones(200).slice(100)];
+  const job = await prepare(withNotes(approved));
+  vendor.respond = () => {
+    if (vendor.calls.length === 1) writeFileSync(job.file, withNotes(others), { flag: 'r+' });
+    return verdict('valid');
+  };
+
+  expect(await run(job, '--concurrency', '1')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('changed while the job ran'),
+  });
+  expect(vendor.calls.filter(({ identifier }) => !approved.includes(identifier))).toEqual([]);
+});
+
 test.each([
   ['an unknown product', () => ({ products: ['lime'] }), 'There is no product lime'],
   ['mixed products', () => ({ products: ['line', 'mailbox'] }), 'different identifiers'],

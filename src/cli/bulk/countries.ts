@@ -59,11 +59,8 @@ function listCountries(): Map<string, string | undefined> {
       }
     }
   }
-  for (const [code, names] of [
-    ...alpha3.map(([code, long]) => [code, [code, long]] as const),
-    ...Object.entries(ALIASES),
-  ]) {
+  for (const [code, long] of alpha3) codes.set(foldName(code), code).set(foldName(long), code);
+  for (const [code, names] of Object.entries(ALIASES))
     for (const name of names) codes.set(foldName(name), code);
-  }
   return codes;
 }

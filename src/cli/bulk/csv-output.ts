@@ -1,8 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import type { OutputWriter, WriteBytes } from './output.js';
 
-const BATCH_ROWS = 128;
-const BATCH_CHARS = 256 * 1024;
+const BATCH_CHARS = 16 * 1024;
 
 /** What a spreadsheet may run, including the full-width signs that some East Asian versions accept. */
 const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r])/;
@@ -33,8 +32,8 @@ export class CsvWriter implements OutputWriter {
 
   add(cells: string[]): void {
     this.batch.push(cells.map(asText));
-    for (const cell of cells) this.chars += cell.length;
-    if (this.batch.length >= BATCH_ROWS || this.chars >= BATCH_CHARS) this.flush();
+    for (const cell of cells) this.chars += cell.length + 1;
+    if (this.chars >= BATCH_CHARS) this.flush();
   }
 
   async end(): Promise<void> {

@@ -1,16 +1,16 @@
 import { createHash } from 'node:crypto';
-import { appendFileSync, type BigIntStats } from 'node:fs';
-import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promises';
+import { appendFileSync, existsSync, statSync, type BigIntStats } from 'node:fs';
+import { open, realpath, rename, rm, type FileHandle } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
-import { digestOf, draftPath, ifFound } from './files.js';
-import { JobRecord, recordPath, type Progress, type Published, type RunStart } from './job-record.js';
-
-export interface DestinationOptions {
-  file: string;
-  out: string;
-  fresh?: boolean;
-  overwrite?: boolean;
-}
+import {
+  digestOf,
+  draftPath,
+  JobRecord,
+  recordPath,
+  type Progress,
+  type RunOptions,
+  type RunStart,
+} from './job-record.js';
 
 /** The output file. It appears whole or not at all, and replaces only what the same command wrote. */
 export class Destination {
@@ -21,20 +21,18 @@ export class Destination {
     private readonly path: string,
     readonly record: JobRecord,
     private readonly existing: BigIntStats | undefined,
-    /** What the record says of the existing output, if this job wrote it. */
-    private readonly published: Published,
   ) {}
 
   /** Checks everything and writes nothing. `work` is what, beside the input's path, identifies the job. */
-  static async inspect(options: DestinationOptions, work: unknown): Promise<Destination> {
-    const { file, out, fresh = false, overwrite = false } = options;
+  static async inspect(options: RunOptions, work: unknown): Promise<Destination> {
+    const { file, out, overwrite } = options;
     const path = await resolveOutput(file, out);
-    const existing = await identity(path);
+    const existing = identity(path);
     if (existing && !existing.isFile()) throw new Error(`${out} is not a file. Give --out the name of one.`);
 
     const job = JSON.stringify([relative(dirname(path), await realpath(file)), work]);
-    const record = await JobRecord.open(path, { job, inputDigest: await digestOf(file), fresh, overwrite });
-    const { answered, digests } = record.fields;
+    const record = await JobRecord.open(path, job, options);
+    const { digests } = record.fields;
     const digest = existing?.size ? await digestOf(path) : undefined;
     const ours = digest !== undefined && digests.includes(digest);
     if (digest !== undefined && !ours && !overwrite) {
@@ -42,32 +40,28 @@ export class Destination {
         digests.length > 0 ? 'was changed after this job wrote it' : 'exists, and this job did not write it';
       throw new Error(`${out} ${cause}. Give --out another name, or pass --overwrite to replace it.`);
     }
-    const published = ours ? { answered, digests: [digest] } : { answered: 0, digests: [] };
-    return new Destination(path, record, existing, published);
+    // From here on, the record speaks only of the output that is there now.
+    Object.assign(record.fields, ours ? { digests: [digest] } : { answered: 0, digests: [] });
+    return new Destination(path, record, existing);
   }
 
   async begin(start: RunStart): Promise<void> {
     this.record.begin(start);
+    const mode = this.existing ? Number(this.existing.mode) & 0o777 : 0o666;
     await rm(draftPath(this.path), { force: true });
-    this.draft = await open(
-      draftPath(this.path),
-      'wx',
-      this.existing ? Number(this.existing.mode) & 0o777 : 0o666,
-    );
+    this.draft = await open(draftPath(this.path), 'wx', mode);
   }
 
   /** Synchronous, because the job starts no call while it awaits a write. */
   write(data: string | Uint8Array): void {
-    if (!this.draft) throw new Error('The draft is not open');
     this.digest.update(data);
-    appendFileSync(this.draft.fd, data);
+    appendFileSync(this.draft!.fd, data);
   }
 
   /** Renames the draft to the output, unless the run stopped with no more answers than that has. Says whether it did. */
   async publish(progress: Progress): Promise<boolean> {
-    const { answered, stoppedEarly } = progress;
-    if (stoppedEarly && answered <= this.published.answered) {
-      this.record.end(progress, this.published);
+    if (progress.stoppedEarly && progress.answered <= this.record.fields.answered) {
+      this.record.end(progress);
       return false;
     }
     await this.draft?.sync();
@@ -76,13 +70,13 @@ export class Destination {
         `Another run is writing ${this.path}, and will finish the job. No row is paid for twice.`,
       );
     }
-    if ((await identity(this.path))?.mtimeNs !== this.existing?.mtimeNs) {
+    if (identity(this.path)?.mtimeNs !== this.existing?.mtimeNs) {
       throw new Error(
         `${this.path} changed while the job ran, so it was left alone. Move it away and run again.`,
       );
     }
     // The record is saved first and lists both digests, so after a kill between the steps it still knows the output.
-    this.record.end(progress, { answered, digests: [...this.published.digests, this.digest.digest('hex')] });
+    this.record.end(progress, this.digest.digest('hex'));
     await rename(draftPath(this.path), this.path);
     return true;
   }
@@ -94,7 +88,7 @@ export class Destination {
   }
 
   private async ownsDraft(): Promise<boolean> {
-    return sameFile(await this.draft?.stat({ bigint: true }), await identity(draftPath(this.path)));
+    return sameFile(await this.draft?.stat({ bigint: true }), identity(draftPath(this.path)));
   }
 }
 
@@ -102,21 +96,20 @@ async function resolveOutput(input: string, out: string): Promise<string> {
   if (out === '-')
     throw new Error('The job resumes from its output, so --out must be a file, not standard output (-).');
   if (/\.(xls[bm]?|ods|numbers)$/i.test(out)) throw new Error('Give --out an .xlsx or a .csv name.');
-  const folder = await ifFound(realpath(dirname(out)));
-  if (folder === undefined) throw new Error(`The folder for --out, ${dirname(out)}, does not exist.`);
-  const path = (await ifFound(realpath(out))) ?? join(folder, basename(out));
+  if (!existsSync(dirname(out))) throw new Error(`The folder for --out, ${dirname(out)}, does not exist.`);
+  const path = existsSync(out) ? await realpath(out) : join(await realpath(dirname(out)), basename(out));
 
-  const source = await identity(input);
+  const source = identity(input);
   for (const file of [path, recordPath(path), draftPath(path), draftPath(recordPath(path))]) {
-    if (sameFile(source, await identity(file))) {
+    if (sameFile(source, identity(file))) {
       throw new Error(`Writing ${out} would overwrite the input. Give --out another name.`);
     }
   }
   return path;
 }
 
-function identity(path: string): Promise<BigIntStats | undefined> {
-  return ifFound(stat(path, { bigint: true }));
+function identity(path: string): BigIntStats | undefined {
+  return statSync(path, { bigint: true, throwIfNoEntry: false });
 }
 
 /** By device and inode, which sees through links and through names that differ only in case. */

@@ -3,22 +3,26 @@ import type { Header } from './table.js';
 /** The header is looked for in this many rows. */
 export const HEAD_ROWS = 100;
 
+const IDENTIFIER_SIGN = /[\d@]/;
+
 /** One way to read the top of the input: with one delimiter, or from one sheet. */
 export interface Reading {
   head: string[][];
 }
 
-/** Finds the row that names the column, which also decides the delimiter or the sheet. */
-export function findHeader<Found extends Reading>(
-  path: string,
-  readings: Found[],
-  name: string,
-): { reading: Found; header: Header } {
+/**
+ * Finds the row that names the column, which also decides the delimiter or the sheet. `rival` is another reading
+ * that has the column. A sheet of notes may name it too, but has no identifier below the name.
+ */
+export function findHeader<Found extends Reading>(path: string, readings: Found[], name: string) {
   const candidates = readings.flatMap((reading) =>
     reading.head.flatMap((names, index) => {
       const column = names.findIndex((cell) => fold(cell) === fold(name));
       if (column < 0) return [];
-      return { reading, names, index, rank: rank(names, reading.head.slice(index + 1), column) };
+      const below = filled(reading.head.slice(index + 1).map((cells) => cells[column] ?? ''));
+      // A title may use the column's name too. A header has other names beside it, and identifiers below it.
+      const rank = (filled(names).length > 1 ? 2 : 0) + (IDENTIFIER_SIGN.test(below[0] ?? '') ? 1 : 0);
+      return { reading, names, index, below, rank };
     }),
   );
   const [best] = candidates.sort(
@@ -30,13 +34,10 @@ export function findHeader<Found extends Reading>(
   // A repeat of the header may rank higher, and the rows above it would go unchecked.
   const { reading, names } = best;
   const index = reading.head.findIndex((cells) => cells.map(fold).join() === names.map(fold).join());
-  return { reading, header: { names: reading.head[index]!, index } };
-}
-
-/** A title may use the column's name too. A header has other names beside it, and identifiers below it. */
-function rank(row: string[], below: string[][], column: number): number {
-  const next = below.find((cells) => cells[column]?.trim())?.[column] ?? '';
-  return (filled(row).length > 1 ? 2 : 0) + (/[\d@]/.test(next) ? 1 : 0);
+  const rival = candidates.find(
+    (other) => other.reading !== reading && other.below.some((cell) => IDENTIFIER_SIGN.test(cell)),
+  );
+  return { reading, header: { names: reading.head[index]!, index }, rival: rival?.reading };
 }
 
 /** The index of the one column with this name. */

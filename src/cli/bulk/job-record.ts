@@ -1,8 +1,7 @@
-import { renameSync, rmSync, writeFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { createHash } from 'node:crypto';
+import { createReadStream, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { deriveKey, type Product, type VerificationResult } from '../../client/index.js';
 import { DAY_MS } from '../../shared/time.js';
-import { draftPath, ifFound } from './files.js';
 
 /** The stored form. Version 0.1 wrote only the first six fields. */
 export interface JobFields {
@@ -36,18 +35,19 @@ export interface JobFields {
   secretKeysOnly?: true;
 }
 
-export interface RunRequest {
-  job: string;
-  inputDigest: string;
-  fresh: boolean;
-  overwrite: boolean;
+export interface RunOptions {
+  file: string;
+  out: string;
+  /** For a job whose record has none yet. */
+  keySecret: string;
+  fresh?: boolean;
+  overwrite?: boolean;
 }
 
 export interface RunStart {
   products: readonly Product[];
   retentionDays: number;
   serviceTimeMs: number;
-  keySecret: string;
 }
 
 export interface Progress {
@@ -59,12 +59,21 @@ export interface Progress {
   stoppedEarly: boolean;
 }
 
-export type Published = Pick<JobFields, 'answered' | 'digests'>;
-
 const MINUTE_MS = 60_000;
 
 export function recordPath(output: string): string {
   return `${output}.onceover`;
+}
+
+/** Where a file is written before it takes its name. */
+export function draftPath(path: string): string {
+  return `${path}.onceover-draft`;
+}
+
+export async function digestOf(path: string): Promise<string> {
+  const hash = createHash('sha256');
+  for await (const bytes of createReadStream(path)) hash.update(bytes as Buffer);
+  return hash.digest('hex');
 }
 
 /** What is kept beside the output, so that a later run goes on with the same job. */
@@ -79,35 +88,32 @@ export class JobRecord {
   ) {}
 
   /** Goes on with the job that is recorded for this output, or starts the next. Writes nothing. */
-  static async open(output: string, run: RunRequest): Promise<JobRecord> {
+  static async open(output: string, job: string, run: RunOptions): Promise<JobRecord> {
     const path = recordPath(output);
-    const found = await readFields(path);
-    const earlier = found?.job === run.job ? found : undefined;
-    const input = run.inputDigest;
-    if (earlier && continues(earlier, run)) {
-      if (!(Date.now() > Date.parse(earlier.resumableUntil ?? ''))) {
-        return new JobRecord(path, { ...earlier, input }, true);
-      }
+    const found = existsSync(path) ? readFields(path) : undefined;
+    const earlier = found?.job === job ? found : undefined;
+    const current = { input: await digestOf(run.file), keySecret: found?.keySecret ?? run.keySecret };
+    if (earlier && continues(earlier, current.input, run)) {
+      const hasExpired = Date.now() > Date.parse(earlier.resumableUntil ?? '');
+      if (!hasExpired) return new JobRecord(path, { ...earlier, ...current }, true);
       if (!run.overwrite) throw expired(earlier);
     }
     const fields: JobFields = {
-      job: run.job,
+      job,
       startedAt: new Date().toISOString(),
       round: run.fresh ? 0 : (earlier?.round ?? 0),
       answered: earlier?.answered ?? 0,
       digests: earlier?.digests ?? [],
       // The salt is not random, so that concurrent runs, or one that lost its record, still share their keys.
-      freshSalt: run.fresh ? deriveKey(output, input) : undefined,
-      keySecret: found?.keySecret,
-      input,
+      freshSalt: run.fresh ? deriveKey(output, current.input) : undefined,
       secretKeysOnly: true,
+      ...current,
     };
     return new JobRecord(path, fields, false);
   }
 
   /** Must come before the run's first call. It never extends the job's life, since earlier keys keep their expiry. */
-  begin({ products, retentionDays, serviceTimeMs, keySecret }: RunStart): void {
-    this.fields.keySecret ??= keySecret;
+  begin({ products, retentionDays, serviceTimeMs }: RunStart): void {
     if (!this.resumed) {
       const cutoff = ({ cache_ttl_s }: Product) =>
         Date.now() - DAY_MS - (this.fields.freshSalt === undefined ? cache_ttl_s * 1000 : 0);
@@ -133,9 +139,12 @@ export class JobRecord {
     if (this.shortenTo(Math.floor((answeredAtMs + this.retentionMs) / MINUTE_MS) * MINUTE_MS)) this.save();
   }
 
-  end(progress: Progress, output: Published): void {
-    if (progress.complete) this.fields.finishedAt ??= new Date().toISOString();
-    Object.assign(this.fields, output, { round: progress.retries });
+  /** `digest` is that of the output which this run is about to publish, if any. */
+  end({ complete, retries, answered }: Progress, digest?: string): void {
+    const { fields } = this;
+    if (complete) fields.finishedAt ??= new Date().toISOString();
+    if (digest) Object.assign(fields, { answered, digests: [...fields.digests, digest] });
+    fields.round = retries;
     this.save();
   }
 
@@ -153,12 +162,12 @@ export class JobRecord {
   }
 }
 
-function continues(earlier: JobFields, run: RunRequest): boolean {
+function continues(earlier: JobFields, input: string, run: RunOptions): boolean {
   if (run.fresh && earlier.freshSalt === undefined) return false;
   if (earlier.finishedAt === undefined) return true;
   // A kill can come after the output is in place, so for a day even a fresh job is only replayed.
   const freshAgain = run.fresh && Date.now() > Date.parse(earlier.finishedAt) + DAY_MS;
-  return earlier.input === run.inputDigest && !freshAgain;
+  return earlier.input === input && !freshAgain;
 }
 
 function expired({ startedAt }: JobFields): Error {
@@ -168,10 +177,10 @@ function expired({ startedAt }: JobFields): Error {
   );
 }
 
-async function readFields(path: string): Promise<JobFields | undefined> {
-  const text = await ifFound(readFile(path, 'utf8'));
+function readFields(path: string): JobFields {
+  const text = readFileSync(path, 'utf8');
   try {
-    return text === undefined ? undefined : (JSON.parse(text) as JobFields);
+    return JSON.parse(text) as JobFields;
   } catch {
     throw new Error(`${path} is damaged. Delete it and run again, as a new job.`);
   }

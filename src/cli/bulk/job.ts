@@ -1,11 +1,8 @@
-import { stat } from 'node:fs/promises';
 import { pMapIterable } from 'p-map';
-import type { OnceoverClient } from '../../client/index.js';
 import { formatMoney } from '../../service/billing/money.js';
-import { Caller } from './caller.js';
+import type { Caller } from './caller.js';
 import { CsvWriter } from './csv-output.js';
 import { isWorkbookName, outputCells, type OutputWriter, type WriteBytes } from './output.js';
-import { Pacer } from './pacer.js';
 import type { Plan } from './plan.js';
 import { rowCountry } from './row-country.js';
 import { unanswered, type RowResult } from './row-result.js';
@@ -18,108 +15,66 @@ import { Summary } from './summary.js';
 const WINDOW_ROWS = 8192;
 const WINDOW_CHARS = 16 * 1024 * 1024;
 
-/** Checks a plan's rows side by side and writes them in order, holding only a window of them at a time. */
-export class Job {
-  /** Rows with an identifier that are no longer pending. */
-  finished = 0;
-  private started = 0;
-  private readonly caller: Caller;
-  private readonly verifier: RowVerifier;
-  private readonly summary: Summary;
-
-  constructor(
-    client: OnceoverClient,
-    private readonly plan: Plan,
-  ) {
-    this.caller = new Caller(client, new Pacer(plan.balance.rate_limit), plan.spending);
-    this.verifier = new RowVerifier(this.caller, plan);
-    this.summary = new Summary(plan.options.products, plan.balance.currency);
-  }
-
-  /** Starts no further call. The rows that are left are written as pending. */
-  interrupt(): void {
-    this.caller.stop('The job was interrupted.', { drain: true });
-  }
-
-  async run(): Promise<Summary> {
-    const { destination, options, products, balance, spending } = this.plan;
-    const { summary } = this;
-    try {
-      await this.assertInputUnchanged();
-      await destination.begin({
-        products,
-        retentionDays: balance.retention_days,
-        serviceTimeMs: spending.serviceTimeMs,
-        keySecret: options.keySecret,
-      });
-      await this.writeRows(await this.openWriter());
-      await this.assertInputUnchanged();
-      const { done, inconclusive, failed, pending } = summary.rows;
-      summary.complete = pending + failed === 0;
-      if (pending > 0) summary.stopped = this.caller.stopped ?? null;
-      const progress = {
-        complete: summary.complete,
-        stoppedEarly: pending > 0,
-        answered: done + inconclusive + failed,
-        retries: this.verifier.retries,
-      };
-      if (await destination.publish(progress)) summary.output = options.out;
-      const { spent, unconfirmed } = await spending.total();
-      summary.spent = formatMoney(spent);
-      summary.unconfirmed = formatMoney(unconfirmed);
-      return summary;
-    } finally {
-      this.caller.stop('The job ended.');
-      await destination.close();
-    }
-  }
-
-  private async openWriter(): Promise<OutputWriter> {
-    const { table, options, destination } = this.plan;
-    const write: WriteBytes = (data) => destination.write(data);
-    if (!isWorkbookName(options.out)) return new CsvWriter(write, options.out, table.text?.delimiter);
-    const { XlsxWriter } = await import('./workbook-output.js');
-    return new XlsxWriter(write, table.sheet);
-  }
-
-  private async writeRows(writer: OutputWriter): Promise<void> {
-    const { table, column, kind, options, width, longestRow } = this.plan;
-    const { concurrency } = options;
-    const backpressure = Math.max(concurrency, Math.min(WINDOW_ROWS, Math.floor(WINDOW_CHARS / longestRow)));
-    const check = async (row: Row) => [row, await this.verify(row)] as const;
-    const checked = pMapIterable(readRows(table, column, kind), check, { concurrency, backpressure });
+/** Checks a plan's rows and publishes the output. `onFinished` is called for each identifier that is not left pending. */
+export async function runJob(plan: Plan, caller: Caller, onFinished: () => void): Promise<Summary> {
+  const { destination, options, column, products, balance, spending } = plan;
+  const verifier = new RowVerifier(caller, plan);
+  const summary = new Summary(options.products, balance.currency);
+  try {
+    plan.table.assertUnchanged();
+    await destination.begin({
+      products,
+      retentionDays: balance.retention_days,
+      serviceTimeMs: spending.serviceTimeMs,
+    });
+    const writer = await openWriter(plan);
     let rowNumber = 0;
-    for await (const [row, result] of checked) {
+    for await (const [row, result] of checkRows(plan, verifier, onFinished)) {
       rowNumber++;
-      if (result) this.summary.add(result, rowNumber);
+      if (result) summary.add(result, rowNumber);
       // An identifier is written as text, even if the input had it as a number.
       const typed = row.typed?.filter((cell) => row.kind !== 'data' || cell.column !== column);
-      writer.add(outputCells(row, result, options.products, width), typed);
+      writer.add(outputCells(row, result, options.products, plan.width), typed);
     }
     await writer.end();
-  }
+    plan.table.assertUnchanged();
 
-  private async verify(row: Row): Promise<RowResult | undefined> {
-    if (row.kind === 'bad') return unanswered('rejected', row.problem);
-    if (row.kind !== 'data') return undefined;
-    // The cost that the user agreed to is a ceiling, even if the file grows meanwhile.
-    if (++this.started > this.plan.rows) throw this.inputChanged();
-    const { country, problem } = rowCountry(this.plan.countries, this.plan.kind, row);
-    const refusal = problem ?? shapeProblem(this.plan.kind, row.identifier, country);
-    const result = refusal
-      ? unanswered('rejected', refusal)
-      : await this.verifier.verify(row.identifier, country);
-    if (result.status !== 'pending') this.finished++;
-    return result;
+    const { done, inconclusive, failed, pending } = summary.rows;
+    summary.complete = pending + failed === 0;
+    if (pending > 0) summary.stopped = caller.stopped ?? null;
+    const answered = done + inconclusive + failed;
+    const progress = { complete: summary.complete, stoppedEarly: pending > 0, answered };
+    if (await destination.publish({ ...progress, retries: verifier.retries })) summary.output = options.out;
+    const { spent, unconfirmed } = await spending.total();
+    return Object.assign(summary, { spent: formatMoney(spent), unconfirmed: formatMoney(unconfirmed) });
+  } finally {
+    caller.stop('The job ended.');
+    await destination.close();
   }
+}
 
-  private async assertInputUnchanged(): Promise<void> {
-    if ((await stat(this.plan.table.path)).mtimeMs !== this.plan.modifiedMs) throw this.inputChanged();
-  }
+async function openWriter({ table, options, destination }: Plan): Promise<OutputWriter> {
+  const write: WriteBytes = (data) => destination.write(data);
+  if (!isWorkbookName(options.out)) return new CsvWriter(write, options.out, table.text?.delimiter);
+  const { XlsxWriter } = await import('./workbook-output.js');
+  return new XlsxWriter(write, table.sheet);
+}
 
-  private inputChanged(): Error {
-    return new Error(
-      `${this.plan.table.path} changed while the job ran. Run it again: no row is paid for twice.`,
-    );
-  }
+/** Checks the rows side by side and gives them in order, holding only a window of them at a time. */
+function checkRows(plan: Plan, verifier: RowVerifier, onFinished: () => void) {
+  const { table, column, kind } = plan;
+  const check = async (row: Row): Promise<[Row, RowResult?]> => {
+    if (row.kind === 'bad') return [row, unanswered('rejected', row.problem)];
+    if (row.kind !== 'data') return [row];
+    const { country, problem } = rowCountry(plan.countries, kind, row);
+    const refusal = problem ?? shapeProblem(kind, row.identifier, country);
+    const result = refusal ? unanswered('rejected', refusal) : await verifier.verify(row.identifier, country);
+    if (result.status !== 'pending') onFinished();
+    return [row, result];
+  };
+
+  const { concurrency } = plan.options;
+  const windowRows = Math.min(WINDOW_ROWS, Math.floor(WINDOW_CHARS / plan.longestRow));
+  const backpressure = Math.max(concurrency, windowRows);
+  return pMapIterable(readRows(table, column, kind), check, { concurrency, backpressure });
 }

@@ -1,4 +1,3 @@
-import type { VerificationResult } from '../../client/index.js';
 import type { RowResult } from './row-result.js';
 import type { Row } from './rows.js';
 import type { TypedCell } from './table.js';
@@ -23,34 +22,21 @@ export function addedNames(products: readonly string[]): string[] {
 }
 
 /** The row as the input had it, with its results to the right of the input's widest row. */
-export function outputCells(
-  row: Row,
-  result: RowResult | undefined,
-  products: readonly string[],
-  width: number,
-): string[] {
+export function outputCells(row: Row, result: RowResult | undefined, products: string[], width: number) {
   const padding = Array<string>(Math.max(0, width - row.cells.length)).fill('');
-  if (row.kind === 'header') return [...row.cells, ...padding, ...addedNames(products)];
-  const results = products.flatMap((id) =>
-    resultCells(result?.results.find(({ product }) => product === id)),
+  return row.cells.concat(
+    padding,
+    row.kind === 'header' ? addedNames(products) : addedCells(products, result),
   );
-  return [
-    ...row.cells,
-    ...padding,
-    result?.status ?? '',
-    result?.identifier ?? '',
-    ...results,
-    result?.note ?? '',
-  ];
 }
 
-function resultCells(result: VerificationResult | undefined): string[] {
-  if (!result) return RESULT_FIELDS.map(() => '');
-  const details = JSON.stringify(result.details ?? {});
-  return [
-    result.verdict ?? result.status,
-    String(result.cached),
-    result.checked_at ?? '',
-    details === '{}' ? '' : details,
-  ];
+function addedCells(products: string[], row: Partial<RowResult> = {}): string[] {
+  const results = products.flatMap((id) => {
+    const result = row.results?.find(({ product }) => product === id);
+    if (!result) return RESULT_FIELDS.map(() => '');
+    const { verdict, status, cached, checked_at } = result;
+    const details = JSON.stringify(result.details ?? {});
+    return [verdict ?? status, String(cached), checked_at ?? '', details === '{}' ? '' : details];
+  });
+  return [row.status ?? '', row.identifier ?? '', ...results, row.note ?? ''];
 }

@@ -1,52 +1,37 @@
-import { stat } from 'node:fs/promises';
-import { OnceoverError, type Balance, type OnceoverClient, type Product } from '../../client/index.js';
+import { OnceoverError, type OnceoverClient, type Product } from '../../client/index.js';
 import { parseMoney, sumMoney, type Micros } from '../../service/billing/money.js';
-import { IDENTIFIER_KINDS, type IdentifierKind } from '../../service/catalog/identifier.js';
+import { IDENTIFIER_KINDS } from '../../service/catalog/identifier.js';
 import { countryOf } from './countries.js';
-import { Destination, type DestinationOptions } from './destination.js';
-import { ifFound } from './files.js';
+import { Destination } from './destination.js';
 import { findColumn, fold, quote } from './header.js';
+import type { RunOptions } from './job-record.js';
 import { openTable, type InputOptions } from './open-table.js';
 import { addedNames, isWorkbookName } from './output.js';
-import type { CountrySource } from './row-country.js';
 import { Spending } from './spending.js';
 import { survey, type Survey } from './survey.js';
-import { MAX_CELL_CHARS, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type Table } from './table.js';
+import { MAX_CELL_CHARS, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS } from './table.js';
 
-export interface BulkOptions extends DestinationOptions, InputOptions {
+export interface BulkOptions extends RunOptions, InputOptions {
   products: string[];
   concurrency: number;
   country?: string;
   countryColumn?: string;
   job?: string;
-  /** For a job whose record has none yet. */
-  keySecret: string;
   retryInconclusive?: boolean;
+  maxCost?: Micros;
+  yes?: boolean;
+  json?: true;
 }
 
-/** Everything that can be known before any money moves. */
-export interface Plan extends Survey {
-  options: BulkOptions;
-  table: Table;
-  modifiedMs: number | undefined;
-  /** The index of the identifiers' column. */
-  column: number;
-  countries: CountrySource;
-  destination: Destination;
-  products: Product[];
-  /** The kind of identifier that they take. */
-  kind: IdentifierKind;
-  balance: Balance;
-  spending: Spending;
-  maxCost: Micros;
-}
+export type Plan = Awaited<ReturnType<typeof makePlan>>;
 
 /** A wrong address should be reported at once, not after a minute of retries. */
 const LOOKUP = { deadlineMs: 10_000 };
 
-export async function makePlan(client: OnceoverClient, options: BulkOptions): Promise<Plan> {
-  const modifiedMs = (await ifFound(stat(options.file)))?.mtimeMs;
-  const table = await openTable(options.file, options);
+/** Finds everything that can be known before any money moves. */
+export async function makePlan(client: OnceoverClient, options: BulkOptions) {
+  const { file, country, countryColumn } = options;
+  const table = await openTable(file, options);
   const column = findColumn(table.header, options.column);
   const work = [fold(options.column), options.products.toSorted(), options.job];
   if (options.sheet !== undefined) work.push(table.sheet);
@@ -56,36 +41,28 @@ export async function makePlan(client: OnceoverClient, options: BulkOptions): Pr
   const products = choose(catalogue, options.products);
   // A kind that only a newer service knows is sent as it is written.
   const kind = IDENTIFIER_KINDS.find((known) => known === products[0]?.identifier) ?? 'text';
-  const countries = countrySource(table, kind, options);
+  const countryIndex = countryColumn === undefined ? undefined : findColumn(table.header, countryColumn);
+  const countries = kind === 'phone' || kind === 'vat' ? { column: countryIndex, fallback: country } : {};
+  if (countries.fallback !== undefined && countryOf(countries.fallback) === undefined)
+    throw new Error(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
+
   const found = await survey(table, column, kind, countries);
   if (isWorkbookName(options.out)) assertFitsSheet(found, options.products);
+  const balance = await client.balance(LOOKUP).catch(explain);
+  const spending = await Spending.start(client).catch(explain);
   return {
     ...found,
     options,
     table,
-    modifiedMs,
     column,
     countries,
     destination,
     products,
     kind,
-    balance: await client.balance(LOOKUP).catch(explain),
-    spending: await Spending.start(client).catch(explain),
+    balance,
+    spending,
     maxCost: BigInt(found.rows) * sumMoney(products.map(({ price }) => parseMoney(price))),
   };
-}
-
-function countrySource(
-  table: Table,
-  kind: IdentifierKind,
-  { country, countryColumn }: BulkOptions,
-): CountrySource {
-  const column = countryColumn === undefined ? undefined : findColumn(table.header, countryColumn);
-  if (kind !== 'phone' && kind !== 'vat') return { column: undefined, fallback: undefined };
-  if (country !== undefined && countryOf(country) === undefined) {
-    throw new Error(`--country ${quote(country)} is not a known country. Use a code such as US or GB.`);
-  }
-  return { column, fallback: country };
 }
 
 function assertFitsSheet({ allRows, width, longestCell }: Survey, products: string[]): void {
@@ -107,16 +84,12 @@ function choose(catalogue: Product[], ids: string[]): Product[] {
   const products = ids.map((id) => {
     const product = catalogue.find((candidate) => candidate.id === id);
     if (product) return product;
-    throw new Error(
-      `There is no product ${id}. The service has ${catalogue.map((each) => each.id).join(', ')}.`,
-    );
+    const known = catalogue.map((each) => each.id).join(', ');
+    throw new Error(`There is no product ${id}. The service has ${known}.`);
   });
-  const kinds = new Set(products.map(({ identifier }) => identifier));
-  if (kinds.size > 1) {
-    throw new Error(
-      `These products take different identifiers (${[...kinds].join(', ')}). Run a job for each.`,
-    );
-  }
+  const kinds = [...new Set(products.map(({ identifier }) => identifier))];
+  if (kinds.length > 1)
+    throw new Error(`These products take different identifiers (${kinds.join(', ')}). Run a job for each.`);
   return products;
 }
 

@@ -10,6 +10,7 @@ type Meaning =
   { kind: 'header' | 'other' } | { kind: 'bad'; problem: string } | { kind: 'data'; identifier: string };
 
 export type Row = Meaning & TableRow;
+export type DataRow = Row & { kind: 'data' };
 
 /** The ways of writing that there is no value, which are not worth paying to check. */
 export const PLACEHOLDER = /^([^\p{L}\p{N}]*|n\/?a|nan|null|none|\\N)$/iu;

@@ -19,9 +19,14 @@ export interface Header {
   index: number;
 }
 
-/** The input, whatever its format. */
-export interface Table {
+export interface InputFile {
   path: string;
+  /** Throws if the file has been written to, replaced or removed since it was opened. */
+  assertUnchanged(this: void): void;
+}
+
+/** The input, whatever its format. */
+export interface Table extends InputFile {
   /** The sheet that is read, for a workbook. */
   sheet?: string;
   /** How a text file is written. */

@@ -1,18 +1,14 @@
 import { createInterface } from 'node:readline';
 import { SingleBar } from 'cli-progress';
 import { deriveKey, OnceoverClient } from '../../client/index.js';
-import { formatMoney, type Micros } from '../../service/billing/money.js';
-import { Job } from './job.js';
-import { makePlan, type BulkOptions } from './plan.js';
+import { formatMoney } from '../../service/billing/money.js';
+import { print, printableLines } from '../output.js';
+import { Caller } from './caller.js';
+import { runJob } from './job.js';
+import { Pacer } from './pacer.js';
+import { makePlan, type BulkOptions, type Plan } from './plan.js';
 import { poolFetch } from './pool-fetch.js';
 import { describePlan, describeStop, describeSummary } from './report.js';
-import type { Summary } from './summary.js';
-
-export interface CommandOptions extends Omit<BulkOptions, 'keySecret'> {
-  maxCost?: Micros;
-  yes?: boolean;
-  json?: boolean;
-}
 
 /** Set apart from 1, so that a script can tell "run it again" from "fix the command". */
 const EXIT_UNFINISHED = 2;
@@ -21,48 +17,43 @@ const PROGRESS_MS = 250;
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 /** Runs a job for a person at a terminal, and gives the exit code. Only the summary goes to standard output. */
-export async function runBulk(options: CommandOptions): Promise<number> {
+export async function runBulk(options: Omit<BulkOptions, 'keySecret'>): Promise<number> {
   const apiKey = process.env.ONCEOVER_API_KEY?.trim();
+  const url = process.env.ONCEOVER_URL?.trim() ?? '';
   if (!apiKey) throw new Error("Set ONCEOVER_API_KEY to your account's API key.");
-  const client = clientFor(apiKey);
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url))
+    throw new Error("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
+  const client = new OnceoverClient({ url, apiKey, fetch: poolFetch(new URL(url).origin) });
   // The service stores only a hash of the API key, so its database does not give this secret away.
   const plan = await makePlan(client, { ...options, keySecret: deriveKey('bulk keys', apiKey) });
-  console.error(describePlan(plan));
-  if (options.maxCost !== undefined && plan.maxCost > options.maxCost) {
-    throw new Error(
-      `Nothing was checked: the job can cost ${formatMoney(plan.maxCost)}, and --max-cost is ${formatMoney(options.maxCost)}.`,
-    );
-  }
-  if (options.yes && plan.wrongColumn) {
-    throw new Error(
-      'Nothing was checked. Correct --column, or leave out --yes and answer y to check the rest.',
-    );
-  }
-  if (!options.yes && !(await confirmed())) {
-    throw new Error('Nothing was checked. Answer y to go ahead, or pass --yes.');
-  }
+  console.error(printableLines(describePlan(plan)));
+  await approve(plan);
 
-  const summary = await runWithProgress(new Job(client, plan), plan.rows);
-  console.log(options.json ? JSON.stringify(summary) : describeSummary(summary));
+  const caller = new Caller(client, new Pacer(plan.balance.rate_limit), plan.spending);
+  const summary = await runWithProgress(plan, caller);
+  print(options, summary, describeSummary);
   if (summary.complete) return 0;
-  console.error(describeStop(summary));
+  console.error(printableLines(describeStop(summary)));
   return EXIT_UNFINISHED;
 }
 
-function clientFor(apiKey: string): OnceoverClient {
-  const url = process.env.ONCEOVER_URL?.trim();
-  if (!url || !/^https?:\/\//i.test(url) || !URL.canParse(url)) {
-    throw new Error("Set ONCEOVER_URL to the service's address, such as http://127.0.0.1:3000.");
+async function approve({ options: { maxCost: limit, yes }, maxCost, wrongColumn }: Plan): Promise<void> {
+  if (limit !== undefined && maxCost > limit) {
+    throw new Error(
+      `Nothing was checked: the job can cost ${formatMoney(maxCost)}, and --max-cost is ${formatMoney(limit)}.`,
+    );
   }
-  return new OnceoverClient({ url, apiKey, fetch: poolFetch(new URL(url).origin) });
+  if (yes && wrongColumn)
+    throw new Error(
+      'Nothing was checked. Correct --column, or leave out --yes and answer y to check the rest.',
+    );
+  if (!yes && !(await confirmed()))
+    throw new Error('Nothing was checked. Answer y to go ahead, or pass --yes.');
 }
 
 async function confirmed(): Promise<boolean> {
-  const terminal = createInterface({
-    input: process.stdin,
-    output: process.stderr,
-    prompt: 'Go ahead? [y/N] ',
-  });
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  terminal.setPrompt('Go ahead? [y/N] ');
   terminal.prompt();
   try {
     for await (const line of terminal) return /^y(es)?$/i.test(line.trim());
@@ -74,7 +65,7 @@ async function confirmed(): Promise<boolean> {
 }
 
 /** Shows progress, and turns the first Ctrl-C into a clean stop. The second ends the process, which is as safe. */
-async function runWithProgress(job: Job, total: number): Promise<Summary> {
+async function runWithProgress(plan: Plan, caller: Caller) {
   const bar = new SingleBar({
     format: '{bar} {percentage}% | {value}/{total} rows | {eta_formatted} left',
     barCompleteChar: '█',
@@ -88,16 +79,17 @@ async function runWithProgress(job: Job, total: number): Promise<Summary> {
   });
   const interrupt = () => {
     console.error('\nWaiting for the calls under way. Press Ctrl-C again to quit now, which is as safe.');
-    job.interrupt();
+    caller.stop('The job was interrupted.', { drain: true });
   };
   for (const signal of SIGNALS) process.once(signal, interrupt);
-  bar.start(total, 0);
-  const timer = setInterval(() => bar.update(job.finished), PROGRESS_MS);
+  let finished = 0;
+  bar.start(plan.rows, finished);
+  const timer = setInterval(() => bar.update(finished), PROGRESS_MS);
   try {
-    return await job.run();
+    return await runJob(plan, caller, () => finished++);
   } finally {
     clearInterval(timer);
-    bar.update(job.finished);
+    bar.update(finished);
     bar.stop();
     for (const signal of SIGNALS) process.off(signal, interrupt);
   }

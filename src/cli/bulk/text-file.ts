@@ -1,24 +1,22 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
+import type { InputFile } from './table.js';
 
-export interface TextFile {
-  path: string;
-  encoding: string;
-}
+export type TextFile = InputFile & { encoding: string };
 
-export async function openTextFile(path: string, label: string | undefined): Promise<TextFile> {
+export async function openTextFile(file: InputFile, label: string | undefined): Promise<TextFile> {
   const named = label === undefined ? undefined : normalizeEncoding(label);
   if (named === null) {
     throw new Error(`--encoding ${label} is not known. Examples: utf-8, windows-1250, shift_jis, macintosh.`);
   }
-  const stated = getBOMEncoding(await buffer(createReadStream(path, { end: 2 }))) ?? named;
-  return { path, encoding: stated ?? ((await isUtf8(path)) ? 'utf-8' : 'windows-1252') };
+  const stated = getBOMEncoding(await buffer(createReadStream(file.path, { end: 2 }))) ?? named;
+  return { ...file, encoding: stated ?? ((await isUtf8(file)) ? 'utf-8' : 'windows-1252') };
 }
 
-async function isUtf8(path: string): Promise<boolean> {
+async function isUtf8(file: InputFile): Promise<boolean> {
   try {
-    for await (const _text of readText({ path, encoding: 'utf-8' }));
+    for await (const _text of readText({ ...file, encoding: 'utf-8' }));
     return true;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).syscall) throw error;
@@ -27,7 +25,7 @@ async function isUtf8(path: string): Promise<boolean> {
 }
 
 /** The file's text, without its byte-order mark. Bytes that the encoding does not have are an error. */
-export async function* readText({ path, encoding }: TextFile): AsyncGenerator<string> {
+export async function* readText({ path, encoding, assertUnchanged }: TextFile): AsyncGenerator<string> {
   const decoder = new TextDecoder(encoding, { fatal: true });
   const decode = (bytes?: Buffer) => {
     try {
@@ -38,7 +36,11 @@ export async function* readText({ path, encoding }: TextFile): AsyncGenerator<st
       );
     }
   };
-  for await (const bytes of createReadStream(path, { highWaterMark: 16 * 1024 }))
+  for await (const bytes of createReadStream(path, { highWaterMark: 16 * 1024 })) {
+    // After a save, the bytes that follow would give rows that nobody approved, or half of one row and half of another.
+    assertUnchanged();
     yield decode(bytes as Buffer);
+  }
+  assertUnchanged();
   yield decode();
 }

@@ -2,15 +2,6 @@ import { posix } from 'node:path';
 import { StringTable } from './string-table.js';
 import type { Attributes, XmlArchive, XmlVisitor } from './xml-archive.js';
 
-/** Where a workbook keeps what. The names are those of ECMA-376, part 1, chapter 18. */
-export interface WorkbookIndex {
-  sheets: { name: string; file: string; visible: boolean }[];
-  stringsFile: string | undefined;
-  stylesFile: string | undefined;
-  /** Dates count from 1904, as in old workbooks from a Mac. */
-  date1904: boolean;
-}
-
 /** The formats that a workbook names only by number. Excel shows their dates in the user's locale, and we use ISO. */
 const BUILT_IN_FORMATS: [ids: number[], format: string][] = [
   [[1], '0'],
@@ -27,29 +18,26 @@ const BUILT_IN_FORMATS: [ids: number[], format: string][] = [
   [[46, 79], '[h]:mm:ss'],
 ];
 
-export async function readIndex(archive: XmlArchive): Promise<WorkbookIndex> {
+/** Where a workbook keeps what. The names are those of ECMA-376, part 1, chapter 18. */
+export async function readIndex(archive: XmlArchive) {
   const workbook = (await readLinks(archive, '')).find(({ type }) => type === 'officeDocument')?.file ?? '';
   const links = await readLinks(archive, workbook);
-  // Some programs link to a table of strings or styles that they do not write.
-  const part = (wanted: string) =>
-    links.find(({ type, file }) => type === wanted && archive.bytes(file) > 0)?.file;
-  const index: WorkbookIndex = {
-    sheets: [],
-    stringsFile: part('sharedStrings'),
-    stylesFile: part('styles'),
-    date1904: false,
-  };
+  const sheets: { name: string; file: string; visible: boolean }[] = [];
+  // In old workbooks from a Mac, dates count from 1904.
+  let date1904 = false;
   await archive.visit(workbook, {
-    open(element, { name = '', state = 'visible', date1904, ...others }) {
-      if (element === 'workbookPr') index.date1904 ||= date1904 === '1' || date1904 === 'true';
+    open(element, { name = '', state = 'visible', ...others }) {
+      if (element === 'workbookPr') date1904 ||= others.date1904 === '1' || others.date1904 === 'true';
       if (element !== 'sheet') return;
       const linkId = Object.entries(others).find(([key]) => key.endsWith(':id'))?.[1];
       const link = links.find(({ id }) => id === linkId);
-      if (link?.type === 'worksheet')
-        index.sheets.push({ name, file: link.file, visible: state === 'visible' });
+      if (link?.type === 'worksheet') sheets.push({ name, file: link.file, visible: state === 'visible' });
     },
   });
-  return index;
+  // Some programs link to a table of strings or styles that they do not write.
+  const part = (wanted: string) =>
+    links.find(({ type, file }) => type === wanted && archive.bytes(file) > 0)?.file;
+  return { sheets, date1904, stringsFile: part('sharedStrings'), stylesFile: part('styles') };
 }
 
 async function readLinks(archive: XmlArchive, from: string) {
@@ -65,7 +53,8 @@ async function readLinks(archive: XmlArchive, from: string) {
 }
 
 /** The number format of each style. */
-export async function readFormats(archive: XmlArchive, file: string): Promise<(string | undefined)[]> {
+export async function readFormats(archive: XmlArchive, file?: string): Promise<(string | undefined)[]> {
+  if (!file) return [];
   const byId = new Map(BUILT_IN_FORMATS.flatMap(([ids, format]) => ids.map((id) => [id, format] as const)));
   const formats: (string | undefined)[] = [];
   let list = '';
@@ -79,8 +68,9 @@ export async function readFormats(archive: XmlArchive, file: string): Promise<(s
   return formats;
 }
 
-export async function readStrings(archive: XmlArchive, file: string): Promise<StringTable> {
+export async function readStrings(archive: XmlArchive, file?: string): Promise<StringTable> {
   const strings = new StringTable();
+  if (!file) return strings;
   const content = new CellContent();
   await archive.visit(file, {
     open: (element, attributes) => content.open(element, attributes),

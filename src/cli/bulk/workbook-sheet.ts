@@ -3,7 +3,7 @@ import { numberCell, show, type FormattedCell } from './number-cell.js';
 import type { StringTable } from './string-table.js';
 import { MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, type TableRow } from './table.js';
 import { CellContent } from './workbook-parts.js';
-import type { Attributes, XmlVisitor } from './xml-archive.js';
+import type { Attributes } from './xml-archive.js';
 
 /** What the cells of every sheet refer to. */
 export interface Lookups {
@@ -19,8 +19,7 @@ const UNIX_EPOCH_SERIAL = 25_569;
 const CALCULATION = /^(?:SUBTOTAL|SUM|COUNTA?)\(|^\+?[\d() ]+[-+/][-+/\d() ]+$/;
 
 /** Turns a sheet's XML into rows. A cell that is out of order or unreadable is an error, so that none is lost. */
-export class SheetVisitor implements XmlVisitor {
-  private readonly content = new CellContent();
+export class SheetVisitor extends CellContent {
   private row: TableRow = { cells: [] };
   private cell: Attributes = {};
   private rowNumber = 0;
@@ -30,9 +29,11 @@ export class SheetVisitor implements XmlVisitor {
   constructor(
     private readonly lookups: Lookups,
     private readonly addRow: (row: TableRow) => void,
-  ) {}
+  ) {
+    super();
+  }
 
-  open(element: string, attributes: Attributes): void {
+  override open(element: string, attributes: Attributes): void {
     const { r: place } = attributes;
     if (element === 'row') {
       this.rowNumber = advance(this.rowNumber, place ? Number(place) : undefined, MAX_SHEET_ROWS);
@@ -40,15 +41,11 @@ export class SheetVisitor implements XmlVisitor {
     } else if (element === 'c') {
       this.columnNumber = advance(this.columnNumber, place ? columnOf(place) : undefined, MAX_SHEET_COLUMNS);
       this.cell = attributes;
-    } else this.content.open(element, attributes);
+    } else super.open(element, attributes);
   }
 
-  text(text: string): void {
-    this.content.text(text);
-  }
-
-  close(element: string): void {
-    this.content.close(element);
+  override close(element: string): void {
+    super.close(element);
     if (element === 'c') this.addCell();
     if (element !== 'row' || this.row.cells.length === 0) return;
     // A workbook leaves out its empty rows, and the output keeps each row at its number.
@@ -59,7 +56,7 @@ export class SheetVisitor implements XmlVisitor {
 
   private addCell(): void {
     const { row } = this;
-    const content = this.content.take();
+    const content = this.take();
     const { text, shown, value, format } = this.formatted(this.value(content));
     if (text === '') return;
     const column = this.columnNumber - 1;
@@ -75,11 +72,8 @@ export class SheetVisitor implements XmlVisitor {
     const format = lookups.formats[Number(cell.s ?? 0)];
     if (typeof value === 'number') return numberCell(value, format, lookups.date1904 && cell.t !== 'd');
     // A format can add to text too, as `"+"@` does.
-    return {
-      text: String(value),
-      shown: format && typeof value === 'string' ? show(format, value) : undefined,
-      value,
-    };
+    const shown = format && typeof value === 'string' ? show(format, value) : undefined;
+    return { text: String(value), shown, value };
   }
 
   /** A formula gives its last result, and a date its serial number. */

@@ -14,7 +14,7 @@ export interface XmlVisitor {
 /** A zip archive of XML files, each read as a stream. Their names ignore letter case. */
 export class XmlArchive {
   private constructor(
-    private readonly zip: ZipFile,
+    readonly zip: ZipFile,
     private readonly entries: Map<string, Entry>,
   ) {}
 
@@ -45,10 +45,6 @@ export class XmlArchive {
       parser.write(decoder.decode(bytes as Buffer, { stream: true }));
     }
     parser.close();
-  }
-
-  close(): void {
-    this.zip.close();
   }
 }
 

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { CommandOptions } from '../bulk/terminal.js';
 import { parseMoney } from '../../service/billing/money.js';
 import { parsedBy, wholeNumber } from '../arguments.js';
+import type { BulkOptions } from '../bulk/plan.js';
 
 const MAX_CONCURRENCY = 512;
 
@@ -33,7 +33,7 @@ export function registerBulk(program: Command): void {
     .option('--overwrite', 'replace an output file that this job did not write')
     .option('-y, --yes', 'do not ask before spending')
     .option('--json', 'print the summary as JSON')
-    .action(async (file: string, options: Omit<CommandOptions, 'file'>) => {
+    .action(async (file: string, options: Omit<BulkOptions, 'file' | 'keySecret'>) => {
       const { runBulk } = await import('../bulk/terminal.js');
       process.exitCode = await runBulk({ ...options, file });
     });
