@@ -14,16 +14,12 @@ export interface AppKeys {
 export async function withAppKeys<T>(tablePrefix: string, work: (keys: AppKeys) => Promise<T>): Promise<T> {
   // The rest of the environment is the app's, where PORT or LOG_LEVEL may mean something else.
   const { DATABASE_URL, ENCRYPTION_KEYS, IDEMPOTENCY_LEASE_MS } = process.env;
-  const { database, encryption, leaseMs } = commandSettings({
-    DATABASE_URL,
-    ENCRYPTION_KEYS,
-    IDEMPOTENCY_LEASE_MS,
-  });
-  const { encryptionKeys } = encryption;
-  const dataSource = await withDatabaseUrlError(() => new DataSource(database).initialize());
+  const settings = commandSettings({ DATABASE_URL, ENCRYPTION_KEYS, IDEMPOTENCY_LEASE_MS });
+  const { encryptionKeys } = settings.encryption;
+  const dataSource = await withDatabaseUrlError(() => new DataSource(settings.database).initialize());
   try {
     await withDatabaseUrlError(() => requireTables(dataSource, tablePrefix));
-    const options = { tablePrefix, encryptionKeys, leaseMs, migrate: false, watch: false };
+    const options = { tablePrefix, encryptionKeys, leaseMs: settings.leaseMs, migrate: false, watch: false };
     const root = {
       module: class Root {},
       global: true,

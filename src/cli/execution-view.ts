@@ -12,7 +12,7 @@ const MEANINGS: Record<KeyState, string> = {
   completed: 'a retry gets the stored response',
 };
 
-export type ExecutionSummary = ReturnType<typeof summaryOf>;
+type ExecutionSummary = ReturnType<typeof summaryOf>;
 
 /** A key without its response or the results of its steps. */
 export function summaryOf(details: KeyDetails) {
@@ -38,7 +38,6 @@ export function summaryOf(details: KeyDetails) {
 
 export function viewOf(details: KeyDetails) {
   const { steps, response } = details;
-  const encoding = response && isUtf8(response.body) ? 'utf8' : 'base64';
   return {
     ...summaryOf(details),
     // A result may hold what JSON cannot, such as a bigint or a Map.
@@ -46,16 +45,13 @@ export function viewOf(details: KeyDetails) {
       name,
       result: inspect(result, { depth: null, breakLength: Infinity, compact: true }),
     })),
-    response: response
-      ? {
-          status: response.status,
-          headers: response.headers,
-          body: response.body.toString(encoding),
-          encoding,
-          omitted: response.omitted ?? null,
-        }
-      : null,
+    response: response ? responseViewOf(response) : null,
   };
+}
+
+function responseViewOf({ status, headers, body, omitted }: NonNullable<KeyDetails['response']>) {
+  const encoding = isUtf8(body) ? 'utf8' : 'base64';
+  return { status, headers, body: body.toString(encoding), encoding, omitted: omitted ?? null };
 }
 
 /** The key as the other commands take it: in hexadecimal if it could not be copied from a terminal as it is. */
@@ -79,14 +75,10 @@ export function describeList(executions: ExecutionSummary[]): string[] {
   );
 }
 
-export function deferredViewOf({ createdAt, ...call }: DeferredCall) {
-  return { ...call, created_at: createdAt.toISOString() };
-}
-
-export function describeDeferred(calls: ReturnType<typeof deferredViewOf>[]): string[] {
+export function describeDeferred(calls: DeferredCall[]): string[] {
   return table(
     ['Deferred call', 'Name', 'State', 'Tries', 'Saved'],
-    calls.map(({ id, name, state, tries, created_at }) => [id, name, state, tries, created_at]),
+    calls.map(({ id, name, state, tries, createdAt }) => [id, name, state, tries, createdAt.toISOString()]),
   );
 }
 

@@ -1,18 +1,10 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import type { KeyAddress, KeyDetails, KeyFilter, ResolvedResponse } from '../../index.js';
 import { DAY_MS } from '../../shared/time.js';
 import type { AppKeys } from '../app-keys.js';
 import { parsedBy, subcommand, wholeNumber } from '../arguments.js';
-import {
-  deferredViewOf,
-  describeDeferred,
-  describeList,
-  describeOne,
-  summaryOf,
-  viewOf,
-  type ExecutionSummary,
-} from '../execution-view.js';
-import { print, type OutputOptions } from '../output.js';
+import { describeDeferred, describeList, describeOne, summaryOf, viewOf } from '../execution-view.js';
+import { counted, print, type OutputOptions } from '../output.js';
 
 const NEED_A_PERSON: KeyFilter[] = ['unknown', 'abandoned', 'resumable', 'recovered', 'failed'];
 const STATES: KeyFilter[] = [...NEED_A_PERSON, 'running', 'completed'];
@@ -46,7 +38,7 @@ interface KeyOptions extends Options {
 interface ResolveOptions extends KeyOptions {
   status: number;
   body?: string;
-  header?: [string, string][];
+  header?: Record<string, string | string[]>;
 }
 
 export function registerExecutions(program: Command): void {
@@ -66,11 +58,7 @@ export function registerExecutions(program: Command): void {
       .option('--hex', "the key's bytes are given in hexadecimal");
 
   command('list', 'List the keys and deferred calls that may need a person')
-    .option(
-      '--state <states>',
-      `some of ${STATES.join(', ')} (default: all but the last two)`,
-      repeatable(parseStates),
-    )
+    .option('--state <states>', `some of ${STATES.join(', ')} (default: all but the last two)`, addStates)
     .option('--older-than <age>', 'first used at least this long ago, such as 10m', parsedBy(parseAge))
     .option('--scope <scope>', "only this account's keys")
     .option('--limit <count>', 'the most keys to list', wholeNumber(1, 1_000_000), 1000)
@@ -88,11 +76,7 @@ export function registerExecutions(program: Command): void {
   keyCommand('resolve', 'Store the response of an unfinished key, for retries to replay')
     .requiredOption('--status <status>', 'its HTTP status', wholeNumber(200, 599))
     .option('--body <text>', 'JSON, unless a content-type header says otherwise')
-    .option(
-      '--header <header>',
-      '"name: value", once for each',
-      repeatable((text) => [parseHeader(text)]),
-    )
+    .option('--header <header>', '"name: value", once for each', addHeader)
     .option(...FORCE)
     .action(onKey(resolve));
 
@@ -107,7 +91,7 @@ export function registerExecutions(program: Command): void {
         withKeys(options, async ({ idempotency }) => {
           const calls = await idempotency[method](UUID.test(call) ? { id: call } : { name: call });
           if (calls === 0) throw new Error('Nothing was changed: no abandoned call has that id or name.');
-          print(options, { calls }, () => [`Done, for ${calls} ${calls === 1 ? 'call' : 'calls'}.`]);
+          print(options, { calls }, () => [`Done, for ${counted(calls, 'call')}.`]);
         }),
       );
   deferredCommand('retry', 'Give abandoned deferred calls a new set of tries', 'retryDeferred');
@@ -140,7 +124,7 @@ async function find({ idempotency }: AppKeys, address: KeyAddress): Promise<KeyD
 function list(options: ListOptions): Promise<void> {
   const { state = NEED_A_PERSON, olderThan: olderThanMs, scope } = options;
   return withKeys(options, async ({ idempotency }) => {
-    const executions: ExecutionSummary[] = [];
+    const executions: ReturnType<typeof summaryOf>[] = [];
     let { cursor } = options;
     do {
       const limit = Math.min(PAGE_KEYS, options.limit - executions.length);
@@ -149,12 +133,13 @@ function list(options: ListOptions): Promise<void> {
       cursor = page.cursor;
     } while (cursor && executions.length < options.limit);
     const wantsDeferred = state.includes('abandoned') && scope === undefined && options.cursor === undefined;
-    const deferred = (wantsDeferred ? await idempotency.listDeferred({ limit: MAX_DEFERRED }) : [])
-      .filter(({ createdAt }) => !olderThanMs || createdAt.getTime() <= Date.now() - olderThanMs)
-      .map(deferredViewOf);
+    const calls = (wantsDeferred ? await idempotency.listDeferred({ limit: MAX_DEFERRED }) : []).filter(
+      ({ createdAt }) => !olderThanMs || createdAt.getTime() <= Date.now() - olderThanMs,
+    );
+    const deferred = calls.map(({ createdAt, ...call }) => ({ ...call, created_at: createdAt }));
     print(options, { executions, deferred, cursor: cursor ?? null }, () => [
       ...describeList(executions),
-      ...describeDeferred(deferred),
+      ...describeDeferred(calls),
       deferred.length === MAX_DEFERRED && `Only the oldest ${MAX_DEFERRED} deferred calls are shown.`,
       executions.length === 0 && `No key is ${state.join(' or ')}.`,
       executions.some(({ unreadable }) => unreadable) &&
@@ -215,31 +200,22 @@ async function refusal(
 }
 
 /** The body is stored as it was typed, since parsing it would round large numbers. */
-function responseOf({ status, body, header = [] }: ResolveOptions): ResolvedResponse {
-  const values = new Map<string, string[]>();
-  for (const [name, value] of header) values.set(name, [...(values.get(name) ?? []), value]);
-  if (body !== undefined && !values.has('content-type')) {
+function responseOf({ status, body, header: headers = {} }: ResolveOptions): ResolvedResponse {
+  if (body !== undefined && !('content-type' in headers)) {
     try {
       JSON.parse(body);
     } catch {
       throw new Error('--body is not JSON. For other text, add --header "content-type: text/plain".');
     }
-    values.set('content-type', ['application/json; charset=utf-8']);
+    headers['content-type'] = 'application/json; charset=utf-8';
   }
-  const headers = [...values].map(([name, all]) => [name, all.length > 1 ? all : all[0]!] as const);
-  return { status, headers: Object.fromEntries(headers), body: Buffer.from(body ?? '') };
+  return { status, headers, body: Buffer.from(body ?? '') };
 }
 
-function repeatable<T>(parse: (text: string) => T[]) {
-  return (text: string, earlier: T[] | undefined) => [...(earlier ?? []), ...parsedBy(parse)(text)];
-}
-
-function parseStates(text: string): KeyFilter[] {
-  return text.split(',').map((name) => {
-    const state = STATES.find((known) => known === name.trim().toLowerCase());
-    if (!state) throw new Error(`must be some of ${STATES.join(', ')}`);
-    return state;
-  });
+function addStates(text: string, earlier: KeyFilter[] = []): KeyFilter[] {
+  const states = text.split(',').map((name) => name.trim().toLowerCase() as KeyFilter);
+  if (states.every((state) => STATES.includes(state))) return [...earlier, ...states];
+  throw new InvalidArgumentError(`must be some of ${STATES.join(', ')}`);
 }
 
 function parseAge(text: string): number {
@@ -248,8 +224,9 @@ function parseAge(text: string): number {
   return Math.round(Number(count) * UNITS_MS[unit]!);
 }
 
-function parseHeader(text: string): [string, string] {
-  const [, name, value] = /^([^:\s]+):(.*)$/.exec(text.trim()) ?? [];
-  if (!name) throw new Error('must look like "name: value"');
-  return [name.toLowerCase(), value!.trim()];
+function addHeader(text: string, earlier: ResolveOptions['header'] = {}) {
+  const [, typedName, value = ''] = /^([^:\s]+):\s*(.*)$/.exec(text.trim()) ?? [];
+  if (!typedName) throw new InvalidArgumentError('must look like "name: value"');
+  const name = typedName.toLowerCase();
+  return { ...earlier, [name]: Object.hasOwn(earlier, name) ? [earlier[name]!, value].flat() : value };
 }
