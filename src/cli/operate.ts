@@ -1,10 +1,5 @@
-import type { OperateOptions, Operations } from './operations.js';
+import type { withOperations } from './operations.js';
 
 /** Runs a command's work on the database. Nest loads only now, so `--help` is quick. */
-export async function operate<T>(
-  work: (operations: Operations) => Promise<T>,
-  options: OperateOptions = {},
-): Promise<T> {
-  const { withOperations } = await import('./operations.js');
-  return withOperations(work, options);
-}
+export const operate: typeof withOperations = async (...args) =>
+  (await import('./operations.js')).withOperations(...args);

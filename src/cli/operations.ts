@@ -1,7 +1,6 @@
 import { hostname } from 'node:os';
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { AccountsService } from '../service/accounts/accounts.service.js';
 import { USE_CASES } from '../service/admin/admin.module.js';
 import { Currency } from '../service/billing/currency.js';
 import { createSchemaIfEmpty, requireCurrentSchema } from '../service/platform/schema.js';
@@ -9,7 +8,7 @@ import { withSettings } from '../service/platform/settings.module.js';
 import { StorageModule } from '../service/storage.module.js';
 import { commandSettings } from './command-settings.js';
 
-const PROVIDERS = { ...USE_CASES, accounts: AccountsService, currency: Currency };
+const PROVIDERS = { ...USE_CASES, currency: Currency };
 
 /** `actor` names who runs the command, for the operator log. */
 export type Operations = { actor: string } & {
@@ -23,14 +22,10 @@ export function operationsOf(app: INestApplicationContext): Operations {
   return { actor, ...Object.fromEntries(providers) } as Operations;
 }
 
-export interface OperateOptions {
-  /** Creates the schema first if the database is empty. */
-  createSchema?: boolean;
-}
-
+/** `createSchema` creates the schema first if the database is empty. */
 export async function withOperations<T>(
   work: (operations: Operations) => Promise<T>,
-  { createSchema }: OperateOptions,
+  { createSchema = false } = {},
 ): Promise<T> {
   const settings = Object.assign(commandSettings(), { watch: false });
   await (createSchema ? createSchemaIfEmpty : requireCurrentSchema)(settings.database);
@@ -38,9 +33,5 @@ export async function withOperations<T>(
     logger: false,
     abortOnError: false,
   });
-  try {
-    return await work(operationsOf(app));
-  } finally {
-    await app.close();
-  }
+  return work(operationsOf(app)).finally(() => app.close());
 }

@@ -20,11 +20,7 @@ export function registerDev(program: Command): void {
       const { LocalMysql } = await import('../local-mysql/local-mysql.js');
       console.log(`Starting a private MySQL in ${data}`);
       const mysql = await LocalMysql.start({ folder: data });
-      try {
-        await serveOn(mysql);
-      } finally {
-        await mysql.stop();
-      }
+      await serveOn(mysql).finally(() => mysql.stop());
     });
 }
 
@@ -82,10 +78,8 @@ async function readOrCreateSecret(path: string, make: () => string | Promise<str
 
 /** If the file of its key is lost, the account is still there, and gets a new key. */
 async function createDemoAccount(app: INestApplicationContext): Promise<string> {
-  const { actor, accounts, accountActions, keyActions } = (await import('../operations.js')).operationsOf(
-    app,
-  );
-  const demo = (await accounts.list()).find(({ name }) => name.toLowerCase() === 'demo');
+  const { actor, accountActions, keyActions } = (await import('../operations.js')).operationsOf(app);
+  const demo = (await accountActions.list()).find(({ name }) => name.toLowerCase() === 'demo');
   const made = demo
     ? await keyActions.issue(actor, String(demo.id))
     : await accountActions.create(actor, { name: 'demo', credit: parseMoney(DEMO_CREDIT) });

@@ -1,4 +1,4 @@
-import { execFile, execFileSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import {
@@ -15,12 +15,10 @@ import {
 } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { socketFolderFor } from './address.js';
 import { findServer } from './find-server.js';
 
 const SERVER_PATH_FILE = 'server-path';
-const run = promisify(execFile);
 
 /** The servers refuse to run as root unless told to. */
 export const USER_ARGS = process.getuid?.() === 0 ? ['--user=root'] : [];
@@ -75,15 +73,12 @@ export async function initialise(folder: string): Promise<string> {
   const draft = `${data}.new`;
   await rm(draft, { recursive: true, force: true });
   await mkdir(draft);
-  const args = ['--no-defaults', `--datadir=${draft}`, ...USER_ARGS];
-  if ((await run(server, ['--no-defaults', '--version'])).stdout.includes('MariaDB')) {
-    execFileSync(server, [...args, '--bootstrap'], {
-      input: await mariadbSystemTables(server),
-      stdio: 'pipe',
-    });
-  } else {
-    await run(server, [...args, '--initialize-insecure']);
-  }
+  const run = (args: string[], input?: string) =>
+    execFileSync(server, ['--no-defaults', ...args], { input, stdio: 'pipe' });
+  const args = [`--datadir=${draft}`, ...USER_ARGS];
+  if (run(['--version']).includes('MariaDB'))
+    run([...args, '--bootstrap'], await mariadbSystemTables(server));
+  else run([...args, '--initialize-insecure']);
   await writeFile(serverPathFile, server);
   await rename(draft, data);
   return server;

@@ -22,6 +22,7 @@ export interface LocalMysqlOptions {
 export class LocalMysql {
   readonly socketPath: string;
   readonly logPath: string;
+  private readonly pidPath: string;
   private process?: ChildProcess;
   private unlock?: () => Promise<void>;
   /** Resolves when the server that was last started has ended, for whatever reason. */
@@ -33,6 +34,7 @@ export class LocalMysql {
   ) {
     this.socketPath = socketPathFor(folder);
     this.logPath = join(folder, 'mysql.log');
+    this.pidPath = join(folder, 'mysql.pid');
   }
 
   static async start({ folder, args = [] }: LocalMysqlOptions): Promise<LocalMysql> {
@@ -75,10 +77,6 @@ export class LocalMysql {
     await this.exited;
     await this.unlock?.();
     this.unlock = undefined;
-  }
-
-  private get pidPath(): string {
-    return join(this.folder, 'mysql.pid');
   }
 
   private launch(server: string): ChildProcess {
