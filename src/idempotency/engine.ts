@@ -75,7 +75,7 @@ export class Engine {
     this.pending = new PendingWork(leaseMs, log);
     const values = new StepValues(database.appDataSource, undefined, settings.classes);
     this.codec = new RecordCodec(sealer, values, log);
-    this.transactions = new Transactions(database, settings, log);
+    this.transactions = new Transactions(database, settings);
     const inFlight = new InFlight(settings.maxInFlight);
     this.leases = new Leases(leaseDatabase, table, inFlight, leaseMs, log);
     this.lapses = new Lapses(database, table, this.leases);

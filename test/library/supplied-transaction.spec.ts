@@ -41,6 +41,24 @@ const thrice = async (path: string, key = newKey()) => [
   await bank.send(path, { key }),
 ];
 
+/** Two calls deadlock, and both are sent again. Gives the second statuses and the number of seats. */
+async function retryDeadlock(run, caught) {
+  const locked = [gate(), gate()];
+  bank.script = async ({ tx }, { name }) => {
+    const side = Number(name);
+    await run(tx, 'INSERT INTO bookings (seat) VALUES (1)');
+    await run(tx, `UPDATE accounts SET balance=0 WHERE id=${1 + side}`);
+    locked[side]!.open();
+    await locked[1 - side]!.opened;
+    await run(tx, `UPDATE accounts SET balance=1 WHERE id=${2 - side}`).catch(() => caught(tx));
+  };
+  const calls = ['0', '1'].map((name) => ({ key: newKey(), body: { name } }));
+  const both = async () =>
+    statusesOf(await Promise.all(calls.map((call) => bank.send('/transactional', call))));
+  expect((await both()).filter((status) => status === 201)).toHaveLength(1);
+  return [(await both()).sort((a, b) => a - b), (await bank.seats()).length];
+}
+
 describe.each(Object.entries(ORMS))('on %s', (_orm, { open, run }) => {
   const insert = (tx, name) => run(tx, insertNote(name));
   const book = (tx) => run(tx, 'INSERT INTO bookings (seat) VALUES (1)');
@@ -99,24 +117,12 @@ describe.each(Object.entries(ORMS))('on %s', (_orm, { open, run }) => {
     expect([bank.runs, await bank.seats()]).toEqual([1, [1]]);
   });
 
-  it.each<[string, () => unknown, number[], number]>([
+  it.each<[string, (tx) => unknown, number[], number]>([
     ['carries on stores no success', () => ({}), [201, 500], 1],
     ['answers 400 runs again', () => fail(400), [201, 201], 2],
+    ['writes and throws does not run again', (tx) => book(tx).then(() => fail(500)), [201, 500], 2],
   ])('a handler that catches a deadlock and %s', async (_name, caught, retried, rows) => {
-    const locked = [gate(), gate()];
-    bank.script = async ({ tx }, { name }) => {
-      const side = Number(name);
-      await book(tx);
-      await run(tx, `UPDATE accounts SET balance=0 WHERE id=${1 + side}`);
-      locked[side]!.open();
-      await locked[1 - side]!.opened;
-      await run(tx, `UPDATE accounts SET balance=1 WHERE id=${2 - side}`).catch(caught);
-    };
-    const calls = ['0', '1'].map((name) => ({ key: newKey(), body: { name } }));
-    const both = async () =>
-      statusesOf(await Promise.all(calls.map((call) => bank.send('/transactional', call))));
-    expect((await both()).filter((status) => status === 201)).toHaveLength(1);
-    expect([(await both()).sort((a, b) => a - b), (await bank.seats()).length]).toEqual([retried, rows]);
+    expect(await retryDeadlock(run, caught)).toEqual([retried, rows]);
   });
 
   it('strictTransactions lets its own statements pass, and refuses a call after a write', async () => {
@@ -132,6 +138,21 @@ describe.each(Object.entries(ORMS))('on %s', (_orm, { open, run }) => {
     expect(new Set(statusesOf(await bank.crowd('/transactional', 30)))).toEqual(new Set([201]));
     server.close();
   });
+});
+
+it('on a driver that prepares every statement, a deadlock is retried', async () => {
+  const run = async (tx, text) => (await tx.execute(text))[0].affectedRows;
+  supply = async (work) => {
+    const connection = await pool.promise().getConnection();
+    try {
+      await connection.beginTransaction();
+      await work(connection, (text) => run(connection, text));
+      await connection.commit();
+    } finally {
+      await connection.rollback().finally(() => connection.release());
+    }
+  };
+  expect(await retryDeadlock(run, () => fail(500))).toEqual([[201, 201], 2]);
 });
 
 describe('a function that', () => {

@@ -94,6 +94,7 @@ it.each<[string, () => Promise<{ generatedMaps }>]>([
 
 it.each([
   'FORMAT(1, 2)',
+  '/*+ MAX_EXECUTION_TIME(1000) */ 1',
   'TIMEDIFF(NOW(), LAST_DAY(NOW()))',
   "REGEXP_REPLACE('a', 'b', 'c')",
   'CAST(NOW() AS DATETIME(3))',

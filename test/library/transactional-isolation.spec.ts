@@ -224,6 +224,25 @@ describe('work beside a nested transaction', () => {
     expect(await bank.balances()).toEqual([1012, 1000]);
   });
 
+  it.each<[string, () => Promise<unknown>]>([
+    ['an increment', () => bank.accounts().increment({ id: 1 }, 'balance', 1)],
+    ['a save', () => bank.accounts().save({ id: 1, balance: () => 'balance+1' } as never)],
+  ])("is not lost under a query runner's lock, if it is %s", async (_what, write) => {
+    const locked = gate();
+    const add = async (manager) => {
+      const { balance } = await manager.findOne(Account, { where: { id: 1 }, lock });
+      await bank.save('its own');
+      locked.open();
+      await sleep(50);
+      await manager.update(Account, 1, { balance: balance + 10 });
+    };
+    const script = () => Promise.all([bank.nestings['a query runner']!(add), locked.opened.then(write)]);
+    expect([await bank.outcome(script), await bank.balances()]).toEqual([
+      [201, ['its own']],
+      [1011, 1000],
+    ]);
+  });
+
   it('is refused if the two wait for each other', () =>
     bank.expectRefusal(
       () =>

@@ -113,6 +113,15 @@ describe('with a pool of one, and sessions that the app sets up', () => {
   });
 });
 
+describe('with a pool that has no limit', () => {
+  const bank = useBank({ modes: ['transactional'], storage: { extra: { connectionLimit: 0 } } });
+
+  it("the driver's sweep of idle connections, each second, does not throw", async () => {
+    expect(await bank.outcome(() => bank.save('a'))).toEqual([201, ['a']]);
+    await sleep(1200);
+  });
+});
+
 describe('with replicas, and a subscriber that saves', () => {
   const bank = useBank({
     modes: ['transactional'],

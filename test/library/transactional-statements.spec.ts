@@ -1,5 +1,5 @@
 import { Propagation, runInTransaction } from 'typeorm-transactional';
-import { outsideTransaction } from '../../src/index.js';
+import { afterCommit, outsideTransaction } from '../../src/index.js';
 import { until } from '../faults/wait.js';
 import { newKey } from '../support/library-app.js';
 import { Account, insertNote, statusesOf, useBank } from './bank.js';
@@ -102,6 +102,27 @@ describe('a nested transaction that rolls back', () => {
         .save('taken')
         .then(() => bank.onRunner((runner) => runner.manager.save(family()).catch(String), 'master'));
     expect(await bank.outcome(script)).toEqual([201, ['taken']]);
+  });
+
+  describe('to a savepoint that the app has named', () => {
+    const undo = (before, inside) => () =>
+      bank.nestings['a query runner']!(async (manager) => {
+        await before(manager);
+        await manager.query('SAVEPOINT `Mine`');
+        await inside(manager);
+        await manager.query('ROLLBACK TO mine');
+      });
+
+    it("is refused if it holds another runner's write", () =>
+      bank.expectRefusal(undo(book, book), "another runner's write"));
+
+    it('drops only its own writes and afterCommit calls', async () => {
+      const calls: string[] = [];
+      const write = (name) => (manager) =>
+        manager.query(insertNote(name)).then(() => afterCommit(() => calls.push(name)));
+      const script = undo(() => write('kept')(bank.dataSource), write('undone'));
+      expect([await bank.outcome(script), calls]).toEqual([[201, ['kept']], ['kept']]);
+    });
   });
 
   describe.each([Propagation.REQUIRES_NEW, Propagation.NOT_SUPPORTED])('around %s', (propagation) => {
@@ -245,5 +266,9 @@ describe("one connection's session", () => {
       await bank.expectRefusal(debit(true), 'released a named lock');
       expect([await bank.balances(), await isFree()]).toEqual([[1000, 1000], 1]);
     });
+
+    it.each(['CALL unlocks()', 'CALL `Debits_under_lock`'])('and refuses %s, which releases it', (call) =>
+      bank.expectRefusal(() => bank.save('a').then(() => query(call)), 'released a named lock'),
+    );
   });
 });

@@ -1,67 +1,49 @@
-import type { DataSource, EntityManager } from 'typeorm';
-import type { Connection } from '../../shared/mysql/connection.js';
-import { DEADLINE_MS, noAnswer, type Log } from '../../shared/mysql/database.js';
-import { atMost, withDeadline } from '../../shared/mysql/deadline.js';
-import type { Session } from '../../shared/mysql/session.js';
+import type { QueryRunner } from 'typeorm';
 import { sql } from '../../shared/mysql/sql.js';
-import { JoinedWork } from './joined-work.js';
+import type { Isolation } from '../options.js';
+import { ConnectedTransaction, textOf, type Answer, type Query } from './connected-transaction.js';
 import { outerRunner } from './own-transactions.js';
-import type { TransactionPool } from './pool.js';
+import { SessionRules, SnapshotRules } from './rules.js';
 import { stateOf } from './runner-state.js';
-import type { Call } from './savepoints.js';
+import { Savepoints, type Savepoint } from './savepoints.js';
 import { currentScope, inScope } from './scope.js';
-import { TransactionConnection } from './transaction-connection.js';
-import { Transaction, type LastWrite, type TransactionOwner } from './transaction.js';
+import type { Statement } from './statements.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
 
-/** How long work may wait for a `save` or a nested transaction that sends nothing, and may be waiting for that work. */
-const STALL_MS = 10_000;
-
 /** A transaction of ours that all work on the app's TypeORM DataSource joins. */
-export class JoinedTransaction extends Transaction {
-  readonly work: JoinedWork;
-  readonly connection: TransactionConnection;
+export class JoinedTransaction extends ConnectedTransaction {
+  readonly dataSource = this.database.appDataSource;
+  readonly handle = this.dataSource.manager;
+  readonly savepoints = new Savepoints(this);
+  /** Unset until the transaction has begun. */
+  level?: Isolation;
+  /** Set if the app's first transaction chose a level that the rest of the handler does not expect. */
+  snapshot?: SnapshotRules;
   /** True for a transactional handler's transaction, and false for that of a step or of `onCommit`. */
   isHandlers = false;
+  private readonly sessionRules = new SessionRules(this);
   private running = 0;
+  /** Set once the commit waits for the app's work. */
   private onProgress?: () => void;
-
-  constructor(
-    readonly dataSource: DataSource,
-    source: TransactionPool | Connection,
-    owner: TransactionOwner,
-    log: Log,
-  ) {
-    super(owner, log);
-    this.connection = new TransactionConnection(this, source);
-    this.work = new JoinedWork(this, this.connection);
-  }
-
-  get handle(): EntityManager {
-    return this.dataSource.manager;
-  }
 
   /** If an outer interceptor has a transaction open, that joins before the handler starts. */
   runHandler<T>(handler: () => T): T | Promise<T> {
     const outer = outerRunner(this.dataSource);
     this.isHandlers = true;
-    if (!outer) return this.enter(handler);
-    return this.enter(async () => {
-      await this.work.joinOuter(outer, delayCommitHooks(this));
-      return handler();
-    });
+    return this.enter(() =>
+      outer ? this.joinOuter(outer, delayCommitHooks(this)).then(handler) : handler(),
+    );
   }
 
   /** To TypeORM and its subscribers, the callback's manager is in a transaction of its own. */
-  async runCallback<T>(work: (manager: never) => T | Promise<T>, step?: string): Promise<T> {
+  runCallback<T>(work: (manager: never) => T | Promise<T>, step?: string): Promise<T> {
     const runner = this.dataSource.createQueryRunner();
-    Object.assign(stateOf(runner), {
-      transaction: this,
-      givenTo: step === undefined ? 'onCommit' : 'transaction',
-    });
+    const state = stateOf(runner);
+    state.transaction = this;
+    state.givenTo = step === undefined ? 'onCommit' : 'transaction';
     // Work that was not awaited may use the manager until the end.
     this.cleanUps.push(() => {
-      stateOf(runner).transaction = undefined;
+      state.transaction = undefined;
       return runner.release();
     });
     return this.enter(async () => {
@@ -77,13 +59,8 @@ export class JoinedTransaction extends Transaction {
     });
   }
 
-  override async connect(): Promise<void> {
-    await this.connection.begin(this.policy.isolation ?? 'READ COMMITTED');
-    await withDeadline(this.connection.control(sql`DO 0`), DEADLINE_MS, noAnswer);
-  }
-
   /** Makes the commit wait for `work`. */
-  async during<T>(work: () => Promise<T>): Promise<T> {
+  async during<T>(work: () => T | Promise<T>): Promise<T> {
     this.running++;
     try {
       return await work();
@@ -93,21 +70,81 @@ export class JoinedTransaction extends Transaction {
   }
 
   /** Runs one call of TypeORM's. The commit waits for it. */
-  runCall(call: Call, work: () => unknown): Promise<unknown> {
-    return this.during(async () => inScope({ call: { ...call, parent: currentScope()?.call } }, work));
+  runCall(call: Savepoint, work: () => unknown): Promise<unknown> {
+    return this.during(() => inScope({ call }, work));
+  }
+
+  /** Runs a statement of the app's, when its turn on the one connection comes. */
+  async run(runner: QueryRunner, query: Query, statement: Statement): Promise<Answer> {
+    const scope = currentScope() ?? {};
+    if (scope.begunOn === runner && statement.locks && !statement.writes)
+      stateOf(runner).hasLockedInScope = true;
+    // A write waits for a savepoint that it is no part of, whose rollback would undo it and whose locks would not stop it.
+    const savepoint = await this.savepoints.take(
+      (open) => !statement.locks || open.runner === runner || open.mayHold(scope),
+    );
+    try {
+      this.sessionRules.check(runner, textOf(query), statement, this.wasLastOurs);
+      if (statement.mayCallRoutine && this.policy.strictTransactions)
+        await this.sessionRules.checkRoutines(textOf(query));
+      if (!this.level) await this.start(runner);
+      this.snapshot?.check(runner, statement, scope.call?.origin === 'save');
+      this.hasWritten ||= statement.writes;
+      const answer = await this.send(query, statement);
+      if (!statement.writes) return answer;
+      // A write that was under way at the rollback is undone, so its caller must not hear of success.
+      this.assertAlive();
+      this.savepoints.noteWrite(savepoint, runner, statement);
+      return answer;
+    } finally {
+      savepoint.release();
+    }
+  }
+
+  /**
+   * Takes the connection and begins. If `runner` is beginning a transaction of the app's, or is that of
+   * `execution.transaction`, the whole gets the level that it would have had alone.
+   */
+  async start(runner?: QueryRunner, isApps = false): Promise<void> {
+    const owner = runner && (isApps || stateOf(runner).givenTo === 'transaction') ? runner : undefined;
+    const wanted = this.policy.isolation ?? (owner ? stateOf(owner).isolation : 'READ COMMITTED');
+    await this.begin(wanted);
+    this.level = wanted ?? this.defaultIsolation;
+    if (!this.policy.isolation && this.level !== 'READ COMMITTED')
+      this.snapshot = new SnapshotRules(this, owner);
+  }
+
+  /** Undoes all that was done so far, so that the app's next transaction can be the first again, with its own level. */
+  async restart(): Promise<void> {
+    await this.control(sql`ROLLBACK`);
+    this.hasWritten = this.holdsLocks = false;
+    this.level = this.snapshot = undefined;
+  }
+
+  /** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
+  async joinOuter(runner: QueryRunner, reroutesRepositories = false): Promise<void> {
+    const state = stateOf(runner);
+    const own = state.own!;
+    this.assertAlive();
+    if (own.hasLocks || !this.isHandlers)
+      throw this.refuse(
+        `it runs inside a transaction that ${own.hasLocks ? 'has already written or locked rows' : 'the app has opened'}, and cannot commit with that`,
+        'Take that transaction off this route, or begin it inside',
+      );
+    // After a rollback, the interceptor handles the error on its own connection.
+    if (!own.joining) this.cleanUps.push(() => (state.transaction = own.joining = undefined));
+    const savepoint = await (own.joining ??= this.savepoints.begin(runner, false, true));
+    savepoint.reroutesRepositories ||= reroutesRepositories;
   }
 
   override fail(error: Error): Error {
-    const failure = super.fail(error);
-    this.work.savepoints.abandon();
+    for (const open of this.savepoints.stack) open.wakeAll();
     this.onProgress?.();
-    return failure;
+    return super.fail(error);
   }
 
   override rollBack(): Promise<void> {
-    // Writes may have committed. The key's row stops a later retry, and this stops one by an interceptor.
-    if (this.connection.mayHaveCommitted) this.owner.onRefused?.();
-    if (this.isOpen && this.work.savepoints.stack.some((open) => open.holdsIndependentWrite))
+    if (this.isOpen && this.savepoints.writes.some((write) => write.isIndependent))
       this.refuse(
         'its rollback would undo a write that was meant to stand alone, as under REQUIRES_NEW or NOT_SUPPORTED',
         'Make that write in outsideTransaction()',
@@ -115,54 +152,20 @@ export class JoinedTransaction extends Transaction {
     return super.rollBack();
   }
 
-  /** Whether the commit, or some of the handler's work, is waiting for other work to end. */
-  get isWaiting(): boolean {
-    return this.isWindingDown || this.work.savepoints.hasWaiters;
-  }
-
-  /** Call it with the time for which it has been waiting with no statement under way. */
-  checkProgress(stalledMs: number): void {
-    if (stalledMs < STALL_MS) return;
-    this.refuse(
-      `its work or its commit waited ${STALL_MS} ms for a save, a transaction or a response that made no progress`,
-      'End each transaction before the next begins, and before the handler returns',
-    );
-    void this.rollBack();
+  protected get isWaiting(): boolean {
+    if (this.isWindingDown && this.connection) return true;
+    return this.onProgress !== undefined || this.savepoints.stack.some((open) => open.hasWaiters);
   }
 
   protected override listenersHere() {
-    return this.work.savepoints.around(currentScope()?.call)?.listeners;
+    return this.savepoints.around(currentScope() ?? {})?.listeners;
   }
 
-  protected async finishWork(onOver: () => void): Promise<Session> {
-    const { savepoints } = this.work;
-    this.isWindingDown = true;
-    while (!this.failure && (this.running > 0 || savepoints.stack.length > 1)) {
-      const progress = new Promise<true>((resolve) => (this.onProgress = () => resolve(true)));
-      // Once there is a connection, its timer checks the progress.
-      if (!(await atMost(STALL_MS, progress)) && !this.connection.connection) this.checkProgress(STALL_MS);
-    }
+  protected async finishWork(onOver: () => void): Promise<void> {
+    while (!this.failure && (this.running > 0 || this.savepoints.stack.length > 1))
+      await new Promise<void>((resolve) => (this.onProgress = resolve));
     this.assertAlive();
     onOver();
-    await this.work.start();
-    if (this.connection.hasClosedKey)
-      this.lastWrites.push(async (session) => this.owner.setResumable?.(session, true));
-    return this.connection.connection!;
-  }
-
-  protected override sendLast(write: LastWrite, session: Session): Promise<unknown> {
-    return this.connection.track(this.connection.waitingForSpace(() => write(session)));
-  }
-
-  protected sendCommit(): Promise<void> {
-    return this.connection.commit();
-  }
-
-  protected sendRollback(): Promise<void> {
-    return this.connection.rollBack();
-  }
-
-  protected override disconnect(): void {
-    this.connection.destroy();
+    if (!this.level) await this.start();
   }
 }

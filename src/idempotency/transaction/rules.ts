@@ -1,20 +1,36 @@
 // What code that was written for several connections cannot have on one. Each rule ends in a refusal.
 import type { QueryRunner } from 'typeorm';
+import { sql } from '../../shared/mysql/sql.js';
 import { ISOLATIONS, type Isolation } from '../options.js';
+import type { JoinedTransaction } from './joined-transaction.js';
 import { stateOf } from './runner-state.js';
 import { changesSession, isSureToCommit, type Statement } from './statements.js';
-import type { Transaction } from './transaction.js';
 
 const isStricter = (a: Isolation, b: Isolation) => ISOLATIONS.indexOf(a) > ISOLATIONS.indexOf(b);
 
+const RELEASES_LOCK = /\bRELEASE_(LOCK|ALL_LOCKS)\b/i;
+const CALLED_NAME = /(?<=\bCALL\s+(?:\S+\.)?`?)[\w$]+|[\w$]+(?=`?\s*\()/gi;
+
 const ONE_TRANSACTION = "Put one transaction around the whole handler, or name the route's isolation";
 
-/** MySQL has one isolation level and one snapshot for a whole transaction. */
-export class IsolationRules {
-  /** Unset until the transaction has begun. */
-  level?: Isolation;
-  /** The runner of the app's transaction that gave the level, until that transaction ends. */
-  owner?: QueryRunner;
+/** For an app's transaction that can only be a savepoint. `asked` is the level that it names, if any. */
+export function checkFurther(transaction: JoinedTransaction, asked: Isolation | undefined): void {
+  const { level, policy } = transaction;
+  const alone = asked ?? transaction.defaultIsolation;
+  if (policy.isolation && asked && isStricter(asked, policy.isolation))
+    throw transaction.refuse(
+      `it began a ${asked} transaction on a route whose isolation is ${level}`,
+      `Set the route's isolation to ${asked}`,
+    );
+  if (!policy.isolation && (level !== 'READ COMMITTED' || isStricter(alone, level)))
+    throw transaction.refuse(
+      `it began a ${alone} transaction after its work had begun as ${level}, and a savepoint has no snapshot or gap locks of its own`,
+      ONE_TRANSACTION,
+    );
+}
+
+/** MySQL has one snapshot for a whole transaction, so work beside or after the app's first one may read old rows. */
+export class SnapshotRules {
   private snapshotTaker?: QueryRunner;
   /** A read would now miss rows that were committed while a lock was waited for. */
   private isStale = false;
@@ -22,51 +38,23 @@ export class IsolationRules {
   private isStaleForOthers = false;
 
   constructor(
-    private readonly transaction: Transaction,
-    /** The route's own choice. */
-    readonly named: Isolation | undefined,
+    private readonly transaction: JoinedTransaction,
+    /** The runner of the app's transaction that gave the level, until that transaction ends. */
+    private owner: QueryRunner | undefined,
   ) {}
 
-  /** Whether the level was chosen by the app's first transaction, so that the rest of the handler does not expect it. */
-  private get isBorrowed(): boolean {
-    return !this.named && this.level !== undefined && this.level !== 'READ COMMITTED';
-  }
-
-  begun(level: Isolation | undefined, owner?: QueryRunner): void {
-    this.level = level;
-    this.snapshotTaker = undefined;
-    this.setOwner(owner);
-  }
-
-  setOwner(owner: QueryRunner | undefined): void {
-    this.owner = owner;
-    this.isStale = this.isStaleForOthers = false;
-  }
-
-  /** Whether a plain read of a runner that is in no transaction goes to the app's pool, as it would without us. */
-  readsOutside(isFromTypeorm: boolean): boolean {
-    if (!this.level) return isFromTypeorm && !this.named;
+  /** Whether the other runners' plain reads go to the app's pool, as they would without us. */
+  get othersReadOutside(): boolean {
     // A check that a lock guards must see the latest rows. An outer interceptor may be holding the pool's last connection.
     return this.isStaleForOthers && !this.transaction.hasWritten && !stateOf(this.owner!).own;
   }
 
-  /** For an app's transaction that can only be a savepoint. `alone` is the level that it has without us. */
-  checkFurther(asked: Isolation | undefined, alone: Isolation): void {
-    const { named, level, transaction } = this;
-    if (named && asked && isStricter(asked, named))
-      throw transaction.refuse(
-        `it began a ${asked} transaction on a route whose isolation is ${named}`,
-        `Set the route's isolation to ${asked}`,
-      );
-    if (!named && (level !== 'READ COMMITTED' || isStricter(alone, level)))
-      throw transaction.refuse(
-        `it began a ${alone} transaction after its work had begun as ${level}, and a savepoint has no snapshot or gap locks of its own`,
-        ONE_TRANSACTION,
-      );
+  ownerEnded(): void {
+    this.owner = undefined;
+    this.isStale = this.isStaleForOthers = false;
   }
 
   check(runner: QueryRunner, { reads, locks, writes }: Statement, isInSave: boolean): void {
-    if (!this.isBorrowed) return;
     const { owner } = this;
     const isAffected = !owner || runner === owner;
     // Alone, the owner would take its snapshot at its own first read, which may follow its lock.
@@ -75,7 +63,7 @@ export class IsolationRules {
     this.isStaleForOthers ||= locks && owner !== undefined && this.snapshotTaker !== undefined;
     if (reads && isAffected && this.isStale && !isInSave)
       throw this.transaction.refuse(
-        `it read after a write or a lock, and would have got the old snapshot of a ${this.level} transaction`,
+        `it read after a write or a lock, and would have got the old snapshot of a ${this.transaction.level} transaction`,
         owner ? "Make every read in that transaction through the transaction's own manager" : ONE_TRANSACTION,
       );
     if (reads) this.snapshotTaker ??= runner;
@@ -88,7 +76,7 @@ export class SessionRules {
   private lastWriter?: QueryRunner;
   private lastSender?: QueryRunner;
 
-  constructor(private readonly transaction: Transaction) {}
+  constructor(private readonly transaction: JoinedTransaction) {}
 
   check(runner: QueryRunner, text: string, statement: Statement, wasLastOurs: boolean): void {
     const { transaction } = this;
@@ -101,11 +89,7 @@ export class SessionRules {
         'Set them inside the handler, and finish with one runner before the next sets its own',
       );
     if (statement.usesSession) {
-      if (transaction.hasWritten && /\bRELEASE_(LOCK|ALL_LOCKS)\b/i.test(text))
-        throw transaction.refuse(
-          'it released a named lock before its writes were committed',
-          'Leave RELEASE_LOCK out: named locks are released when the transaction ends',
-        );
+      if (transaction.hasWritten && RELEASES_LOCK.test(text)) throw this.refuseRelease();
       const isLate = /\b(ROW_COUNT|FOUND_ROWS)\s*\(/i.test(text)
         ? !statement.isUnknown && (wasLastOurs || (state.hasSent && this.lastSender !== runner))
         : /\bLAST_INSERT_ID\s*\(\s*\)/i.test(text) && state.hasSent && (this.lastWriter ?? runner) !== runner;
@@ -119,5 +103,26 @@ export class SessionRules {
     if (statement.writes) this.lastWriter = runner;
     this.lastSender = runner;
     state.hasSent = true;
+  }
+
+  /** For `strictTransactions`. MySQL does not report a lock that a stored routine has released, so only its source shows that. */
+  async checkRoutines(text: string): Promise<void> {
+    const routines = await this.transaction.database.rows<{ name: string; source: string | null }>(
+      sql`SELECT LOWER(routine_name) name, routine_definition source FROM information_schema.routines
+          WHERE routine_schema=DATABASE()`,
+    );
+    const reached = new Set([text]);
+    for (const caller of reached) {
+      if (caller !== text && RELEASES_LOCK.test(caller)) throw this.refuseRelease();
+      const called: string[] = caller.toLowerCase().match(CALLED_NAME) ?? [];
+      for (const { name, source } of routines) if (source && called.includes(name)) reached.add(source);
+    }
+  }
+
+  private refuseRelease(): Error {
+    return this.transaction.refuse(
+      'it released a named lock before its writes were committed',
+      'Leave RELEASE_LOCK out, of stored routines too: named locks are released when the transaction ends',
+    );
   }
 }

@@ -15,6 +15,8 @@ export interface RunnerState {
   own?: { startedAt: number; hasLocks: boolean; joining?: Promise<Savepoint> };
   /** It has set a variable or the like, on its own connection or on ours. */
   hasSetSession?: boolean;
+  /** It has locked rows from code that the async context shows to have begun its transaction. */
+  hasLockedInScope?: boolean;
   hasSent?: boolean;
   /** TypeORM is about to tell subscribers of a commit that is not real yet. */
   mutesCommitEvent?: boolean;

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { QueryRunner } from 'typeorm';
-import type { Call } from './savepoints.js';
+import type { Savepoint } from './savepoints.js';
 import type { Transaction } from './transaction.js';
 
 /** What the async context says about the running code. */
@@ -10,7 +10,9 @@ export interface Scope {
   /** The transaction that it has left through `outsideTransaction`. */
   left?: Transaction;
   /** The innermost `save` or `manager.transaction` that it is part of. */
-  call?: Call;
+  call?: Savepoint;
+  /** The runner on which it last called `startTransaction` inside a transaction of ours. */
+  begunOn?: QueryRunner;
   /** The runner on which it last began a transaction that is not ours. */
   outer?: QueryRunner;
   /** The step that it is part of, with the transactions that were open before that step began. */

@@ -13,7 +13,11 @@ export interface Statement {
   /** It uses or changes something of its connection, such as a variable or a named lock. */
   usesSession: boolean;
   /** It may end the transaction, so MySQL must be asked afterwards. */
-  isUnknown: boolean;
+  isUnknown?: boolean;
+  mayCallRoutine?: boolean;
+  /** The savepoint that it names, in lower case. */
+  sets?: string;
+  rollsBackTo?: string;
 }
 
 const CONTROL =
@@ -24,7 +28,8 @@ const OPENING = /^(?:[\s(]+|\/\*(?!M?!)[^]*?\*\/|(?:--\s|#).*)*/;
 
 // Triggers and functions may not commit, so no single statement of these kinds can end a transaction.
 const QUERY = /^(SELECT|WITH|DO|SHOW|SET\s+@(?!@)(?![^]*autocommit))\b/i;
-const WRITE = /^(INSERT|UPDATE|DELETE|REPLACE|SAVEPOINT|RELEASE\s+SAVEPOINT|ROLLBACK\s+(WORK\s+)?TO)\b/i;
+const WRITE =
+  /^(?:(?:INSERT|UPDATE|DELETE|REPLACE|RELEASE\s+SAVEPOINT)\b|SAVEPOINT\s+`?([^\s`;]+)|ROLLBACK\s+(?:WORK\s+)?TO\s+(?:SAVEPOINT\s+)?`?([^\s`;]+))/i;
 
 const COMMITS =
   /^(ALTER|(CREATE|DROP)(?!\s+(OR\s+REPLACE\s+)?TEMPORARY|\s+PREPARE)|RENAME|TRUNCATE|LOCK|BEGIN|START|COMMIT|ROLLBACK)\b/i;
@@ -40,7 +45,7 @@ const BUILT_IN = new Set(
   div do else elt exists exp extract field find_in_set first_value floor format found_rows from from_base64 from_unixtime
   get_lock greatest group_concat having hex hour if ifnull in index inet_aton inet_ntoa inet6_aton inet6_ntoa instr
   interval is_free_lock is_used_lock isnull join lag last_day last_insert_id last_value lateral lcase lead least left length
-  like ln locate log log10 lower lpad ltrim makedate match max md5 mid min minute mod month monthname not now ntile nullif
+  like ln locate log log10 lower lpad ltrim makedate match max max_execution_time md5 mid min minute mod month monthname not now ntile nullif
   of on or over partition percent_rank pi point position pow power quarter radians rand rank regexp regexp_instr
   regexp_like regexp_replace regexp_substr release_all_locks release_lock repeat replace reverse right round row row_count
   row_number rpad rtrim sec_to_time second select sha1 sha2 sign sin sleep soundex sqrt std stddev str_to_date strcmp
@@ -74,14 +79,18 @@ export function describeStatement(whole: string, mayBeSeveral: boolean): Stateme
   const text = withoutOpening(whole);
   const usesSession = SESSION.test(text);
   if (!mayBeSeveral || !/;\s*\S/.test(text)) {
-    if (WRITE.test(text)) return { reads: false, locks: true, writes: true, usesSession, isUnknown: false };
+    const write = WRITE.exec(text);
+    if (write) {
+      const [sets, rollsBackTo] = [write[1]?.toLowerCase(), write[2]?.toLowerCase()];
+      return { reads: false, locks: true, writes: true, usesSession, sets, rollsBackTo };
+    }
     if (QUERY.test(text)) {
       const writes = mayCallStoredFunction(text) || /^WITH[^]*\b((?<!FOR\s+)UPDATE|DELETE)\b/i.test(text);
       const locks = writes || LOCKS.test(text);
-      return { reads: writes || !locks, locks, writes, usesSession, isUnknown: false };
+      return { reads: writes || !locks, locks, writes, usesSession, mayCallRoutine: writes };
     }
   }
-  return { reads: true, locks: true, writes: true, usesSession: true, isUnknown: true };
+  return { reads: true, locks: true, writes: true, usesSession: true, mayCallRoutine: true, isUnknown: true };
 }
 
 /** Refusing these before they are sent keeps their key from becoming unknown. MySQL tells us of any that this misses. */

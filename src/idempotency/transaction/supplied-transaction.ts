@@ -1,10 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { sha256 } from '../../shared/encryption/sha256.js';
-import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
+import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { atMost } from '../../shared/mysql/deadline.js';
 import { describeError, isMissingTable } from '../../shared/mysql/errors.js';
-import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { fromNow, identifier, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { untraced } from '../../shared/outside-requests.js';
 import type { Settings } from '../options.js';
@@ -13,13 +12,7 @@ import { Transaction, type TransactionOwner } from './transaction.js';
 const CHECK_OPTION =
   "The transaction option must run our statements on its handle, in the module's database, and give the number of changed rows";
 
-interface Opened {
-  /** The async context of the app's callback, in which libraries such as nestjs-cls keep the handle. */
-  context: AsyncResource;
-  run: (text: string) => PromiseLike<unknown>;
-  /** Lets the app's function commit or, with an error, roll back. */
-  end: (error?: Error) => void;
-}
+type Run = (text: string) => Promise<unknown>;
 
 /**
  * A transaction that the app's `transaction` option opens, on any ORM. We see none of its statements, so a token
@@ -28,21 +21,21 @@ interface Opened {
  */
 export class SuppliedTransaction extends Transaction {
   handle: unknown;
-  private opening?: Promise<Opened>;
-  private opened?: Opened;
-  private supplied?: Promise<unknown>;
+  /** Gives the async context of the app's callback, in which libraries such as nestjs-cls keep the handle. */
+  private opening?: Promise<AsyncResource>;
+  private run?: Run;
+  /** Lets the app's function commit or, with an error, roll back. It settles as that function does. */
+  private end?: (error?: Error) => Promise<unknown>;
   private token?: Sql;
   private socket?: object;
-  private readonly keys: Sql;
+  private readonly keys = identifier(`${this.settings.tablePrefix}keys`);
 
   constructor(
-    private readonly settings: Settings,
-    private readonly database: Database,
     owner: TransactionOwner,
-    log: Log,
+    database: Database,
+    private readonly settings: Settings,
   ) {
-    super(owner, log);
-    this.keys = identifier(`${settings.tablePrefix}keys`);
+    super(owner, database);
   }
 
   runHandler<T>(handler: () => T): Promise<T> {
@@ -50,7 +43,7 @@ export class SuppliedTransaction extends Transaction {
   }
 
   async runCallback<T>(work: (handle: never) => T | Promise<T>, step = ''): Promise<T> {
-    const { context } = await (this.opening ??= this.open(step));
+    const context = await (this.opening ??= this.open(step));
     this.assertAlive();
     return context.runInAsyncScope(() => this.enter(() => work(this.handle as never)));
   }
@@ -62,49 +55,51 @@ export class SuppliedTransaction extends Transaction {
     return true;
   }
 
-  protected async finishWork(onOver: () => void): Promise<Session> {
+  protected async finishWork(onOver: () => void): Promise<void> {
     await (this.opening ??= this.open(''));
     this.assertAlive();
     onOver();
-    if (await this.hasEnded(true)) throw this.failure!;
-    return new ManagerSession({ query: async (text) => ({ affectedRows: await this.change(text) }) });
+    await this.removeToken(true);
+  }
+
+  /** Every statement of ours changes a row, unless the key has another owner or is in another database. */
+  protected async sendLast(text: string): Promise<unknown> {
+    const affectedRows = await this.count(text);
+    if (affectedRows === 0)
+      this.refuse('it did not find its key, which has another owner or is in another database', CHECK_OPTION);
+    return { affectedRows };
   }
 
   protected async sendCommit(): Promise<void> {
-    this.opened!.end();
-    await this.supplied;
+    await this.end!();
   }
 
   protected async sendRollback(): Promise<void> {
-    const { opened } = this;
-    if (!opened) return;
     // A handler may have turned the error of a deadlock into a 4xx, which must not be stored.
     if (this.token && !this.committing)
-      await atMost(DEADLINE_MS, this.hasEnded(false)).catch(() => undefined);
-    opened.end(this.failure);
-    await atMost(DEADLINE_MS, this.supplied!).catch(() => undefined);
+      await atMost(DEADLINE_MS, this.removeToken(false)).catch(() => undefined);
+    if (this.end) await atMost(DEADLINE_MS, this.end(this.failure)).catch(() => undefined);
   }
 
-  private async open(step: string): Promise<Opened> {
-    const opened = await new Promise<Opened>((resolve, reject) => {
-      const work = (handle: object, run: Opened['run']) =>
+  private async open(step: string): Promise<AsyncResource> {
+    const opened = await new Promise<AsyncResource>((resolve, reject) => {
+      const work = (handle: object, run: Run) =>
         new Promise<void>((commit, rollBack) => {
           // An ORM that retries would call this again, but the handler has run.
-          if (this.opened || this.failure)
+          if (this.end || this.failure)
             throw this.failure ?? new Error('The transaction cannot be run again');
-          this.handle = guarded(handle, () => this.assertUsable());
-          const end = (error?: Error) => (error ? rollBack(error) : commit());
           const context = new AsyncResource('onceover.transaction');
-          resolve(
-            (this.opened = {
-              context,
-              run: context.bind((text: string) => this.enter(async () => untraced(() => run(text)))),
-              end,
-            }),
-          );
+          this.handle = guarded(handle, () => this.assertUsable());
+          this.run = context.bind((text: string) => this.enter(async () => untraced(() => run(text))));
+          this.end = (error) => {
+            if (error) rollBack(error);
+            else commit();
+            return supplied;
+          };
+          resolve(context);
         });
-      this.supplied = (async () => this.settings.transaction!(work as never))();
-      this.supplied.then(() => reject(new Error('The transaction option did not call its work')), reject);
+      const supplied: Promise<unknown> = (async () => this.settings.transaction!(work as never))();
+      supplied.then(() => reject(new Error('The transaction option did not call its work')), reject);
     });
     // The same for every attempt, so a token that was committed just before a crash is found by the next.
     const name = sha256(`${this.owner.ownership?.id ?? randomUUID()} ${step}`);
@@ -118,17 +113,22 @@ export class SuppliedTransaction extends Transaction {
     return opened;
   }
 
-  /** Removes the token. If the handler `wentOn` after a rollback, its later statements have committed by themselves. */
-  private async hasEnded(wentOn: boolean): Promise<boolean> {
+  /** Throws if the transaction has ended early. If the handler went on after a rollback, its statements committed by themselves. */
+  private async removeToken(hasSucceeded: boolean): Promise<void> {
     const token = this.token!;
+    const mayHaveGoneOn = hasSucceeded || (await this.didLastStatementSucceed());
     const isCommitted = (await this.database.rows(sql`SELECT 1 FROM ${this.keys} WHERE ${token}`)).length > 0;
-    if (!isCommitted && (await this.count(sql`DELETE FROM ${this.keys} WHERE ${token}`.text)) > 0)
-      return false;
-    this.failure =
-      isCommitted || wentOn
+    if (!isCommitted && (await this.count(sql`DELETE FROM ${this.keys} WHERE ${token}`.text)) > 0) return;
+    throw (this.failure =
+      isCommitted || mayHaveGoneOn
         ? await this.refuseForGood(token)
-        : new Error('MySQL rolled the transaction back');
-    return true;
+        : new Error('MySQL rolled the transaction back'));
+  }
+
+  /** MySQL cannot be asked this in a prepared statement. The answer is then no, so that an ordinary deadlock is retried. */
+  private async didLastStatementSucceed(): Promise<boolean> {
+    const asking = this.run!('SELECT 1 INTO @onceover FROM DUAL WHERE @@error_count=0');
+    return Number(await asking.catch(() => 0)) > 0;
   }
 
   private async refuseForGood(token: Sql): Promise<Error> {
@@ -143,18 +143,10 @@ export class SuppliedTransaction extends Transaction {
     return refusal;
   }
 
-  /** Every statement of ours changes a row, unless the key has another owner or is in another database. */
-  private async change(text: string): Promise<number> {
-    const rows = await this.count(text);
-    if (rows === 0)
-      this.refuse('it did not find its key, which has another owner or is in another database', CHECK_OPTION);
-    return rows;
-  }
-
   private async count(text: string): Promise<number> {
     let rows: unknown;
     try {
-      rows = await this.opened!.run(text);
+      rows = await this.run!(text);
     } catch (error) {
       // An ORM's own message may quote the statement, and so the response.
       const cause = (error as Error).cause ?? error;

@@ -1,7 +1,7 @@
-import { DEADLINE_MS, noAnswer, type Log } from '../../shared/mysql/database.js';
+import { DEADLINE_MS, noAnswer, type Database } from '../../shared/mysql/database.js';
 import { atMost } from '../../shared/mysql/deadline.js';
 import { describeError } from '../../shared/mysql/errors.js';
-import type { Session } from '../../shared/mysql/session.js';
+import { ManagerSession, type Session } from '../../shared/mysql/session.js';
 import { outsideRequests } from '../../shared/outside-requests.js';
 import type { Policy } from '../options.js';
 import { outsideTransaction } from './hooks.js';
@@ -11,7 +11,9 @@ import { surviveLeftoverWork } from './unhandled-rejections.patch.js';
 
 export type Outcome = 'committed' | 'rolled back' | 'in doubt';
 export type Listener = (outcome: Outcome) => unknown;
-export type LastWrite = (session: Session) => Promise<unknown>;
+/** A savepoint's listeners are one item of those around it. */
+export type Listeners = (Listener | Listeners)[];
+type LastWrite = (session: Session) => Promise<unknown>;
 
 /** What a transaction needs of the attempt that it belongs to. */
 export interface TransactionOwner {
@@ -27,8 +29,7 @@ export interface TransactionOwner {
  * decides how it ends and who is told. A subclass knows how it reaches MySQL.
  */
 export abstract class Transaction {
-  /** The listeners of `onOutcome` that no savepoint holds. */
-  readonly listeners: Listener[] = [];
+  readonly listeners: Listeners = [];
   /** Called after the listeners, to release locks and runners. */
   readonly cleanUps: (() => unknown)[] = [];
   /** Statements of ours, made once the app's work is over. */
@@ -53,7 +54,7 @@ export abstract class Transaction {
 
   constructor(
     readonly owner: TransactionOwner,
-    readonly log: Log,
+    readonly database: Database,
   ) {
     retainScopes();
     if (owner.policy.strictTransactions) this.stopWatching = watchForEscapes();
@@ -64,8 +65,10 @@ export abstract class Transaction {
   abstract runHandler<T>(handler: () => T): T | Promise<T>;
   /** Runs the callback of `onCommit`, or of the `execution.transaction` that is named `step`. */
   abstract runCallback<T>(work: (handle: never) => T | Promise<T>, step?: string): Promise<T>;
-  /** Waits for the app's work, calls `onOver` at its end, and gives the session for our own statements. */
-  protected abstract finishWork(onOver: () => void): Promise<Session>;
+  /** Waits for the app's work, calls `onOver` at its end, and gets ready for our own statements. */
+  protected abstract finishWork(onOver: () => void): Promise<void>;
+  /** Sends one of our last statements, and gives the driver's answer. */
+  protected abstract sendLast(text: string): Promise<unknown>;
   protected abstract sendCommit(): Promise<void>;
   /** It never rejects. */
   protected abstract sendRollback(): Promise<void>;
@@ -82,6 +85,10 @@ export abstract class Transaction {
 
   get policy() {
     return this.owner.policy;
+  }
+
+  get log() {
+    return this.database.log;
   }
 
   get isOpen(): boolean {
@@ -117,12 +124,13 @@ export abstract class Transaction {
     else void this.tell([listener], this.outcome ?? 'rolled back');
   }
 
-  protected listenersHere(): Listener[] | undefined {
+  protected listenersHere(): Listeners | undefined {
     return this.listeners;
   }
 
   /** Calls listeners in order, and waits for them all. Their errors are logged, since nothing can change the outcome now. */
-  async tell(listeners: Listener[], outcome: Outcome): Promise<void> {
+  async tell(nested: Listeners, outcome: Outcome): Promise<void> {
+    const listeners = (nested as unknown[]).flat(Infinity) as Listener[];
     if (listeners.length === 0) return;
     const calls = listeners.map(async (listener) => outsideTransaction(() => listener(outcome)));
     for (const call of await Promise.allSettled(calls))
@@ -164,13 +172,12 @@ export abstract class Transaction {
     let ended!: () => void;
     const committing = new Promise<void>((resolve) => (ended = resolve));
     try {
-      const session = await this.finishWork(() => {
-        this.committing = committing;
-      });
+      await this.finishWork(() => void (this.committing = committing));
+      const session = new ManagerSession({ query: (text) => this.sendLast(text) });
       // The key's row is locked last, because a duplicate's insert waits for it with its whole batch.
       for (const write of keyWrite ? [...this.lastWrites, keyWrite] : this.lastWrites) {
         this.assertAlive();
-        await this.answerTo(this.sendLast(write, session));
+        await this.answerTo(write(session));
       }
       this.assertAlive();
     } catch (error) {
@@ -198,10 +205,6 @@ export abstract class Transaction {
     if (this.ending) return this.ending;
     this.failWithRollback();
     return (this.ending = this.sendRollback().then(() => this.settle('rolled back')));
-  }
-
-  protected sendLast(write: LastWrite, session: Session): Promise<unknown> {
-    return write(session);
   }
 
   private failWithRollback(): void {

@@ -1,6 +1,6 @@
 import type { EntityManager } from 'typeorm';
 import type { Connection } from '../../shared/mysql/connection.js';
-import type { Database, Log } from '../../shared/mysql/database.js';
+import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Policy, Settings } from '../options.js';
 import { JoinedTransaction } from './joined-transaction.js';
@@ -18,10 +18,9 @@ export class Transactions {
   constructor(
     private readonly database: Database,
     readonly settings: Settings,
-    private readonly log: Log,
   ) {
     patchTypeorm(database.appDataSource);
-    this.pool = new TransactionPool(database.appDataSource, settings.leaseMs, log);
+    this.pool = new TransactionPool(database, settings.leaseMs);
   }
 
   /** Call at boot for each route. */
@@ -31,9 +30,8 @@ export class Transactions {
 
   /** It takes a connection when it first needs one. */
   create(owner: TransactionOwner): Transaction {
-    const { database, settings, log } = this;
-    if (settings.transaction) return new SuppliedTransaction(settings, database, owner, log);
-    return new JoinedTransaction(database.appDataSource, this.pool, owner, log);
+    if (this.settings.transaction) return new SuppliedTransaction(owner, this.database, this.settings);
+    return new JoinedTransaction(owner, this.database, this.pool);
   }
 
   /** For the writes that a batch of requests share, on a connection where a transaction has begun. */
@@ -43,7 +41,7 @@ export class Transactions {
       handler: 'A shared onCommit write',
       isolation: 'READ COMMITTED',
     } as const;
-    return new JoinedTransaction(this.database.appDataSource, connection, { policy }, this.log);
+    return new JoinedTransaction({ policy }, this.database, undefined, connection);
   }
 
   /** Whether the running code is in an open transaction: one of ours, or the app's own. */

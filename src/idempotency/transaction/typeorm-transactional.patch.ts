@@ -1,4 +1,4 @@
-import { EventEmitter } from 'node:events';
+import type { EventEmitter } from 'node:events';
 import type { DataSource } from 'typeorm';
 import { outsideTransaction } from './hooks.js';
 import type { Outcome, Transaction } from './transaction.js';
@@ -38,20 +38,17 @@ export function delayCommitHooks(transaction: Transaction): boolean {
   delayed.add(hooks);
 
   const ended = new Promise<Outcome>((resolve) => transaction.onOutcome(resolve));
-  const source = hooks;
-  const emit = source.emit.bind(source);
-  source.emit = (name: string, error?: unknown) => {
+  const emit = hooks.emit.bind(hooks);
+  const emitLater = (outcome: Outcome) => {
+    const failure =
+      outcome === 'committed' ? undefined : new Error(`The transaction around this one is ${outcome}`);
+    if (outcome !== 'in doubt') emit(failure ? 'rollback' : 'commit', failure);
+    emit('end', failure);
+  };
+  hooks.emit = (name: string, error?: unknown) => {
     if (name !== 'commit') return outsideTransaction(() => emit(name, error));
-    const waiting = new EventEmitter().setMaxListeners(0);
-    for (const event of source.eventNames())
-      for (const listener of source.listeners(event)) waiting.on(event, listener as () => void);
-    source.removeAllListeners();
-    const emitLater = (outcome: Outcome) => {
-      const failure =
-        outcome === 'committed' ? undefined : new Error(`The transaction around this one is ${outcome}`);
-      if (outcome !== 'in doubt') waiting.emit(failure ? 'rollback' : 'commit', failure);
-      waiting.emit('end', failure);
-    };
+    // It goes on to emit 'end' and to remove the listeners, and both must wait too.
+    Object.assign(hooks, { emit: () => true, removeAllListeners: () => hooks });
     void outsideTransaction(() => ended.then(emitLater));
     return true;
   };

@@ -4,10 +4,11 @@ import { Readable } from 'node:stream';
 import type { DataSource, QueryRunner, SelectQueryBuilder } from 'typeorm';
 import { afterCommit, outsideTransaction } from './hooks.js';
 import { noteOwnBegin, noteOwnEnd, noteOwnStatement } from './own-transactions.js';
-import { route, type Sending } from './routing.js';
+import { RoutingConnection } from './routing.js';
 import { stateOf } from './runner-state.js';
-import { currentScope, withScope } from './scope.js';
-import { textOf, type Query } from './transaction-connection.js';
+import { Savepoint } from './savepoints.js';
+import { currentScope, enterScope, withScope } from './scope.js';
+import { textOf, type Query } from './connected-transaction.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
 
@@ -15,26 +16,23 @@ type Runner = QueryRunner & { driver: unknown };
 /** A manager or a query builder. */
 type Sender = { queryRunner?: Runner; dataSource?: DataSource; connection?: DataSource };
 type Method = (this: unknown, ...args: unknown[]) => unknown;
-type Callback = (error: unknown, rows?: unknown, fields?: unknown) => void;
 
 const patched = new WeakSet<object>();
+const isNew = (target: object) => !patched.has(target) && patched.add(target);
 
 /** Set while a query builder's statement asks for its connection. */
 let isFromTypeorm = false;
 
 export function patchTypeorm(dataSource: DataSource): void {
+  const { queryResultCache: cache } = dataSource;
+  if (cache && isNew(cache)) patchCache(cache, dataSource);
   const runner = dataSource.createQueryRunner();
-  const once = (target: unknown, patch: (target: object) => void) => {
-    if (!target || patched.has(target)) return;
-    patched.add(target);
-    patch(target);
-  };
-  once(Object.getPrototypeOf(runner), patchRunners);
-  once(Object.getPrototypeOf(runner.broadcaster), patchBroadcasters);
-  once(Object.getPrototypeOf(runner.manager), patchManagers);
-  once(Object.getPrototypeOf(dataSource.createQueryBuilder()), patchSelects);
-  once(Object.getPrototypeOf(dataSource.createQueryBuilder().insert()), patchInserts);
-  once(dataSource.queryResultCache, (cache) => patchCache(cache, dataSource));
+  if (!isNew(Object.getPrototypeOf(runner))) return;
+  patchRunners(Object.getPrototypeOf(runner));
+  patchBroadcasters(Object.getPrototypeOf(runner.broadcaster));
+  patchManagers(Object.getPrototypeOf(runner.manager));
+  patchSelects(Object.getPrototypeOf(dataSource.createQueryBuilder()));
+  patchInserts(Object.getPrototypeOf(dataSource.createQueryBuilder().insert()));
 }
 
 function wrap<This>(
@@ -66,25 +64,12 @@ const dataSourceOf = ({ dataSource, connection }: Sender) => (dataSource ?? conn
 const transactionOfSender = (sender: Sender) =>
   sender.queryRunner ? transactionOf(sender.queryRunner) : ambient(dataSourceOf(sender).driver);
 
-function standIn(transaction: JoinedTransaction, sending: Omit<Sending, 'query'>) {
-  const send = (...query: Query) => route(transaction, { ...sending, query });
-  return {
-    // TypeORM 1 uses the driver's promises, and 0.3 its callbacks.
-    promise: () => ({ query: send }),
-    query(text: Query[0], values: unknown, callback?: Callback) {
-      const answer = callback ?? (values as Callback);
-      send(text, callback && values).then(([rows, fields]) => answer(null, rows, fields), answer);
-    },
-  };
-}
-
 function patchRunners(prototype: object): void {
   wrap<Runner>(prototype, 'connect', (runner, native) => {
     const transaction = transactionOf(runner);
-    const connect = async () => native.call(runner);
-    return transaction
-      ? Promise.resolve(standIn(transaction, { runner, isFromTypeorm, connect }))
-      : native.call(runner);
+    const connect = () => native.call(runner);
+    if (!transaction) return connect();
+    return Promise.resolve(new RoutingConnection(transaction, runner, isFromTypeorm, connect));
   });
 
   wrap<Runner>(prototype, 'query', async (runner, native, args) => {
@@ -108,7 +93,9 @@ function patchRunners(prototype: object): void {
 
   wrap<Runner>(prototype, 'startTransaction', (runner, native, [isolation]) => {
     const transaction = transactionOf(runner);
+    const scope = currentScope();
     if (!transaction) noteOwnBegin(runner);
+    else if (!scope?.call || scope.call.runner) enterScope({ ...scope, begunOn: runner });
     // The route's level takes the place of the DataSource's.
     return native.call(runner, isolation ?? transaction?.policy.isolation);
   });
@@ -146,8 +133,8 @@ function patchManagers(prototype: object): void {
       // typeorm-transactional gives repositories the manager of its transaction, even in `outsideTransaction`.
       if (currentScope()?.left === transaction)
         return native.apply(dataSourceOf(manager).createEntityManager(), args);
-      const reroutesRepositories = !isSave && delayCommitHooks(transaction);
-      return transaction.runCall({ isSave, reroutesRepositories }, () => native.apply(manager, args));
+      const call = isSave ? new Savepoint('save') : new Savepoint('callback', delayCommitHooks(transaction));
+      return transaction.runCall(call, () => native.apply(manager, args));
     });
   }
 }
@@ -156,7 +143,7 @@ function patchManagers(prototype: object): void {
 function patchInserts(prototype: object): void {
   wrap<Sender>(prototype, 'execute', (insert, native) => {
     const execute = () => native.call(insert);
-    return transactionOfSender(insert)?.runCall({ isSave: true }, execute) ?? execute();
+    return transactionOfSender(insert)?.runCall(new Savepoint('save'), execute) ?? execute();
   });
 }
 
