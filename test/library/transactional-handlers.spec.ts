@@ -80,7 +80,8 @@ describe('in a transactional handler', () => {
     };
     const strict = () => shop.dataSource.transaction('REPEATABLE READ', growth);
     const texts: string[] = [];
-    const afterWrite = () => shop.save('a').then(growth);
+    // Saving a name that was just deleted would lock the gap in which the other connection inserts.
+    const afterWrite = () => shop.save('never deleted').then(growth);
     for (shop.script of [growth, strict, () => growth().then(strict), afterWrite])
       texts.push((await shop.send('/transactional')).text);
     expect(texts).toEqual(['1', '0', '0', '1']);
