@@ -1,19 +1,22 @@
-import { createParamDecorator, HostParam } from '@nestjs/common';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { createParamDecorator, HostParam, type CallHandler, type ExecutionContext } from '@nestjs/common';
 import { METHOD_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import {
-  CALL_ARGUMENT,
-  EXECUTION,
-  GATE,
-  slotsOf,
-  type Gate,
-  type Handler,
-} from './transports/handler-arguments.js';
+import type { Execution } from './execution.js';
+import { CALL_ARGUMENT, EXECUTION, GATE, slotsOf, type Handler } from './transports/handler-arguments.js';
+import type { HandlerCaller } from './transports/protected-call.js';
+import { routeOf, type Route } from './transports/route.js';
+
+/** Is called once the pipes have passed, and starts the handler. */
+type Gate = (args: unknown[], handler: HandlerCaller) => unknown;
 
 type Declared = Record<string, { index: number; data?: unknown }>;
 
 const GateParameter = createParamDecorator((_data, context) => slotsOf(context)[GATE]);
 
-const gated = new WeakSet<Handler>();
+const gated = new WeakSet<object>();
+
+/** The gate of a handler that has been wrapped since the boot, because the wrapper might drop our argument. */
+const expected = new AsyncLocalStorage<Map<Route | undefined, Gate>>();
 
 export function declaredArguments(prototype: object, name: string | symbol): Declared {
   return Reflect.getMetadata(ROUTE_ARGS_METADATA, prototype.constructor, name) ?? {};
@@ -29,24 +32,37 @@ export function declareArguments(prototype: object, name: string | symbol, decla
  * callback as an extra last argument. Call this at boot, so that the wrapper is outside the app's own decorators,
  * which might drop that argument.
  */
-export function gateHandler(
-  prototype: object,
-  name: string | symbol,
-  handler: Handler,
-  bare: boolean,
-): Handler {
+export function gateHandler(prototype: object, name: string | symbol, handler: Handler): Handler {
   if (gated.has(handler)) return handler;
+  const route = routeOf(handler);
   const index = addGateArgument(prototype, name, handler);
   const gate = copyIdentity(handler, function (...args) {
+    const pass = args.length > index ? args[index] : expected.getStore()?.get(route);
+    expected.getStore()?.delete(route);
+    if (typeof pass === 'function')
+      return (pass as Gate)(args.slice(0, index), (given) => handler.apply(this, given));
     // A call from the app's own code has no such argument.
     if (args.length <= index) return handler.apply(this, args);
-    const pass = args[index];
-    if (typeof pass === 'function') return (pass as Gate)(handler, this, args.slice(0, index), bare);
     throw new Error(`${handler.name} was called without the argument that @Idempotent() adds to it`);
   });
   gated.add(gate);
   replaceMethod(prototype, name, gate);
   return gate;
+}
+
+/** `next.handle()`, with the two arguments that we give a handler. */
+export function handleThrough(
+  context: ExecutionContext,
+  next: CallHandler,
+  execution: Execution,
+  gate: Gate,
+) {
+  const slots = slotsOf(context);
+  slots[EXECUTION] = execution;
+  slots[GATE] = gate;
+  const handler = context.getHandler();
+  if (gated.has(handler)) return next.handle();
+  return expected.run(new Map([[routeOf(handler), gate]]), () => next.handle());
 }
 
 function addGateArgument(prototype: object, name: string | symbol, handler: Handler): number {

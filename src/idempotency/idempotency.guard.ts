@@ -3,7 +3,7 @@ import { ModulesContainer } from '@nestjs/core';
 import { IdempotencyError } from './errors.js';
 import { ProtectedRoutes, refuseWithoutModule } from './protected-routes.js';
 import { traceRefusal } from './tracing.js';
-import { httpTransport } from './transports/http/http-transport.js';
+import { toHttpError } from './transports/http/http-error.js';
 import { readKeyHeader } from './transports/http/key-header.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 
@@ -31,7 +31,7 @@ export class IdempotencyGuard implements CanActivate {
       return true;
     } catch (error) {
       traceRefusal(error);
-      throw httpTransport.toError(context, error);
+      throw toHttpError(error, context.getArgByIndex(1), true);
     }
   }
 }

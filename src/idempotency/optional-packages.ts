@@ -35,11 +35,14 @@ function missing(name: string, cause: unknown): Error {
   return new Error(`A handler has @Idempotent() and needs ${name}, which cannot be loaded`, { cause });
 }
 
-export async function loadMicroservices(): Promise<Microservices> {
+/** The classes of `@nestjs/microservices`. `loadMicroservices` fills this in at boot. */
+export const microservices = {} as Microservices;
+
+export async function loadMicroservices(): Promise<void> {
   try {
     const exported = named(await import('@nestjs/microservices'));
     const { RpcContextCreator } = named(await import('@nestjs/microservices/context/rpc-context-creator.js'));
-    return { ...exported, RpcContextCreator };
+    Object.assign(microservices, exported, { RpcContextCreator });
   } catch (cause) {
     throw missing('@nestjs/microservices', cause);
   }

@@ -5,11 +5,12 @@ import type { Handler } from './transports/handler-arguments.js';
 import { gateHandler } from './handler-gate.patch.js';
 import { documentRoute } from './transports/http/swagger-metadata.patch.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
-import { enableGraphql } from './transports/graphql/graphql-transport.js';
+import { enableGraphql } from './transports/graphql/graphql-call.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
   changesState,
   literalSegments,
+  isEvent,
   isGraphql,
   isHttp,
   isRpc,
@@ -17,24 +18,16 @@ import {
   ROUTE,
   routeOf,
   SAFE_METHODS,
+  type FoundHandler,
   type Route,
 } from './transports/route.js';
-import { enableRpc } from './transports/rpc/rpc-transport.js';
-
-interface Found {
-  route: Route;
-  handler: Handler;
-  /** The prototype that has the handler as its own method. */
-  prototype: object;
-  methodName: string;
-  /** The class that has it, as its own or by inheritance. */
-  type: object;
-}
+import { enableRpc } from './transports/rpc/enable-rpc.js';
+import { refuseSharedNames } from './transports/rpc/pattern.js';
 
 /** The `@Idempotent()` handlers of one app, with their settings. */
 export class ProtectedRoutes {
   /** Without settings where the app's tests have turned protection off. */
-  private readonly settings = new Map<Route, RouteSettings | undefined>();
+  readonly settings = new Map<Route, RouteSettings | undefined>();
   private readonly keyPaths: string[][] = [];
 
   /** Stops the boot for a handler that looks protected and is not, and loads the transports that the app uses. */
@@ -42,6 +35,7 @@ export class ProtectedRoutes {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
     const messageHandlers = found.map((each) => routes.add(each, engine)).filter(isRpc);
+    refuseSharedNames(found.filter(({ handler }) => isEvent(handler)));
     if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();
     return routes;
@@ -81,7 +75,7 @@ export class ProtectedRoutes {
   }
 
   /** Returns the method that takes the handler's place. */
-  private add({ route, handler, prototype, methodName, type }: Found, engine: Engine): Handler {
+  private add({ route, handler, prototype, methodName, type }: FoundHandler, engine: Engine): Handler {
     const obstacle = whyUnprotectable(handler);
     if (obstacle) throw new Error(`${route.name} has @Idempotent(), but ${obstacle}`);
     const options = mergeOptions(route.shared, route.own);
@@ -89,9 +83,10 @@ export class ProtectedRoutes {
     this.settings.set(route, settings);
     if (settings) engine.addRoute(settings);
     if (settings?.key && isHttp(handler)) this.keyPaths.push(literalSegments(type, handler));
+    route.functionName ??= handler.name;
     route.applyEnhancers(handler);
     if (isHttp(handler)) documentRoute(handler, prototype, settings);
-    return gateHandler(prototype, methodName, handler, route.bare);
+    return gateHandler(prototype, methodName, handler);
   }
 }
 
@@ -101,13 +96,13 @@ export function refuseWithoutModule(modules: ModulesContainer): never {
 }
 
 /** A handler that several classes inherit is found once for each. */
-function findHandlers(modules: ModulesContainer): Found[] {
+function findHandlers(modules: ModulesContainer): FoundHandler[] {
   return [...modules.values()]
     .flatMap((module) => [...module.controllers.values(), ...module.providers.values()])
     .flatMap(({ metatype }) => (metatype?.prototype ? handlersOf(metatype.prototype as object) : []));
 }
 
-function handlersOf(prototype: object): Found[] {
+function handlersOf(prototype: object): FoundHandler[] {
   const type = prototype.constructor;
   return new MetadataScanner().getAllMethodNames(prototype).flatMap((methodName) => {
     const handler = Reflect.get(prototype, methodName) as Handler;

@@ -1,3 +1,4 @@
+import { sha256 } from '../../shared/encryption/sha256.js';
 import { IdempotencyError, type IdempotencyErrorCode } from '../errors.js';
 
 export const MAX_KEY_BYTES = 191;
@@ -32,6 +33,12 @@ export function optionalKey(key: unknown): Buffer | undefined {
 export function scopeBytes(scope: unknown): Buffer {
   if (isAbsent(scope)) throw new IdempotencyError('idempotency_scope_invalid');
   return toBytes(scope, 'scope of the idempotency key', 'idempotency_scope_invalid');
+}
+
+/** Derives a key for one part of a call, such as one handler of an event. It is hashed if it would be too long. */
+export function subkey(key: Buffer, part: string): Buffer {
+  const joined = Buffer.concat([key, Buffer.from(`#${part}`)]);
+  return joined.length <= MAX_KEY_BYTES ? joined : Buffer.from(`#${sha256(joined).toString('hex')}`);
 }
 
 /** As much of a text as fits the length of a key, in whole characters. */

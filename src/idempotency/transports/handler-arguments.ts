@@ -2,18 +2,15 @@ import type { ExecutionContext } from '@nestjs/common';
 
 export type Handler = (this: unknown, ...args: unknown[]) => unknown;
 
-/** Starts a handler. `bare` says that it has no parameter decorators. */
-export type Gate = (handler: Handler, instance: unknown, args: unknown[], bare: boolean) => unknown;
-
 // The names of the two arguments that we give a handler.
 export const GATE = Symbol('gate');
 export const EXECUTION = Symbol('execution');
 
-/** Where a call keeps its `Exchange`, once it has an attempt. */
-export const EXCHANGE = Symbol('exchange');
+/** Where an HTTP request keeps its `HttpCall`. */
+export const CALL = Symbol('call');
 
 /**
- * Outside HTTP, handlers share their arguments, so we add one that holds the state of a single call. This is
+ * Outside HTTP, handlers share their arguments, so we add one, the `ProtectedCall`. This is
  * its index, after the last argument that any transport passes.
  */
 export const CALL_ARGUMENT = 4;

@@ -1,11 +1,14 @@
 import { RequestMethod } from '@nestjs/common';
 import { METHOD_METADATA, PATH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import type { IdempotentOptions } from '../options.js';
+import type { Handler } from './handler-arguments.js';
 
 /** A protected handler. */
 export interface Route {
   /** `Controller.method`, for errors. */
   name: string;
+  /** The name that the method's function had at the first boot. A later wrapper may have another. */
+  functionName?: string;
   /** From the decorator on the method, if it has one. */
   own?: IdempotentOptions;
   /** From the decorators on its class and on the classes that it extends. */
@@ -15,6 +18,16 @@ export interface Route {
   prototype: object;
   /** Puts our guard, interceptor and filter after the method's own. */
   applyEnhancers(method: object): void;
+}
+
+/** A protected handler, as one class has it: as its own method or by inheritance. */
+export interface FoundHandler {
+  type: { name: string };
+  methodName: string;
+  handler: Handler;
+  route: Route;
+  /** The prototype that has the handler as its own method. */
+  prototype: object;
 }
 
 export const ROUTE = 'onceover:route';

@@ -1,7 +1,15 @@
 import { HttpException } from '@nestjs/common';
-import type { StoredResponse } from '../../codec/record-codec.js';
+import { describeError } from '../../../shared/mysql/errors.js';
+import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import type { StepValues } from '../../codec/step-value.js';
-import { fromStoredError, isError, toStoredError, type StoredError } from '../../codec/stored-error.js';
+import {
+  fromStoredError,
+  isError,
+  statusOf,
+  toStoredError,
+  type StoredError,
+} from '../../codec/stored-error.js';
+import type { Attempt } from '../../core/attempt.js';
 import { IdempotencyError } from '../../errors.js';
 
 /** What the caller of anything but an HTTP route gets: the values given, then perhaps an error. */
@@ -14,11 +22,39 @@ type Stored = [values: unknown[], kind?: 'error' | 'value', error?: unknown];
 
 const CONTENT_TYPE = 'application/vnd.onceover.outcome+json';
 
-export function encodeResult(
-  codec: StepValues,
+export const failed = (error: unknown): CallResult => ({ values: [], failure: { error } });
+
+/** The status that stands for how an attempt has ended. `result` is what its caller is about to get. */
+export function statusOfRun({ run }: Attempt, result: CallResult, statusOfError = statusOf): number {
+  if (!run || run.interrupted || run.state === 'running') return 408;
+  return run.state === 'threw' ? statusOfError(run.error) : result.failure ? 500 : 200;
+}
+
+/**
+ * Finishes an attempt with the result that `toSave` gives. The caller may have its answer only if this resolves. It
+ * resolves to the record, unless the key was left for a retry.
+ */
+export async function record(
+  attempt: Attempt,
   status: number,
-  { values, failure }: CallResult,
-): StoredResponse {
+  { maxResponseBytes }: { maxResponseBytes: number },
+  codec: StepValues,
+  toSave: () => CallResult | Promise<CallResult>,
+): Promise<StoredResponse | undefined> {
+  let encoded: StoredResponse | undefined;
+  try {
+    encoded = encodeResult(codec, status, await toSave());
+  } catch (error) {
+    // A value that cannot be saved, such as a stream, goes to the first caller only, like one that is too large.
+    const { context, policy } = attempt;
+    context.log.error(`The result of ${policy.handler} cannot be saved for a retry: ${describeError(error)}`);
+  }
+  let stored: StoredResponse | undefined;
+  await attempt.finish(status, () => (stored = withinLimit(status, encoded, maxResponseBytes)));
+  return stored;
+}
+
+function encodeResult(codec: StepValues, status: number, { values, failure }: CallResult): StoredResponse {
   const stored: Stored = [values];
   if (isError(failure?.error)) stored.push('error', toStoredError(failure.error));
   else if (failure) stored.push('value', failure.error);
@@ -34,8 +70,7 @@ export function decodeResult(codec: StepValues, { status, headers, body }: Store
     const json: unknown = body.length === 0 ? undefined : JSON.parse(body.toString());
     if (headers['content-type'] !== CONTENT_TYPE) {
       // An operator resolved the key, or its commit failed.
-      if (status < 400) return { values: [json] };
-      return { values: [], failure: { error: new HttpException(json as string, status) } };
+      return status < 400 ? { values: [json] } : failed(new HttpException(json as string, status));
     }
     const [values, kind, error] = codec.decode(json) as Stored;
     return {

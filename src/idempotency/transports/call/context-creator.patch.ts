@@ -1,44 +1,40 @@
-import { EXECUTION, GATE } from '../handler-arguments.js';
+import { CALL_ARGUMENT, EXECUTION, GATE } from '../handler-arguments.js';
+import type { ProtectedCall } from '../protected-call.js';
+import { routeOf, type Route } from '../route.js';
 
 export type Invoke = (...args: unknown[]) => Promise<unknown>;
 
+type CreateArguments = [instance: object, handler: object, ...rest: unknown[]];
+
 interface ContextCreator {
-  create: (this: ContextCreator, instance: object, handler: object, ...rest: unknown[]) => Invoke;
+  create: (this: ContextCreator, ...args: CreateArguments) => Invoke;
   getParamValue(value: unknown, metadata: { data?: unknown }, pipes: unknown[]): unknown;
 }
 
-const wrapped = new WeakSet<object>();
-
 /**
  * Nest builds one function from a handler, its interceptors and its filters, and only that function sees the
- * final answer. Nest has no hook there, so the method that builds the function is wrapped.
- * It runs at boot, and returns Nest's own function for every handler for which `routeOf` gives nothing.
+ * final answer. Nest has no hook there, so the method that builds the function is wrapped. For each protected
+ * handler, `build` takes its place, and gets a creator of its own that has Nest's method.
  */
-export function wrapContextCreator<Route>(
-  creator: { prototype: object },
-  routeOf: (handler: object) => Route | undefined,
-  wrap: (build: () => Invoke, route: Route, instance: object, handler: object, rest: unknown[]) => Invoke,
+export function wrapContextCreator(
+  type: { prototype: object },
+  build: (creator: ContextCreator, args: CreateArguments, route: Route) => Invoke,
 ): void {
-  const prototype = creator.prototype as ContextCreator;
-  if (wrapped.has(prototype)) return;
-  wrapped.add(prototype);
+  const prototype = type.prototype as ContextCreator;
   const { create } = prototype;
-  prototype.create = function (instance, handler, ...rest) {
-    const route = routeOf(handler);
-    const build = () =>
-      create.call(route ? withoutPipesOnOurArguments(this) : this, instance, handler, ...rest);
-    return route ? wrap(build, route, instance, handler, rest) : build();
+  prototype.create = function (...args) {
+    const route = routeOf(args[1]);
+    if (!route) return create.apply(this, args);
+    const creator = Object.create(this) as ContextCreator;
+    creator.create = create;
+    // Nest passes every argument to a handler's pipes, and one that checks a schema would refuse the two that we add.
+    creator.getParamValue = (value, metadata, pipes) =>
+      this.getParamValue(value, metadata, metadata.data === GATE || metadata.data === EXECUTION ? [] : pipes);
+    return build(creator, args, route);
   };
 }
 
-/** Nest passes every argument to a handler's pipes, and one that checks a schema would refuse the two that we add. */
-function withoutPipesOnOurArguments(creator: ContextCreator): ContextCreator {
-  const derived = Object.create(creator) as ContextCreator;
-  derived.getParamValue = (value, metadata, pipes) =>
-    creator.getParamValue(
-      value,
-      metadata,
-      metadata.data === GATE || metadata.data === EXECUTION ? [] : pipes,
-    );
-  return derived;
+/** The transport's arguments, and the call after them. */
+export function withCall(args: unknown[], call: ProtectedCall): unknown[] {
+  return Object.assign([...args], { [CALL_ARGUMENT]: call });
 }

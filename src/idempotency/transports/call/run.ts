@@ -13,8 +13,7 @@ import {
   type Scope,
 } from '../../options.js';
 import { traceOutcome, traceRefusal } from '../../tracing.js';
-import { CallExchange } from './call-exchange.js';
-import { decodeResult, unwrap, type CallResult } from './call-result.js';
+import { decodeResult, failed, record, statusOfRun, unwrap, type CallResult } from './call-result.js';
 
 const NAME = 'IdempotencyService.run';
 const RUN_OPTIONS = [
@@ -70,15 +69,14 @@ export async function run<T>(
   traceOutcome(begun instanceof Attempt ? 'executed' : 'replayed');
   if (!(begun instanceof Attempt)) return unwrap(decodeResult(values, begun)) as T;
 
-  const exchange = new CallExchange(begun, values, settings.maxResponseBytes);
   const call = begun.newRun();
-  let result: CallResult;
-  try {
-    result = { values: [await call.perform(() => fn(call))] };
-  } catch (error) {
-    result = { values: [], failure: { error: asHandlerError(error, NAME) } };
-  }
-  const stored = await exchange.finish(result);
+  const result = await call
+    .perform(() => fn(call))
+    .then(
+      (value): CallResult => ({ values: [value] }),
+      (error: unknown) => failed(asHandlerError(error, NAME)),
+    );
+  const stored = await record(begun, statusOfRun(begun, result), settings, values, () => result);
   // As with a step, the first caller gets the value that later ones will.
-  return unwrap(stored && !result.failure ? decodeResult(values, stored) : result) as T;
+  return unwrap(stored && !stored.omitted && !result.failure ? decodeResult(values, stored) : result) as T;
 }

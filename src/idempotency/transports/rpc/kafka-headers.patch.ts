@@ -5,13 +5,10 @@ interface Parser {
 }
 
 const rawHeaders = new WeakMap<object, Headers | undefined>();
-const wrapped = new WeakSet<object>();
 
 /** Nest's parser reads every header as UTF-8, which makes different binary values equal, and drops the bytes. */
 export function keepRawKafkaHeaders(parser: { prototype: object }): void {
   const prototype = parser.prototype as Parser;
-  if (wrapped.has(prototype)) return;
-  wrapped.add(prototype);
   const { parse } = prototype;
   prototype.parse = function (message) {
     const parsed = parse.call(this, message);

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { concatWith, defer, ignoreElements } from 'rxjs';
+import { microservices as nest } from '../../optional-packages.js';
 import { rawKafkaHeaders } from './kafka-headers.patch.js';
 import { HeldOffsets, type ConsumerContext } from './kafka-offsets.patch.js';
 import { streamOf, type Consume } from './server-handlers.patch.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
-import { nest } from './nest.js';
 import type { Disposition } from './disposition.js';
 
 export interface KafkaContext extends ConsumerContext {
@@ -18,6 +18,9 @@ export interface KafkaContext extends ConsumerContext {
  * asked.
  */
 const HEARTBEAT_MS = 500;
+
+const expectsReply = (headers?: Record<string, unknown>) =>
+  headers?.kafka_correlationId && headers.kafka_replyTopic;
 
 /** Nest sends an instance with a `toString` of its own as that text, unless it is a Kafka record. */
 function asSent(value: unknown): unknown {
@@ -41,21 +44,11 @@ export const consumeKafka: Consume<KafkaContext> = (context, handlers) => {
 
 /** kafkajs delivers a message again, and nothing after it, for as long as its handler fails. */
 export class KafkaMessage extends Message<KafkaContext> {
+  override readonly isEvent = this.hasEventHandler || !expectsReply(this.context.getMessage().headers);
+  override readonly isRedeliverable = this.isEvent;
+  override readonly retriesFailures = this.isEvent;
   private heartbeats?: NodeJS.Timeout;
   private readonly offsets = HeldOffsets.of(this.context);
-
-  override get isEvent(): boolean {
-    const { headers } = this.context.getMessage();
-    return super.isEvent || !headers?.kafka_correlationId || !headers.kafka_replyTopic;
-  }
-
-  override get isRedeliverable(): boolean {
-    return this.isEvent;
-  }
-
-  override get retriesFailures(): boolean {
-    return this.isEvent;
-  }
 
   override get position(): string {
     const { topic, partition, offset } = this.context.getMessage();

@@ -8,6 +8,8 @@ import type { Disposition } from './disposition.js';
 /** What the contexts of Nest's transports, and of those modelled on them, say of a message. */
 export interface MessageContext {
   getMessage?(): { headers?: object; properties?: { headers?: object } } | undefined;
+  /** MQTT 5's user properties are its headers. */
+  getPacket?(): { properties?: { userProperties?: object } } | undefined;
   getPattern?(): unknown;
   getSubject?(): unknown;
   getTopic?(): unknown;
@@ -20,31 +22,32 @@ export function keyHeaderIn(headers: object | undefined): unknown {
   return Object.entries(headers ?? {}).find(([name]) => name.toLowerCase() === HEADER)?.[1];
 }
 
-/** A message as one handler gets it. This is all that TCP and Redis need; the other transports extend it. */
+/** A message as one handler gets it. This is all that TCP, Redis and MQTT need; the other transports extend it. */
 export class Message<Context = MessageContext | undefined> {
-  /** How far the handler has got. */
-  protected stage: 'waiting' | 'running' | 'ended' = 'waiting';
+  /** Nobody waits for a reply. */
+  readonly isEvent: boolean;
+  /** The broker can be made to deliver it again. */
+  readonly isRedeliverable: boolean = false;
+  /** The transport runs a handler that has failed again, even an unprotected one. */
+  readonly retriesFailures: boolean = false;
 
   constructor(
     readonly data: unknown,
     readonly context: Context,
-    private readonly hasEventHandler: boolean,
-  ) {}
-
-  /** Nobody waits for a reply. */
-  get isEvent(): boolean {
-    return this.hasEventHandler;
+    readonly hasEventHandler: boolean,
+  ) {
+    this.isEvent = hasEventHandler;
   }
 
-  /** The broker can be made to deliver it again. */
-  get isRedeliverable(): boolean {
-    return false;
-  }
-
-  /** The transport runs a handler that has failed again, even an unprotected one. */
-  get retriesFailures(): boolean {
-    return false;
-  }
+  handlerStarts?(): void;
+  handlerEnded?(): void;
+  /** Whether the handler has asked, in its transport's own way, to be run again. */
+  asksForRetry?(error: unknown): boolean;
+  /** A result in a form that can be stored. `fromStored` undoes it. */
+  toStored?(result: CallResult): CallResult;
+  fromStored?(result: CallResult, status: number): CallResult;
+  /** What version 0.1 read in place of `key()`, where that differs. */
+  formerKey?(): string | undefined;
 
   /** Tells the broker to keep further messages for other consumers, where it can. */
   get stopIntake(): (() => Promise<unknown>) | undefined {
@@ -76,40 +79,13 @@ export class Message<Context = MessageContext | undefined> {
     return Buffer.isBuffer(key) && key.length === 0 ? undefined : key;
   }
 
-  /** What version 0.1 read in place of `key()`, where that differs. */
-  formerKey(): string | undefined {
-    return undefined;
-  }
-
   /** Called before the guards. Returns the context that they and the handler are given. */
   open(): Context {
     return this.context;
   }
 
-  handlerStarts(): void {
-    this.stage = 'running';
-  }
-
-  handlerEnded(): void {
-    this.stage = 'ended';
-  }
-
-  /** Whether the handler has asked, in its transport's own way, to be run again. */
-  asksForRetry(_error: unknown): boolean {
-    return false;
-  }
-
   statusOf(error: unknown): number {
     return statusOf(error);
-  }
-
-  /** A result in a form that can be stored. `fromStored` undoes it. */
-  toStored(result: CallResult): CallResult {
-    return result;
-  }
-
-  fromStored(result: CallResult, _status: number): CallResult {
-    return result;
   }
 
   /** A refusal as the caller gets it. `shaped` is what the app's filters made of it. */
@@ -130,7 +106,9 @@ export class Message<Context = MessageContext | undefined> {
   }
 
   protected keyHeader(): unknown {
-    const message = (this.context as MessageContext | undefined)?.getMessage?.();
+    const context = this.context as MessageContext | undefined;
+    if (context?.getPacket) return keyHeaderIn(context.getPacket()?.properties?.userProperties);
+    const message = context?.getMessage?.();
     return keyHeaderIn(message?.headers ?? message?.properties?.headers);
   }
 }

@@ -1,6 +1,6 @@
+import { microservices as nest } from '../../optional-packages.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
-import { nest } from './nest.js';
 
 export interface NatsContext {
   getHeaders(): { keys?(): string[]; get(name: string): unknown } | undefined;

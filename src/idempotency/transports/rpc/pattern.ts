@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { PATTERNS, routeOf } from '../route.js';
+import { PATTERNS, type FoundHandler, type Route } from '../route.js';
 import type { Message, MessageContext } from './message.js';
 
 /**
@@ -21,18 +21,23 @@ export function asDeclared({ destination, context }: Message<unknown>, handler: 
   }
 }
 
-/** Two handlers of one event with one `name` would share a record, and the second would never run. */
-export function refuseSharedNames(eventHandlers: object[]): void {
+/** The name under which the records of an event handler are kept. `type` is its controller. */
+export function recordName(type: { name: string }, { own, shared, functionName }: Route): string {
+  return own?.name ?? shared.name ?? `${type.name}.${functionName}`;
+}
+
+/** Two handlers of one event with one name would share a record, and the second would never run. */
+export function refuseSharedNames(eventHandlers: FoundHandler[]): void {
   const owners = new Map<string, string>();
-  for (const handler of eventHandlers) {
-    const route = routeOf(handler)!;
-    const name = route.own?.name ?? route.shared.name ?? route.name;
+  for (const { type, methodName, handler, route } of eventHandlers) {
+    const name = recordName(type, route);
+    const method = `${type.name}.${methodName}`;
     for (const pattern of Reflect.getMetadata(PATTERNS, handler) as unknown[]) {
       const record = JSON.stringify([name, pattern]);
-      const owner = owners.get(record) ?? route.name;
-      if (owner !== route.name)
+      const owner = owners.get(record) ?? method;
+      if (owner !== method)
         throw new Error(
-          `${route.name} and ${owner} handle one event, so they cannot both have the name "${name}"`,
+          `${method} and ${owner} handle one event, so they cannot both have the name "${name}"`,
         );
       owners.set(record, owner);
     }

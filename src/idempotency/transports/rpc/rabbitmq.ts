@@ -24,24 +24,19 @@ function cancellerOf(channel: ReturnType<RmqContext['getChannelRef']>, consumerT
 
 export class RabbitmqMessage extends Message<RmqContext> {
   private readonly delivery = deliveryOf(this.context.getMessage());
-  /** What the handler, or its guards, interceptors and filters, told the channel, and at which stage. */
-  private said?: { settlement: Settlement; stage: RabbitmqMessage['stage'] };
+  override readonly isEvent = this.hasEventHandler || !this.context.getMessage().properties.replyTo;
+  override readonly isRedeliverable = this.delivery !== undefined;
+  private isRunning = false;
+  /** What the handler, or its guards, interceptors and filters, told the channel, and whether the handler was running. */
+  private said?: { settlement: Settlement; byHandler: boolean };
   private settled = false;
-
-  override get isEvent(): boolean {
-    return super.isEvent || !this.context.getMessage().properties.replyTo;
-  }
-
-  override get isRedeliverable(): boolean {
-    return this.delivery !== undefined;
-  }
 
   override get stopIntake() {
     return cancellerOf(this.context.getChannelRef(), this.context.getMessage().fields.consumerTag);
   }
 
   override get isDeclined(): boolean {
-    return this.said?.stage === 'running' && this.said.settlement !== 'ack';
+    return this.said?.byHandler === true && this.said.settlement !== 'ack';
   }
 
   /** Each handler has its own view of the channel, so that one's `nack` is not taken for another's. */
@@ -51,7 +46,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
     delivery.handlerEnters();
     const methods = settlingThrough((message, settlement, allUpTo) => {
       const isOwn = message.fields.deliveryTag === context.getMessage().fields.deliveryTag && !this.settled;
-      if (isOwn && !this.isDeclined) this.said = { settlement, stage: this.stage };
+      if (isOwn && !this.isDeclined) this.said = { settlement, byHandler: this.isRunning };
       if (!isOwn) delivery.guard.hear(message, settlement, allUpTo);
       else if (allUpTo) delivery.guard.hearBefore(message.fields.deliveryTag, settlement);
     });
@@ -60,9 +55,13 @@ export class RabbitmqMessage extends Message<RmqContext> {
   }
 
   override handlerStarts(): void {
-    super.handlerStarts();
+    this.isRunning = true;
     // An interceptor that retries may start the handler again.
     this.said = undefined;
+  }
+
+  override handlerEnded(): void {
+    this.isRunning = false;
   }
 
   override asksForRetry(): boolean {
@@ -78,8 +77,7 @@ export class RabbitmqMessage extends Message<RmqContext> {
   private vote({ kind, overrulesApp, refusal }: Disposition): Vote {
     const { said, isEvent } = this;
     // An acknowledgement from inside a handler that then failed was meant for work that did not commit.
-    const isPremature =
-      isEvent && kind !== 'handled' && said?.settlement === 'ack' && said.stage === 'running';
+    const isPremature = isEvent && kind !== 'handled' && said?.settlement === 'ack' && said.byHandler;
     if (said && !overrulesApp && !isPremature) return said.settlement;
     if (kind !== 'retryable') return kind === 'handled' ? 'ack' : 'reject';
     // A caller that has been told of a failure, or that nothing ran, decides for itself whether to resend.

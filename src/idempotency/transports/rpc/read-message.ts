@@ -2,7 +2,6 @@ import type { RmqContext } from './rabbitmq-channel.patch.js';
 import { GrpcMessage, type Metadata } from './grpc.js';
 import { KafkaMessage, type KafkaContext } from './kafka.js';
 import { Message } from './message.js';
-import { MqttMessage, type MqttContext } from './mqtt.js';
 import { NatsMessage, type NatsContext } from './nats.js';
 import { RabbitmqMessage } from './rabbitmq.js';
 
@@ -14,7 +13,6 @@ export function readMessage(data: unknown, context: unknown, hasEventHandler: bo
   if (has('getHeartbeat', 'getConsumer'))
     return new KafkaMessage(data, context as KafkaContext, hasEventHandler);
   if (has('getHeaders')) return new NatsMessage(data, context as NatsContext, hasEventHandler);
-  if (has('getPacket')) return new MqttMessage(data, context as MqttContext, hasEventHandler);
   if (has('getMap')) return new GrpcMessage(data, context as Metadata, hasEventHandler);
   return new Message(data, context, hasEventHandler);
 }

@@ -28,7 +28,7 @@ interface Server {
 const EXTRAS = 'microservices:pattern_extras';
 const PROTECTED = Symbol('protected');
 
-const wrapped = new WeakSet<object>();
+const wrapped = new WeakSet<Server>();
 
 const isProtected = (handler?: Handler): boolean =>
   handler !== undefined && (PROTECTED in (handler.extras ?? {}) || isProtected(handler.next));
@@ -48,8 +48,6 @@ export function markProtected(method: object): void {
  */
 export function wrapServer<Context>(server: { prototype: object }, consume: Consume<Context>): void {
   const prototype = server.prototype as Server;
-  if (wrapped.has(prototype)) return;
-  wrapped.add(prototype);
   const { listen } = prototype;
   prototype.listen = function (...args) {
     const handlers = this.getHandlers();

@@ -1,70 +1,106 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
-import { isObservable, lastValueFrom } from 'rxjs';
+import { isObservable, lastValueFrom, type Subscriber } from 'rxjs';
 import { IdempotencyError } from '../../errors.js';
 import { Refusal } from '../../refusal.js';
 import type { Attempt } from '../../core/attempt.js';
 import { errorResponse } from '../../codec/error-response.js';
 import { withinLimit, type StoredResponse } from '../../codec/record-codec.js';
 import { outsideTransaction } from '../../transaction/hooks.js';
-import type { Exchange } from '../exchange.js';
-import type { RouteSettings } from '../../options.js';
+import { ProtectedCall, type HandlerCaller } from '../protected-call.js';
+import { REPLAY } from '../replay.js';
 import { faultIn, HeldResponse, type Outgoing } from './held-response.patch.js';
-import { isClosed, rawResponseOf, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { toHttpError } from './http-error.js';
+import { readKeyHeader } from './key-header.js';
+import {
+  isClosed,
+  isMultipart,
+  rawResponseOf,
+  type PlatformRequest,
+  type PlatformResponse,
+} from './platform.js';
 import { isStream, readAhead } from './read-ahead.js';
 import { toOutgoing, toStored } from './representation.js';
+import { fingerprintRequest } from './request-payload.js';
 import { headersOfExchange } from './stored-headers.js';
+import { filesOf } from './uploads.js';
 
 /** How long a response may still be written after its handler has ended and its client has gone. */
 const LAST_WRITE_MS = 1000;
 
 const CUT_SHORT = 'was cut short';
 
-/** Answers with a stored response, whatever the rest of the pipeline goes on to send. */
-export function replayOn(
-  request: PlatformRequest,
-  response: PlatformResponse,
-  settings: RouteSettings,
-  stored: StoredResponse,
-): void {
-  const held = new HeldResponse(rawResponseOf(response), 0, (sent) => {
-    const headers = headersOfExchange(sent.headers);
-    headers['idempotent-replayed'] = 'true';
-    held.replace(present(request, settings, stored, headers, true));
-  });
-}
-
-function present(
-  request: PlatformRequest,
-  settings: RouteSettings,
-  stored: StoredResponse,
-  headers: OutgoingHttpHeaders,
-  replayed: boolean,
-): Outgoing {
-  const outgoing = toOutgoing(stored, headers, {
-    replayed: settings.replayedField ? replayed : undefined,
-    acceptEncoding: request.headers['accept-encoding'],
-    method: request.method,
-  });
-  if (stored.status >= 400) outgoing.headers['x-should-retry'] = 'false';
-  return outgoing;
-}
-
-/** An attempt over HTTP. It ends when the response does, and the response leaves when that is durable. */
-export class HttpExchange implements Exchange {
+/** A call over HTTP. Its attempt ends when the response does, and the response leaves when that is durable. */
+export class HttpCall extends ProtectedCall {
   private handlerHasResponse = false;
   private readonly raw: ServerResponse;
-  private readonly before: OutgoingHttpHeaders;
-  private readonly held: HeldResponse;
+  // These two are set with the attempt.
+  private before!: OutgoingHttpHeaders;
+  private held!: HeldResponse;
 
   constructor(
-    readonly attempt: Attempt,
-    private readonly request: PlatformRequest,
+    protected readonly request: PlatformRequest,
     private readonly response: PlatformResponse,
-    private readonly settings: RouteSettings,
   ) {
+    super();
     this.raw = rawResponseOf(response);
-    this.before = response.getHeaders();
+  }
+
+  callHandler(args: unknown[], handler: HandlerCaller): unknown {
+    if (!this.attempt) return handler(args);
+    if (!this.handlerHasResponse && args.includes(this.response)) this.watchOwnStreams();
+    return this.adopt(handler(args));
+  }
+
+  override handlerEnded(failure?: object): void {
+    const { attempt, held } = this;
+    if (!attempt) return;
+    // Nest cannot answer for a response that has begun, but none of this one has left.
+    if (failure && held.head) held.supply(this.failure(CUT_SHORT), true);
+    this.whenClosed(() => {
+      if (!held.ready) setTimeout(() => held.ready || attempt.abandon(), LAST_WRITE_MS).unref();
+    });
+  }
+
+  toError(error: unknown): unknown {
+    return toHttpError(error, this.response, !this.attempt);
+  }
+
+  override discard(): void {
+    const files = isMultipart(this.request) ? filesOf(this.request).filter(({ path }) => path) : [];
+    if (files.length > 0) this.engine.events.publish('unusedUpload', { files });
+  }
+
+  protected get isAnswered(): boolean {
+    return this.raw.headersSent;
+  }
+
+  protected sentKey(): Buffer | undefined {
+    return readKeyHeader(this.request);
+  }
+
+  protected fingerprint(chosen: unknown): Buffer | Promise<Buffer> {
+    return fingerprintRequest(this.request, chosen);
+  }
+
+  protected override callerLeft(): boolean {
+    return isClosed(this.raw);
+  }
+
+  /** Answers with a stored response, whatever the rest of the pipeline goes on to send. */
+  protected replay(stored: StoredResponse, subscriber: Subscriber<unknown>): void {
+    const held = new HeldResponse(this.raw, 0, (sent) => {
+      const headers = headersOfExchange(sent.headers);
+      headers['idempotent-replayed'] = 'true';
+      held.replace(this.present(stored, headers, true));
+    });
+    subscriber.error(REPLAY);
+  }
+
+  protected override open(attempt: Attempt): void {
+    const { request, settings } = this;
+    this.attempt = attempt;
+    this.before = this.response.getHeaders();
     if (request.method === 'GET' || request.method === 'HEAD') {
       // A 304 in place of the response would be replayed to retries that have nothing cached.
       delete request.headers['if-none-match'];
@@ -76,32 +112,17 @@ export class HttpExchange implements Exchange {
       const fault = whole && this.isCutShort(sent) ? CUT_SHORT : faultIn(sent);
       // The response's own listeners, such as an access log's, are no part of a handler that has sent it.
       const finishing = outsideTransaction(() =>
-        this.finish(fault ? this.failure(fault) : sent, !!fault || whole),
+        this.finish(attempt, fault ? this.failure(fault) : sent, !!fault || whole),
       );
       finishing.catch((error: unknown) => this.raw.destroy(error as Error));
     });
   }
 
-  handlerStarts(args: readonly unknown[]): void {
-    if (this.handlerHasResponse || !args.includes(this.response)) return;
-    this.handlerHasResponse = true;
-    this.watchOwnStreams();
-  }
-
   /** Nest drops an Observable or a stream when the client hangs up, but it sees a promise through. */
-  adopt(result: unknown): unknown {
+  private adopt(result: unknown): unknown {
     if (result instanceof Promise) return result.then((value) => this.adopt(value));
     if (isObservable(result)) return lastValueFrom(result).then((value) => this.adopt(value));
     return isStream(result) ? this.adoptStream(result) : result;
-  }
-
-  handlerEnded(how: 'returned' | 'threw'): void {
-    // Nest cannot answer for a response that has begun, but none of this one has left.
-    if (how === 'threw' && this.held.head) this.held.supply(this.failure(CUT_SHORT), true);
-    this.whenClosed(() => {
-      if (!this.held.ready)
-        setTimeout(() => this.held.ready || this.attempt.abandon(), LAST_WRITE_MS).unref();
-    });
   }
 
   private whenClosed(listener: () => void): void {
@@ -117,7 +138,7 @@ export class HttpExchange implements Exchange {
       const { status = this.response.statusCode, body, whole } = response;
       const headers = { ...response.headers, ...this.response.getHeaders() };
       this.whenClosed(() => {
-        this.attempt.run!.returned();
+        this.attempt!.run!.returned();
         this.held.supply({ status, headers, body }, whole);
       });
     }
@@ -126,6 +147,7 @@ export class HttpExchange implements Exchange {
 
   /** For a handler that sends a stream itself. */
   private watchOwnStreams(): void {
+    this.handlerHasResponse = true;
     this.raw.on('unpipe', (source: Readable) => this.keepPiping(source));
     if (!this.response.raw) return;
     // Fastify's reply takes a stream, and treats it as it does a returned one.
@@ -169,22 +191,32 @@ export class HttpExchange implements Exchange {
     return toOutgoing(response, headersOfExchange(this.before), {});
   }
 
-  private async finish(sent: Outgoing, whole: boolean): Promise<void> {
+  private present(stored: StoredResponse, headers: OutgoingHttpHeaders, replayed: boolean): Outgoing {
+    const outgoing = toOutgoing(stored, headers, {
+      replayed: this.settings.replayedField ? replayed : undefined,
+      acceptEncoding: this.request.headers['accept-encoding'],
+      method: this.request.method,
+    });
+    if (stored.status >= 400) outgoing.headers['x-should-retry'] = 'false';
+    return outgoing;
+  }
+
+  private async finish(attempt: Attempt, sent: Outgoing, whole: boolean): Promise<void> {
     const { held, settings } = this;
     let response: StoredResponse | undefined;
     const toStore = () => {
       response =
-        whole && !this.attempt.ownership.isKeyless
+        whole && !attempt.ownership.isKeyless
           ? toStored(sent, this.before, settings.maxResponseBytes)
           : undefined;
       return withinLimit(sent.status, response, settings.maxResponseBytes);
     };
     try {
-      await this.attempt.finish(sent.status, toStore, this.handlerHasResponse);
+      await attempt.finish(sent.status, toStore, this.handlerHasResponse);
     } catch (error) {
       return held.replace(this.errorOf(error as IdempotencyError | Refusal));
     }
-    if (response) held.replace(present(this.request, settings, response, sent.headers, false));
+    if (response) held.replace(this.present(response, sent.headers, false));
     else if (whole) held.replace(sent);
     else held.release();
   }
