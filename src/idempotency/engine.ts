@@ -22,7 +22,7 @@ import { recoverer } from './recovery/recoverer.js';
 import { Runner, type SavedMethod } from './recovery/runner.js';
 import { Reporter } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
-import { loadTransformer } from './codec/serialized-form.js';
+import { loadTransformer } from './optional-packages.js';
 import { POLL_MS, UNKNOWN_NAME_MS } from './durations.js';
 import type { Policy, RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';

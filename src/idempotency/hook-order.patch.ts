@@ -1,12 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { NestApplicationContext, type ModulesContainer } from '@nestjs/core';
+import type { PendingWork } from './core/pending-work.js';
+import { FLUSH_MS } from './durations.js';
 
-export interface OuterHooks {
-  /** After every `onApplicationBootstrap`. */
-  afterBootstrap(): void;
-  /** Before any `onModuleDestroy`, and before a microservice closes its server. */
-  beforeDestroy(): Promise<void>;
-  /** After every `beforeApplicationShutdown`, before the servers and the DataSource close. */
-  beforeClose(): Promise<void>;
+interface App {
+  pending: PendingWork;
+  onReady(): void;
 }
 
 interface Context {
@@ -15,10 +14,10 @@ interface Context {
   isTerminated?: boolean;
 }
 
-const hooksByApp = new WeakMap<ModulesContainer, OuterHooks>();
+const apps = new WeakMap<ModulesContainer, App>();
 const patched = new WeakSet<object>();
 
-type Around = (hooks: OuterHooks, native: () => Promise<void>, context: Context) => Promise<void>;
+type Around = (app: App, native: () => Promise<void>, context: Context) => Promise<void>;
 
 function patch(prototype: object, methods: Record<string, Around>): void {
   if (patched.has(prototype)) return;
@@ -27,27 +26,36 @@ function patch(prototype: object, methods: Record<string, Around>): void {
   for (const [name, around] of Object.entries(methods)) {
     const original = target[name]!;
     target[name] = function (...args) {
-      const hooks = hooksByApp.get(this.container.getModules());
+      const app = apps.get(this.container.getModules());
       const native = () => original.apply(this, args);
-      return hooks ? around(hooks, native, this) : native();
+      return app ? around(app, native, this) : native();
     };
   }
 }
 
-/** Nest calls hooks in an order that follows the imports, and a module cannot ask to go first or last. */
-export function surroundHooks(modules: ModulesContainer, outer: OuterHooks): void {
-  hooksByApp.set(modules, outer);
+/** Admits no more handlers, and waits for the running ones and for their responses to leave. */
+export function finishAll(pending: PendingWork): Promise<void> {
+  return pending.drain().then(() => sleep(FLUSH_MS));
+}
+
+/**
+ * Calls `onReady` after every `onApplicationBootstrap`. Running handlers finish before any `onModuleDestroy`, and later
+ * ones before the servers and the DataSource close. Nest calls hooks in an order that follows the imports, and a module
+ * cannot ask to go first or last.
+ */
+export function surroundHooks(modules: ModulesContainer, pending: PendingWork, onReady: () => void): void {
+  apps.set(modules, { pending, onReady });
   patch(NestApplicationContext.prototype, {
-    callBootstrapHook: (hooks, native) => native().then(() => hooks.afterBootstrap()),
-    callDestroyHook: (hooks, native) => hooks.beforeDestroy().then(native),
-    callBeforeShutdownHook: (hooks, native) => native().then(() => hooks.beforeClose()),
+    callBootstrapHook: (app, native) => native().then(() => app.onReady()),
+    callDestroyHook: (app, native) => app.pending.finishRunning().then(native),
+    callBeforeShutdownHook: (app, native) => native().then(() => finishAll(app.pending)),
   });
 }
 
 /** A microservice closes its server before any hook, which would drop the replies of running handlers. */
 export function delayMicroserviceClose(microservice: { prototype: object }): void {
   patch(microservice.prototype, {
-    close: (hooks, native, { isTerminated }) =>
-      isTerminated ? native() : hooks.beforeDestroy().then(native),
+    close: (app, native, { isTerminated }) =>
+      isTerminated ? native() : app.pending.finishRunning().then(native),
   });
 }

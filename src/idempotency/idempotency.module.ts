@@ -4,18 +4,21 @@ import {
   Logger,
   Module,
   type ConfigurableModuleAsyncOptions,
+  type OnApplicationShutdown,
   type OnModuleInit,
   type Provider,
 } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
-import { AppHooks } from './app-hooks.js';
 import { Engine } from './engine.js';
+import { surroundHooks } from './hook-order.patch.js';
 import { IdempotencyService } from './idempotency.service.js';
 import { watchJsonBodies } from './transports/http/sent-json.patch.js';
 import { refuseUnknown, resolveSettings, type IdempotencyOptions } from './options.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { ResultCache } from './result-cache/result-cache.js';
+import { findSavedMethods } from './saved-call.decorators.js';
+import { handleSignals, stopHandlingSignals } from './signals.js';
 import { loadTracing } from './tracing.js';
 
 export interface DataSourceChoice {
@@ -92,16 +95,24 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdempotencyOpt
         }),
     },
     IdempotencyService,
-    AppHooks,
   ],
   exports: [ResultCache, ProtectedRoutes, IdempotencyService],
 })
-export class IdempotencyModule extends ConfigurableModuleClass implements OnModuleInit {
+export class IdempotencyModule
+  extends ConfigurableModuleClass
+  implements OnModuleInit, OnApplicationShutdown
+{
   constructor(
     private readonly adapterHost: HttpAdapterHost,
     private readonly routes: ProtectedRoutes,
+    private readonly engine: Engine,
+    modules: ModulesContainer,
   ) {
     super();
+    surroundHooks(modules, engine.pending, () => {
+      engine.startWatching(findSavedMethods(modules));
+      if (engine.settings.handleSignals) handleSignals(engine.pending);
+    });
   }
 
   static override forRootAsync(options: IdempotencyAsyncOptions) {
@@ -115,5 +126,10 @@ export class IdempotencyModule extends ConfigurableModuleClass implements OnModu
     const server = httpAdapter?.getHttpServer() as EventEmitter | undefined;
     if (!server?.prependListener) return;
     watchJsonBodies(server, (url) => this.routes.mayUseKeyOption(url));
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.engine.close();
+    stopHandlingSignals(this.engine.pending);
   }
 }

@@ -9,7 +9,7 @@ import { IdempotencyInterceptor } from './idempotency.interceptor.js';
 import type { Handler } from './transports/handler-arguments.js';
 import { copyIdentity, declaredArguments, replaceMethod } from './handler-gate.patch.js';
 import { checkRouteOptions, mergeOptions, type IdempotentOptions } from './options.js';
-import { ReplayFilter } from './replay.filter.js';
+import { ReplayFilter } from './transports/replay.js';
 import { changesState, ROUTE, routeOf, type Route } from './transports/route.js';
 
 /**

@@ -1,30 +1,12 @@
 // Each name is a literal, so that a bundler takes the package in. Each is inside a `try`, so that a
 // bundler lets it pass in an app that lacks the package.
+import type * as Microservices from '@nestjs/microservices';
 import type * as OpenTelemetryApi from '@opentelemetry/api';
 import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 
-type Class = abstract new (...args: never[]) => object;
-
-export interface Microservices extends Record<'RmqRecord' | 'NatsRecord' | 'MqttRecord', Class> {
-  RpcException: new (error: object) => Error;
-  KafkaRetriableException: Class;
-  KafkaParser: Class;
-  ServerKafka: Class;
-  ServerRMQ: Class;
-  NestMicroservice: Class;
-  RpcContextCreator: Class;
-}
-
-export interface GraphqlTypes {
-  getObjectTypesMetadata(): { name: string; target: unknown }[];
-}
+export type GraphqlTypes = { getObjectTypesMetadata(): { name: string; target: unknown }[] };
 
 export type OpenTelemetry = typeof OpenTelemetryApi;
-
-export interface Transformer {
-  storage: MetadataStorage;
-  instanceToPlain: (value: object) => object;
-}
 
 /** In a bundle with several files, a CommonJS package's exports are all under `default`. */
 function named<Module extends object>(module: Module): Module {
@@ -36,7 +18,7 @@ function missing(name: string, cause: unknown): Error {
 }
 
 /** The classes of `@nestjs/microservices`. `loadMicroservices` fills this in at boot. */
-export const microservices = {} as Microservices;
+export const microservices = {} as typeof Microservices & { RpcContextCreator: { prototype: object } };
 
 export async function loadMicroservices(): Promise<void> {
   try {
@@ -56,8 +38,11 @@ export async function loadGraphqlTypes(): Promise<GraphqlTypes> {
   }
 }
 
-/** Undefined in an app without class-transformer, where it can have decorated nothing. */
-export async function loadClassTransformer(): Promise<Transformer | undefined> {
+/** `loadTransformer` sets it at boot, unless the app lacks class-transformer and so can have decorated nothing. */
+export let transformer: { storage: MetadataStorage; instanceToPlain: (value: object) => object } | undefined;
+
+export async function loadTransformer(): Promise<void> {
+  if (transformer) return;
   let loaded;
   try {
     loaded = named(await import('class-transformer'));
@@ -73,9 +58,9 @@ export async function loadClassTransformer(): Promise<Transformer | undefined> {
       // @ts-expect-error The same.
       inUse(named(await import('class-transformer/esm5/storage.js')));
     if (!storage) throw new Error('The bundle has neither its cjs nor its esm5 build');
-    return { storage, instanceToPlain: loaded.instanceToPlain };
+    transformer = { storage, instanceToPlain: loaded.instanceToPlain };
   } catch (cause) {
-    if (!loaded) return undefined;
+    if (!loaded) return;
     throw new Error("Cannot read class-transformer's decorators, so excluded fields would be stored", {
       cause,
     });

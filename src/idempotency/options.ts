@@ -120,10 +120,7 @@ export interface RouteSettings extends Resolved<KeyOptions> {
   /** `Controller.method`. */
   handler: string;
   mode: Mode;
-  name?: string;
   leaseMs: number;
-  /** Whether `waitMs` is the route's own. */
-  setsWait: boolean;
 }
 
 /** The settings that the core needs to run a key. */
@@ -293,8 +290,5 @@ export function routeSettings(
     throw new Error(
       `${handler} names isolation, but with the transaction option the app chooses the level there`,
     );
-  return withDefaults<RouteSettings>(
-    { ...settings, handler, mode, setsWait: options.waitMs !== undefined },
-    options,
-  );
+  return withDefaults<RouteSettings>({ ...settings, handler, mode }, options);
 }

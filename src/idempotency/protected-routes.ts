@@ -57,21 +57,16 @@ export class ProtectedRoutes {
    * off.
    */
   settingsFor(context: ExecutionContext): RouteSettings | undefined {
-    const route = this.routeFor(context);
+    // By metadata and not by identity, since tracing and other libraries wrap handlers.
+    const route = routeOf(context.getHandler());
+    if (!route || !this.settings.has(route))
+      throw new Error(
+        `${context.getClass().name}.${context.getHandler().name} needs @Idempotent(), which applies IdempotencyGuard and IdempotencyInterceptor itself`,
+      );
     // An `@All()` route that only its controller's decorator protects lets GET, HEAD and OPTIONS pass.
     const method = context.getType() === 'http' && context.getArgByIndex<PlatformRequest>(0).method;
     if (!route.own && SAFE_METHODS.has(method)) return undefined;
     return this.settings.get(route);
-  }
-
-  /** By metadata and not by identity, since tracing and other libraries wrap handlers. */
-  private routeFor(context: ExecutionContext): Route {
-    const handler = context.getHandler();
-    const route = routeOf(handler);
-    if (route && this.settings.has(route)) return route;
-    throw new Error(
-      `${context.getClass().name}.${handler.name} needs @Idempotent(), which applies IdempotencyGuard and IdempotencyInterceptor itself`,
-    );
   }
 
   /** Returns the method that takes the handler's place. */

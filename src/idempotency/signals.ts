@@ -1,4 +1,6 @@
 import { constants } from 'node:os';
+import type { PendingWork } from './core/pending-work.js';
+import { finishAll } from './hook-order.patch.js';
 import { signalExitListeners } from './signal-exit.patch.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
@@ -9,13 +11,7 @@ const DUPLICATE_SIGNAL_MS = 100;
 /** Nest raises the signal again when an app has closed, though another in the process may still be closing. */
 const RAISED_AGAIN_MS = 1000;
 
-export interface Stoppable {
-  /** Whether a shutdown is being held up by running work. */
-  readonly isWaiting: boolean;
-  beforeClose(): Promise<void>;
-}
-
-const apps = new Set<Stoppable>();
+const apps = new Set<PendingWork>();
 let signalledAt = Infinity;
 let closedAt = -Infinity;
 
@@ -30,18 +26,18 @@ function onSignal(signal: NodeJS.Signals): void {
   if (!isDuplicate && [...apps].some((app) => app.isWaiting)) process.exit(128 + constants.signals[signal]);
   signalledAt = Math.min(signalledAt, now);
   if (process.listenerCount(signal) > 1 + signalExitListeners()) return;
-  void Promise.all(Array.from(apps, (app) => app.beforeClose())).then(() => {
+  void Promise.all(Array.from(apps, finishAll)).then(() => {
     for (const app of apps) stopHandlingSignals(app);
     process.kill(process.pid, signal);
   });
 }
 
-export function handleSignals(app: Stoppable): void {
+export function handleSignals(app: PendingWork): void {
   if (apps.size === 0) for (const signal of SIGNALS) process.prependListener(signal, onSignal);
   apps.add(app);
 }
 
-export function stopHandlingSignals(app: Stoppable): void {
+export function stopHandlingSignals(app: PendingWork): void {
   closedAt = performance.now();
   if (apps.delete(app) && apps.size === 0) for (const signal of SIGNALS) process.off(signal, onSignal);
 }

@@ -9,7 +9,7 @@ import { Run } from '../../src/idempotency/core/run.js';
 import { Engine } from '../../src/idempotency/engine.js';
 import type { IdempotencyError } from '../../src/idempotency/errors.js';
 import { IdempotencyService } from '../../src/idempotency/idempotency.service.js';
-import { loadTransformer } from '../../src/idempotency/codec/serialized-form.js';
+import { loadTransformer } from '../../src/idempotency/optional-packages.js';
 import { resolveSettings, routeSettings, type IdempotencyOptions } from '../../src/idempotency/options.js';
 import { beginMessage } from '../../src/idempotency/transports/rpc/begin-message.js';
 import { connectionOptions } from '../../src/shared/mysql/url.js';

@@ -29,6 +29,27 @@ it.each([new Base(1), new Inherits(1), { nested: [new Inherits(1)] }, new Downle
   },
 );
 
+it.each([
+  ['TypeScript', '_Money_amount.set(this, void 0)'],
+  ['SWC', '_class_private_field_init(this, _amount, {})'],
+  ['esbuild', '__privateAdd(this, _amount)'],
+])('refuses an instance with a private field as %s compiles it, which only a method reads', (_name, line) => {
+  const Money = runInThisContext(`(class { constructor() { ${line} } toString() {} })`);
+  const instance = Object.assign(Object.create(Money.prototype), { currency: 'EUR' });
+  expect(() => fingerprint(instance)).toThrow('no toJSON');
+});
+
+it.each([Symbol('amount'), 'amount'])(
+  'refuses an instance whose methods may read the hidden member %p',
+  (name) => {
+    class Money {
+      currency = 'EUR';
+      toString() {}
+    }
+    expect(() => fingerprint(Object.defineProperty(new Money(), name, { value: 5 }))).toThrow('no toJSON');
+  },
+);
+
 it.each(['class{#a}', 'class{b;#a}', 'class{b(){}#a}', 'class{/**/#a}', 'class{b\n#\\u0061}', 'class{#é}'])(
   'refuses an instance of %j',
   (source) => {

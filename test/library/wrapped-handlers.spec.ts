@@ -1,4 +1,4 @@
-import { Body, Controller, Post } from '@nestjs/common';
+import { Body, Controller, ParseIntPipe, Post } from '@nestjs/common';
 import { Idempotent } from '../../src/index.js';
 import { ProtectedRoutes } from '../../src/idempotency/protected-routes.js';
 import { newKey, useDatabase, useProbe } from '../support/library-app.js';
@@ -48,4 +48,27 @@ describe.each(['before', 'during'])('a handler that is wrapped %s the boot', (wh
       { amount: 5, run: 1, replayed: true },
     ]);
   });
+
+  it.each(Object.keys(WRAPPERS))(
+    "keeps its key after its own error and not a pipe's, if its wrapper %s",
+    async (name) => {
+      @Controller()
+      class Shop {
+        @Post() @Idempotent() async pay(@Body('amount', ParseIntPipe) _amount) {
+          await probe.pass();
+          throw new Error('The charge went through, and then the receipt failed');
+        }
+      }
+      const wrap = () => (Shop.prototype.pay = WRAPPERS[name](Reflect.get(Shop.prototype, 'pay')));
+      if (when === 'before') wrap();
+      const providers =
+        when === 'during' ? [{ provide: 'wrapper', inject: [ProtectedRoutes], useFactory: wrap }] : [];
+      const { send } = await site.start({ controllers: [Shop], providers });
+
+      const key = newKey();
+      const statuses: number[] = [];
+      for (const amount of ['x', 5, 5]) statuses.push((await send('/', { key, body: { amount } })).status);
+      expect([statuses, probe.runs]).toEqual([[400, 500, 500], 1]);
+    },
+  );
 });

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import type { IdempotencyError } from '../errors.js';
-import type { StoredHeaders, StoredResponse } from './record-codec.js';
+import type { StoredResponse } from './record-codec.js';
 
 export function errorBody({ status, code, message }: IdempotencyError) {
   return { statusCode: status, error: STATUS_CODES[status], code, message };
@@ -15,9 +15,6 @@ export function errorHeaders({ code, retryAfterS, final }: IdempotencyError): Re
 
 /** For errors that arise after the app's exception filters have run. */
 export function errorResponse(error: IdempotencyError): StoredResponse {
-  const headers: StoredHeaders = {
-    'content-type': 'application/json; charset=utf-8',
-    ...errorHeaders(error),
-  };
+  const headers = { 'content-type': 'application/json; charset=utf-8', ...errorHeaders(error) };
   return { status: error.status, headers, body: Buffer.from(JSON.stringify(errorBody(error))) };
 }

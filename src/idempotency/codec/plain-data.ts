@@ -3,27 +3,26 @@ import { isDate, isMap, isSet } from 'node:util/types';
 /** Matches every declaration of a `#field`, which must follow a space, a brace, a semicolon or a comment. */
 const PRIVATE_FIELD = /[\s{};/]#[\p{ID_Start}$_\\]/u;
 
+/** A compiler for an older target keeps such a field in a WeakMap, and this matches the line that puts it there. */
+const COMPILED_PRIVATE_FIELD = /(\.set|private\w*)\(this,/i;
+
 /** The prototypes of an object, up to but without `Object.prototype` of whichever realm. */
 function classPrototypes(value: object): object[] {
-  const chain: object[] = [];
-  for (
-    let each = Object.getPrototypeOf(value) as object | null;
-    each;
-    each = Object.getPrototypeOf(each) as object | null
-  )
-    if (Object.getPrototypeOf(each) !== null || !Object.hasOwn(each, 'hasOwnProperty')) chain.push(each);
-  return chain;
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (!prototype || (!Object.getPrototypeOf(prototype) && Object.hasOwn(prototype, 'hasOwnProperty')))
+    return [];
+  return [prototype, ...classPrototypes(prototype)];
 }
 
 /**
- * No reflection shows `#private` fields, but a class whose source declares none has none. The test errs only on the
- * safe side: text such as " #tag" in a class's comment or string makes its instances count as having one.
+ * No reflection shows `#private` fields, so this reads the source of the object's classes. Text such as " #tag" in a
+ * comment or a string counts as such a field.
  */
 export function mayHavePrivateFields(value: object): boolean {
-  return classPrototypes(value).some(
-    ({ constructor }) =>
-      typeof constructor === 'function' && PRIVATE_FIELD.test(Function.prototype.toString.call(constructor)),
-  );
+  return classPrototypes(value).some(({ constructor }) => {
+    const source = typeof constructor === 'function' ? Function.prototype.toString.call(constructor) : '';
+    return PRIVATE_FIELD.test(source) || COMPILED_PRIVATE_FIELD.test(source);
+  });
 }
 
 /**
@@ -33,7 +32,6 @@ export function mayHavePrivateFields(value: object): boolean {
 function isPlainData(value: object): boolean {
   if (Object.prototype.toString.call(value) !== '[object Object]') return false;
   const chain = classPrototypes(value);
-  if (chain.length === 0) return true;
   return (
     chain.every((each) => Reflect.ownKeys(each).every((name) => name === 'constructor')) &&
     !mayHavePrivateFields(value)
@@ -75,7 +73,9 @@ export function withComputed(entity: object, names: string[]): object {
 /** Whether two instances with equal members may still differ. Methods alone are common on entities, and pass. */
 export function mayHideState(value: object): boolean {
   if (isPlainData(value)) return false;
-  return mayHavePrivateFields(value) || gettersOf(value).length > 0 || Object.keys(value).length === 0;
+  const { length } = Object.keys(value);
+  const hasUnlistedMembers = Reflect.ownKeys(value).length > length;
+  return length === 0 || hasUnlistedMembers || gettersOf(value).length > 0 || mayHavePrivateFields(value);
 }
 
 /** A deep copy of data and of entities. Any other instance, such as a `Decimal`, is shared. */

@@ -1,13 +1,6 @@
-import { loadClassTransformer, type Transformer } from '../optional-packages.js';
+import { transformer } from '../optional-packages.js';
 
 const CLASS_TO_PLAIN = 1;
-
-let transformer: Transformer | undefined;
-
-/** At boot, because an optional package can only be imported asynchronously. */
-export async function loadTransformer(): Promise<void> {
-  transformer ??= await loadClassTransformer();
-}
 
 /**
  * Applies `@Exclude()` and `@Transform()` to an instance that is about to be stored as plain data, because no

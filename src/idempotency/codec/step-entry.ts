@@ -28,12 +28,7 @@ export function failureEntry(values: StepValues, error: unknown): StepEntry {
     if (!isError(error) || values.isRegistered(error)) return ['failure', values.encode(error)];
     const { name } = error.constructor;
     const prototype = Object.getPrototypeOf(error) as object;
-    errorClasses.set(
-      name,
-      (errorClasses.get(name) ?? prototype) === prototype && errorClasses.get(name) !== null
-        ? prototype
-        : null,
-    );
+    errorClasses.set(name, errorClasses.has(name) && errorClasses.get(name) !== prototype ? null : prototype);
     return ['failure', values.encode(withStatus(error)), name];
   } catch {
     return failureEntry(values, new Error(isError(error) ? error.message : 'The step failed'));

@@ -15,16 +15,12 @@ export const CALL = Symbol('call');
  */
 export const CALL_ARGUMENT = 4;
 
-interface Carrier {
-  hosts?: Record<symbol, unknown>;
-}
-
 /**
  * Our state for one call, keyed by symbol. It is kept in `hosts` because Nest reads a request's host parameters
  * from there, which is how our arguments reach an HTTP handler.
  */
 export function slotsOf(context: ExecutionContext): Record<symbol, unknown> {
   const index = context.getType() === 'http' ? 0 : CALL_ARGUMENT;
-  const carrier = context.getArgByIndex<Carrier | undefined>(index);
+  const carrier = context.getArgByIndex<{ hosts?: Record<symbol, unknown> } | undefined>(index);
   return carrier ? (carrier.hosts ??= {}) : {};
 }

@@ -46,6 +46,11 @@ export function routeOf(handler: object): Route | undefined {
   return Reflect.getMetadata(ROUTE, handler) as Route | undefined;
 }
 
+/** An option as the handler's decorators set it, whatever the module says. */
+export function optionOf<Name extends keyof IdempotentOptions>({ own, shared }: Route, name: Name) {
+  return own?.[name] ?? shared[name];
+}
+
 export const isHttp = (handler: object) => Reflect.hasMetadata(METHOD_METADATA, handler);
 export const isRpc = (handler: object) => Reflect.hasMetadata(PATTERNS, handler);
 export const isEvent = (handler: object) => Reflect.getMetadata(PATTERN_KIND, handler) === EVENT_KIND;

@@ -188,15 +188,16 @@ export class HttpCall extends ProtectedCall {
 
   private errorOf(error: IdempotencyError | Refusal): Outgoing {
     const response = error instanceof Refusal ? error.response : errorResponse(error);
-    return toOutgoing(response, headersOfExchange(this.before), {});
+    return toOutgoing(response, headersOfExchange(this.before));
   }
 
   private present(stored: StoredResponse, headers: OutgoingHttpHeaders, replayed: boolean): Outgoing {
-    const outgoing = toOutgoing(stored, headers, {
-      replayed: this.settings.replayedField ? replayed : undefined,
-      acceptEncoding: this.request.headers['accept-encoding'],
-      method: this.request.method,
-    });
+    const outgoing = toOutgoing(
+      stored,
+      headers,
+      this.request,
+      this.settings.replayedField ? replayed : undefined,
+    );
     if (stored.status >= 400) outgoing.headers['x-should-retry'] = 'false';
     return outgoing;
   }

@@ -15,7 +15,7 @@ export function toHttpError(error: unknown, response: PlatformResponse, isRefusa
   const raw = rawResponseOf(response);
   if (error instanceof Refusal && isRefusal && !raw.headersSent) {
     // The call has no key, so nothing else holds its response.
-    const answer = toOutgoing(error.response, headersOfExchange(response.getHeaders()), {});
+    const answer = toOutgoing(error.response, headersOfExchange(response.getHeaders()));
     const held = new HeldResponse(raw, 0, () => held.replace(answer));
     return new HttpException(error.body, error.status, { cause: error });
   }

@@ -3,14 +3,6 @@ import { Readable } from 'node:stream';
 import { isUint8Array } from 'node:util/types';
 import { StreamableFile } from '@nestjs/common';
 
-/** A returned stream, read up to the limit of what is stored. */
-export interface ReadAhead {
-  /** The same kind of stream, with the same content, for Nest to send. */
-  result: unknown;
-  /** What Nest would send, if the stream gives text or bytes. */
-  response?: { status?: number; headers: OutgoingHttpHeaders; body: Buffer; whole: boolean };
-}
-
 const tagOf = (value: unknown) => Object.prototype.toString.call(value).slice(8, -1);
 
 export function isStream(value: unknown): value is object {
@@ -23,8 +15,10 @@ export function isStream(value: unknown): value is object {
 /**
  * Platforms destroy a stream when its client hangs up, and send a partial body when it fails. So a returned stream
  * is read first, as part of the handler's work: either its content can be stored, or the handler counts as failed.
+ * `result` is the same kind of stream, with the same content, for Nest to send. `response` is what Nest would send,
+ * if the stream gives text or bytes.
  */
-export async function readAhead(value: object, limitBytes: number): Promise<ReadAhead> {
+export async function readAhead(value: object, limitBytes: number) {
   const file = value instanceof StreamableFile ? value : undefined;
   const web = tagOf(value) === 'Response' ? (value as Response) : undefined;
   const source = (file?.getStream() ?? (web ? web.body : value)) as AsyncIterable<unknown> | null;

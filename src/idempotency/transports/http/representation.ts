@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import * as zlib from 'node:zlib';
 import type { StoredResponse } from '../../codec/record-codec.js';
 import type { Outgoing } from './held-response.patch.js';
+import type { PlatformRequest } from './platform.js';
 import { headersToStore, isBodyCovered } from './stored-headers.js';
 
 /** Stored header names are in lower case. This capitalised one means that the body is stored still compressed. */
@@ -32,21 +33,15 @@ export function toStored(
   }
 }
 
-export interface Presentation {
-  /** The value of the `replayed` field, or nothing to leave it out. */
-  replayed?: boolean;
-  acceptEncoding?: unknown;
-  method?: string;
-}
-
 /**
  * Turns a stored response into what is sent. `headers` are this request's own, and the stored ones are added to
- * them.
+ * them. `replayed` is the value of that field, or nothing to leave it out.
  */
 export function toOutgoing(
   response: StoredResponse,
   headers: OutgoingHttpHeaders,
-  { replayed, acceptEncoding, method }: Presentation,
+  request?: PlatformRequest,
+  replayed?: boolean,
 ): Outgoing {
   const { status } = response;
   Object.assign(headers, response.headers);
@@ -55,11 +50,11 @@ export function toOutgoing(
 
   const codingName = headers['content-encoding'];
   const coding = CODINGS.get(codingName);
-  if (coding && body.length > 0 && accepts(acceptEncoding, String(codingName))) body = coding.encode(body);
+  if (coding && body.length > 0 && accepts(request, String(codingName))) body = coding.encode(body);
   else if (coding) delete headers['content-encoding'];
 
   if (headers['transfer-encoding'] !== undefined) delete headers['transfer-encoding'];
-  if (status === 204 || status === 304 || method === 'HEAD') delete headers['content-length'];
+  if (status === 204 || status === 304 || request?.method === 'HEAD') delete headers['content-length'];
   else headers['content-length'] = String(body.length);
   return { status, headers, body };
 }
@@ -90,8 +85,8 @@ const { zstdCompressSync, zstdDecompressSync } = zlib as unknown as Partial<Reco
 if (zstdCompressSync && zstdDecompressSync)
   CODINGS.set('zstd', { encode: zstdCompressSync, decode: zstdDecompressSync });
 
-function accepts(acceptEncoding: unknown, name: string): boolean {
-  return String(acceptEncoding)
+function accepts(request: PlatformRequest | undefined, name: string): boolean {
+  return String(request?.headers['accept-encoding'])
     .toLowerCase()
     .split(',')
     .some((entry) => entry.split(';', 1)[0]!.trim() === name && !/;\s*q=0(\.0*)?\s*$/.test(entry));
@@ -99,38 +94,23 @@ function accepts(acceptEncoding: unknown, name: string): boolean {
 
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
 const NAME = Buffer.from('"replayed"');
-const WHITESPACE = new Set([0x20, 0x09, 0x0a, 0x0d]);
 const OPEN = 0x7b;
 const CLOSE = 0x7d;
 
-function skipSpace(body: Buffer, from: number, direction: 1 | -1): number {
-  let index = from;
-  while (WHITESPACE.has(body[index]!)) index += direction;
-  return index;
-}
+const isNotSpace = (byte: number) => byte !== 0x20 && byte !== 0x09 && byte !== 0x0a && byte !== 0x0d;
 
-/** A download is a file, even if it holds JSON, and is left alone. */
-function isJsonObject({ headers, body }: StoredResponse): boolean {
-  return (
-    JSON_TYPE.test(String(headers['content-type'])) &&
-    headers['content-disposition'] === undefined &&
-    body[skipSpace(body, 0, 1)] === OPEN &&
-    body[skipSpace(body, body.length - 1, -1)] === CLOSE
-  );
-}
-
-/** Adds a top-level `replayed` to a JSON body, unless it has its own or a digest or signature header covers it. */
-function withReplayedField(response: StoredResponse, replayed: boolean): Buffer {
-  const { body } = response;
-  if (!isJsonObject(response) || isBodyCovered(response.headers)) return body;
+/** Adds a top-level `replayed` to a JSON object, unless it has its own or a digest or signature header covers it. */
+function withReplayedField({ headers, body }: StoredResponse, replayed: boolean): Buffer {
+  // A download is a file, even if it holds JSON.
+  const isJson =
+    JSON_TYPE.test(String(headers['content-type'])) && headers['content-disposition'] === undefined;
+  if (!isJson || isBodyCovered(headers)) return body;
+  const start = body.findIndex(isNotSpace) + 1;
+  if (body[start - 1] !== OPEN || body.findLast(isNotSpace) !== CLOSE) return body;
   if (body.includes(NAME) && !lacksField(body)) return body;
-  const start = skipSpace(body, 0, 1) + 1;
-  const comma = body[skipSpace(body, start, 1)] === CLOSE ? '' : ',';
-  return Buffer.concat([
-    body.subarray(0, start),
-    Buffer.from(`"replayed":${replayed}${comma}`),
-    body.subarray(start),
-  ]);
+  const rest = body.subarray(start);
+  const field = Buffer.from(`"replayed":${replayed}${rest.find(isNotSpace) === CLOSE ? '' : ','}`);
+  return Buffer.concat([body.subarray(0, start), field, rest]);
 }
 
 function lacksField(body: Buffer): boolean {

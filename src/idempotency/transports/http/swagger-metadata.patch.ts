@@ -17,12 +17,22 @@ interface ApiResponse {
   description?: string;
   type?: unknown;
   isArray?: boolean;
-  schema?: { type?: string };
+  schema?: { type?: string; [keyword: string]: unknown };
   content?: object;
   headers?: object;
 }
 
 type Responses = Record<string, ApiResponse>;
+type Parameter = { name?: string; in?: string };
+
+const BUILT_IN_TYPES: unknown[] = [String, Number, Boolean, BigInt, Object, Array, Date];
+
+const KEY_HEADER = {
+  name: 'Idempotency-Key',
+  in: 'header',
+  description: `Names this piece of work, in at most ${MAX_KEY_BYTES} bytes. Send the same key with every retry.`,
+  schema: { type: 'string', maxLength: MAX_KEY_BYTES },
+};
 
 const REPLAYED_FIELD = {
   type: 'object',
@@ -48,19 +58,16 @@ export function documentRoute(handler: object, prototype: object, settings: Rout
   const own = (key: string) => Reflect.getMetadata(key, handler) as unknown;
   // Several apps in a process can share a controller, so each starts from the metadata that its author wrote.
   const written = (own(DOCUMENTED) ?? { parameters: own(PARAMETERS), responses: own(RESPONSES) }) as {
-    parameters?: { name?: string; in?: string }[];
+    parameters?: Parameter[];
     responses?: Responses;
   };
   Reflect.defineMetadata(DOCUMENTED, written, handler);
 
-  const parameters = [...(written.parameters ?? [])];
-  if (
-    !settings?.key &&
-    !parameters.some((other) => other.in === 'header' && other.name?.toLowerCase() === 'idempotency-key')
-  ) {
-    parameters.push(keyHeader(settings?.required ?? true));
-  }
-  if (parameters.length > 0) Reflect.defineMetadata(PARAMETERS, parameters, handler);
+  const { parameters = [] } = written;
+  const isKey = (each: Parameter) => each.in === 'header' && each.name?.toLowerCase() === 'idempotency-key';
+  const header = { ...KEY_HEADER, required: settings?.required ?? true };
+  const all = settings?.key || parameters.some(isKey) ? parameters : [...parameters, header];
+  if (all.length > 0) Reflect.defineMetadata(PARAMETERS, all, handler);
 
   const responses: Responses = { ...written.responses };
   const shared = (Reflect.getMetadata(RESPONSES, prototype.constructor) ?? {}) as Responses;
@@ -101,36 +108,23 @@ function inferredType(prototype: object, handler: object): ApiResponse {
   return Array.isArray(type) ? { type: type[0], isArray: true } : type ? { type } : {};
 }
 
-function keyHeader(required: boolean) {
-  return {
-    name: 'Idempotency-Key',
-    in: 'header',
-    required,
-    description: `Names this piece of work, in at most ${MAX_KEY_BYTES} bytes. Send the same key with every retry.`,
-    schema: { type: 'string', maxLength: MAX_KEY_BYTES },
-  };
-}
-
 function withReplayedField(response: ApiResponse, handler: object, settings?: RouteSettings): ApiResponse {
   const { type, isArray, schema, ...rest } = response;
   // A call without a key is not touched, so it has no such field.
   const field = settings?.required === false ? { ...REPLAYED_FIELD, required: undefined } : REPLAYED_FIELD;
   if (schema?.type === 'object' || (schema && '$ref' in schema))
-    return { ...rest, schema: { allOf: [schema, field] } as object };
-  if (isArray || typeof type !== 'function' || !type.prototype || isBuiltIn(type)) return response;
+    return { ...rest, schema: { allOf: [schema, field] } };
+  if (isArray || typeof type !== 'function' || !type.prototype || BUILT_IN_TYPES.includes(type))
+    return response;
 
   const models = (Reflect.getMetadata(EXTRA_MODELS, handler) ?? []) as unknown[];
   Reflect.defineMetadata(EXTRA_MODELS, [...new Set([...models, type])], handler);
   const names = (Reflect.getOwnMetadata(SCHEMA_NAME, type) ?? []) as { name?: string }[];
   const $ref = `#/components/schemas/${names.at(-1)?.name ?? type.name}`;
-  return { ...rest, schema: { allOf: [{ $ref }, field] } as object };
+  return { ...rest, schema: { allOf: [{ $ref }, field] } };
 }
 
-function isBuiltIn(type: unknown): boolean {
-  return ([String, Number, Boolean, BigInt, Object, Array, Date] as unknown[]).includes(type);
-}
-
-function errorResponses(settings?: RouteSettings): [string, ApiResponse][] {
+function errorResponses(settings?: RouteSettings): [number, ApiResponse][] {
   const errors = Object.entries(IDEMPOTENCY_ERRORS).filter(
     ([code]) =>
       !(code === 'idempotency_key_required' && settings?.required === false) &&
@@ -145,13 +139,8 @@ function errorResponses(settings?: RouteSettings): [string, ApiResponse][] {
       code: { ...text, example: these[0]![0] },
       message: text,
     };
-    return [
-      String(status),
-      {
-        description: these.map(([code, { message }]) => `- \`${code}\`: ${message}`).join('\n'),
-        schema: { type: 'object', properties },
-        ...(these.some(([, error]) => 'retryAfterS' in error) && { headers: RETRY_HEADER }),
-      },
-    ];
+    const description = these.map(([code, { message }]) => `- \`${code}\`: ${message}`).join('\n');
+    const headers = these.some(([, error]) => 'retryAfterS' in error) ? { headers: RETRY_HEADER } : {};
+    return [status, { description, schema: { type: 'object', properties }, ...headers }];
   });
 }

@@ -2,16 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Call } from '../../core/lifecycle.js';
 import type { Engine } from '../../engine.js';
 
-/** Set for an event that nobody can send again. It waits where another call would be refused, even in a shutdown. */
-export interface LastChance {
-  /** Tells the broker to send no more. */
-  stopIntake?: () => Promise<unknown>;
-}
-
 interface MessageOptions {
   /** The key and the fingerprint that version 0.1 stored for this message, where they differ from today's. */
   former?: Pick<Call, 'key' | 'fingerprint'>;
-  lastChance?: LastChance;
+  /**
+   * Set for an event that nobody can send again. It waits where another call would be refused, even in a shutdown.
+   * `stopIntake` tells the broker to send no more.
+   */
+  lastChance?: { stopIntake?: () => Promise<unknown> };
 }
 
 const ROOM_POLL_MS = 5;

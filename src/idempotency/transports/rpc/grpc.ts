@@ -1,13 +1,7 @@
+import type { Metadata, MetadataValue } from '@grpc/grpc-js';
 import type { IdempotencyError } from '../../errors.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
-
-/** The `Metadata` of grpc-js, which Nest gives a handler as its context. */
-export interface Metadata {
-  getMap(): object;
-  add(name: string, value: unknown): void;
-  toJSON(): object;
-}
 
 /** What grpc-js reads of an error. */
 interface Status {
@@ -40,19 +34,15 @@ const HTTP_STATUSES = {
 
 const CODES = Object.keys(HTTP_STATUSES) as (keyof typeof HTTP_STATUSES)[];
 
-const CODE_OF_STATUS: Record<number, (typeof CODES)[number]> = {
-  400: 'INVALID_ARGUMENT',
-  401: 'UNAUTHENTICATED',
-  403: 'PERMISSION_DENIED',
-  404: 'NOT_FOUND',
-  429: 'RESOURCE_EXHAUSTED',
-  503: 'UNAVAILABLE',
-};
+/** For these statuses, the first equivalent says no more than the status does. */
+const EXACT_STATUSES = [400, 401, 403, 404, 429, 503];
 
 function codeOf(status: number): number {
-  return CODES.indexOf(CODE_OF_STATUS[status] ?? (status < 500 ? 'FAILED_PRECONDITION' : 'INTERNAL'));
+  if (EXACT_STATUSES.includes(status)) return Object.values(HTTP_STATUSES).indexOf(status);
+  return CODES.indexOf(status < 500 ? 'FAILED_PRECONDITION' : 'INTERNAL');
 }
 
+/** Nest gives a gRPC handler the request's metadata as its context. */
 export class GrpcMessage extends Message<Metadata> {
   override statusOf(error: unknown): number {
     // Only an RpcException or a GrpcException counts. The code on a gRPC client's error is another server's.
@@ -103,11 +93,11 @@ export class GrpcMessage extends Message<Metadata> {
     return keyHeaderIn(this.context.getMap());
   }
 
-  /** The class is that of the request's metadata, so grpc-js need not be imported. */
+  /** The class is that of the request's metadata, so grpc-js need not be loaded. */
   private metadataOf(entries: object): Metadata {
     const metadata = Reflect.construct(this.context.constructor, []) as Metadata;
     for (const [name, values] of Object.entries(entries))
-      for (const value of [values].flat()) metadata.add(name, value);
+      for (const value of [values].flat() as MetadataValue[]) metadata.add(name, value);
     return metadata;
   }
 }

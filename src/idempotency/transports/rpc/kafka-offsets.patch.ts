@@ -1,33 +1,29 @@
+import type { KafkaContext } from '@nestjs/microservices';
 import { overriding } from './overriding.js';
 
-interface Consumer {
-  commitOffsets(offsets: unknown): Promise<void>;
-}
+type Consumer = ReturnType<KafkaContext['getConsumer']>;
+type Offsets = Parameters<Consumer['commitOffsets']>[0];
 
-export interface ConsumerContext {
-  getConsumer(): Consumer;
-}
-
-const held = new WeakMap<ConsumerContext, HeldOffsets>();
+const held = new WeakMap<KafkaContext, HeldOffsets>();
 
 /**
  * The offsets that a message's handlers ask to commit, kept until the last of them has ended. They all
  * share one context, so this takes over its `getConsumer`.
  */
 export class HeldOffsets {
-  private readonly offsets: unknown[] = [];
+  private readonly offsets: Offsets[] = [];
   private readonly consumer: Consumer;
   private running = 0;
   private comesAgain = false;
 
-  static of(context: ConsumerContext): HeldOffsets {
+  static of(context: KafkaContext): HeldOffsets {
     if (!held.has(context)) held.set(context, new HeldOffsets(context));
     return held.get(context)!;
   }
 
-  private constructor(context: ConsumerContext) {
+  private constructor(context: KafkaContext) {
     this.consumer = context.getConsumer();
-    const commitOffsets = (offsets: unknown) => {
+    const commitOffsets = (offsets: Offsets) => {
       this.offsets.push(offsets);
       return this.commitIfEnded();
     };

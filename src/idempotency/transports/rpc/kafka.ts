@@ -1,17 +1,13 @@
 import { isUtf8 } from 'node:buffer';
+import type { KafkaContext } from '@nestjs/microservices';
 import { concatWith, defer, ignoreElements } from 'rxjs';
 import { microservices as nest } from '../../optional-packages.js';
 import { rawKafkaHeaders } from './kafka-headers.patch.js';
-import { HeldOffsets, type ConsumerContext } from './kafka-offsets.patch.js';
-import { streamOf, type Consume } from './server-handlers.patch.js';
+import { HeldOffsets } from './kafka-offsets.patch.js';
+import type { Consume } from './server-handlers.patch.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
 import type { Disposition } from './disposition.js';
-
-export interface KafkaContext extends ConsumerContext {
-  getMessage(): { topic: string; partition: number; offset: string; headers?: Record<string, unknown> };
-  getHeartbeat(): (() => Promise<void>) | undefined;
-}
 
 /**
  * How often to ask for a heartbeat. kafkajs sends at most one in each `heartbeatInterval`, however often it is
@@ -33,13 +29,11 @@ function asSent(value: unknown): unknown {
 
 /** An unprotected handler may ask for its commit before a protected one of the same event has started. */
 export const consumeKafka: Consume<KafkaContext> = (context, handlers) => {
-  if (!handlers.isProtected || !handlers.isSeveral) return handlers.invoke();
+  if (!handlers.isProtected || !handlers.isSeveral) return undefined;
   const offsets = HeldOffsets.of(context);
   offsets.handlerEnters();
   // After a failure the event comes again, so its offsets stay held.
-  return streamOf(handlers).pipe(
-    concatWith(defer(() => offsets.handlerLeaves(false)).pipe(ignoreElements())),
-  );
+  return concatWith(defer(() => offsets.handlerLeaves(false)).pipe(ignoreElements()));
 };
 
 /** kafkajs delivers a message again, and nothing after it, for as long as its handler fails. */
@@ -51,8 +45,8 @@ export class KafkaMessage extends Message<KafkaContext> {
   private readonly offsets = HeldOffsets.of(this.context);
 
   override get position(): string {
-    const { topic, partition, offset } = this.context.getMessage();
-    return ` (topic ${topic}, partition ${partition}, offset ${offset})`;
+    const { context } = this;
+    return ` (topic ${context.getTopic()}, partition ${context.getPartition()}, offset ${context.getMessage().offset})`;
   }
 
   override formerKey(): string | undefined {

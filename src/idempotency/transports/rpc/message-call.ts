@@ -13,7 +13,7 @@ import { microservices as nest } from '../../optional-packages.js';
 import type { RouteSettings } from '../../options.js';
 import { decodeResult, failed, record, statusOfRun, type CallResult } from '../call/call-result.js';
 import { ProtectedCall, type HandlerCaller } from '../protected-call.js';
-import type { Route } from '../route.js';
+import { optionOf, type Route } from '../route.js';
 import { beginMessage } from './begin-message.js';
 import { blamesMessage, kindOfRefusal, type Disposition, type Kind } from './disposition.js';
 import type { Message } from './message.js';
@@ -125,7 +125,7 @@ export class MessageCall extends ProtectedCall {
 
   protected override claim(call: Call, chosen: unknown): Promise<Attempt | StoredResponse> {
     const { message, settings } = this;
-    const hasDefaultWait = message.isEvent && !settings.setsWait;
+    const hasDefaultWait = message.isEvent && optionOf(this.route, 'waitMs') === undefined;
     const waitMs = hasDefaultWait ? Math.max(call.waitMs, eventWaitMs(settings.leaseMs)) : call.waitMs;
     const former = this.formerRecord(call.key, chosen);
     const lastChance = this.isLastChance ? { stopIntake: message.stopIntake } : undefined;

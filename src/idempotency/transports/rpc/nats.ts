@@ -2,7 +2,7 @@ import { microservices as nest } from '../../optional-packages.js';
 import type { CallResult } from '../call/call-result.js';
 import { keyHeaderIn, Message } from './message.js';
 
-export interface NatsContext {
+interface NatsContext {
   getHeaders(): { keys?(): string[]; get(name: string): unknown } | undefined;
 }
 
@@ -16,7 +16,7 @@ function mapHeaders(result: CallResult, change: (headers: ReplyHeaders) => Reply
   const values = result.values.map((value) => {
     if (!(value instanceof nest.NatsRecord)) return value;
     const { data, headers } = value as { data: unknown; headers?: ReplyHeaders };
-    return Reflect.construct(nest.NatsRecord, [data, headers && change(headers)]) as unknown;
+    return new nest.NatsRecord(data, headers && change(headers));
   });
   return { ...result, values };
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { PATTERNS, type FoundHandler, type Route } from '../route.js';
+import { optionOf, PATTERNS, type FoundHandler, type Route } from '../route.js';
 import type { Message, MessageContext } from './message.js';
 
 /**
@@ -22,24 +22,29 @@ export function asDeclared({ destination, context }: Message<unknown>, handler: 
 }
 
 /** The name under which the records of an event handler are kept. `type` is its controller. */
-export function recordName(type: { name: string }, { own, shared, functionName }: Route): string {
-  return own?.name ?? shared.name ?? `${type.name}.${functionName}`;
+export function recordName(type: { name: string }, route: Route): string {
+  return optionOf(route, 'name') ?? `${type.name}.${route.functionName}`;
 }
 
-/** Two handlers of one event with one name would share a record, and the second would never run. */
+/**
+ * Two handlers of one event with one name would share a record, and the second would never run. Default names may be
+ * equal where a `scope` of its own keeps each one's records apart.
+ */
 export function refuseSharedNames(eventHandlers: FoundHandler[]): void {
-  const owners = new Map<string, string>();
-  for (const { type, methodName, handler, route } of eventHandlers) {
+  const owners = new Map<string, FoundHandler>();
+  for (const found of eventHandlers) {
+    const { type, methodName, handler, route } = found;
     const name = recordName(type, route);
-    const method = `${type.name}.${methodName}`;
     for (const pattern of Reflect.getMetadata(PATTERNS, handler) as unknown[]) {
       const record = JSON.stringify([name, pattern]);
-      const owner = owners.get(record) ?? method;
-      if (owner !== method)
+      const other = owners.get(record);
+      owners.set(record, found);
+      if (!other || (other.type === type && other.methodName === methodName)) continue;
+      const isNamed = optionOf(route, 'name') ?? optionOf(other.route, 'name');
+      if (isNamed || optionOf(route, 'scope') === optionOf(other.route, 'scope'))
         throw new Error(
-          `${method} and ${owner} handle one event, so they cannot both have the name "${name}"`,
+          `${type.name}.${methodName} and ${other.type.name}.${other.methodName} handle one event, so they cannot both have the name "${name}". Give one of them another, with the option name`,
         );
-      owners.set(record, owner);
     }
   }
 }

@@ -1,21 +1,14 @@
+import type { Channel, ConsumeMessage, Message as AmqpMessage } from 'amqplib';
+
 /** What a consumer can tell RabbitMQ of a message. A rejected one goes to the dead-letter exchange. */
 export type Settlement = 'ack' | 'reject' | 'requeue';
 
-export interface AmqpMessage {
-  fields: { deliveryTag: number; consumerTag: string };
-  properties: { headers?: object; replyTo?: string };
-}
-
 /** The methods of amqplib's channel that settle one message. */
-export interface Settling {
-  ack: (message: AmqpMessage, allUpTo?: boolean) => void;
-  nack: (message: AmqpMessage, allUpTo?: boolean, requeue?: boolean) => void;
-  reject: (message: AmqpMessage, requeue?: boolean) => void;
-}
+type Settling = Pick<Channel, 'ack' | 'nack' | 'reject'>;
 
 export interface RmqContext {
-  getMessage(): AmqpMessage;
-  getChannelRef(): Settling & { cancel(consumerTag: string): Promise<unknown> };
+  getMessage(): ConsumeMessage;
+  getChannelRef(): Channel;
 }
 
 type Listener = (settlement: Settlement) => void;
@@ -58,8 +51,11 @@ export class ChannelGuard {
   }
 
   private constructor(channel: Settling) {
-    const { ack, nack, reject } = channel;
-    this.broker = { ack: ack.bind(channel), nack: nack.bind(channel), reject: reject.bind(channel) };
+    this.broker = {
+      ack: channel.ack.bind(channel),
+      nack: channel.nack.bind(channel),
+      reject: channel.reject.bind(channel),
+    };
     Object.assign(channel, settlingThrough(this.hear), {
       ackAll: () => this.hearBefore(Infinity, 'ack'),
       nackAll: (requeue?: boolean) => this.hearBefore(Infinity, refusal(requeue)),

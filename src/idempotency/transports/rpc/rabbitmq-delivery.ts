@@ -1,11 +1,7 @@
+import type { Message as AmqpMessage } from 'amqplib';
 import { tap } from 'rxjs';
-import {
-  ChannelGuard,
-  type AmqpMessage,
-  type RmqContext,
-  type Settlement,
-} from './rabbitmq-channel.patch.js';
-import { streamOf, type Consume } from './server-handlers.patch.js';
+import { ChannelGuard, type RmqContext, type Settlement } from './rabbitmq-channel.patch.js';
+import type { Consume } from './server-handlers.patch.js';
 
 /** `retry` requeues, unless the app or Nest's `nackOnInternalError` rejects the message. */
 export type Vote = Settlement | 'retry';
@@ -87,10 +83,11 @@ export const consumeRabbitmq: Consume<RmqContext> = (context, handlers) => {
   const guard = ChannelGuard.of(context.getChannelRef());
   if (!handlers.isProtected) {
     guard.watch(message, (settlement) => guard.settle(message, settlement));
-    return handlers.invoke();
+    return undefined;
   }
   const delivery = new Delivery(guard, message);
-  return streamOf(handlers).pipe(
-    tap({ complete: () => delivery.streamEnded('completed'), error: () => delivery.streamEnded('failed') }),
-  );
+  return tap({
+    complete: () => delivery.streamEnded('completed'),
+    error: () => delivery.streamEnded('failed'),
+  });
 };

@@ -1,3 +1,4 @@
+import type { Channel } from 'amqplib';
 import { atMost } from '../../../shared/mysql/deadline.js';
 import { overriding } from './overriding.js';
 import { settlingThrough, type RmqContext, type Settlement } from './rabbitmq-channel.patch.js';
@@ -12,7 +13,7 @@ const CANCEL_WAIT_MS = 2000;
 /** Nest's server has one consumer on each channel, and starts another if the broker cancels it. */
 const cancellers = new WeakMap<object, { consumerTag: string; cancel: () => Promise<unknown> }>();
 
-function cancellerOf(channel: ReturnType<RmqContext['getChannelRef']>, consumerTag: string) {
+function cancellerOf(channel: Channel, consumerTag: string) {
   if (cancellers.get(channel)?.consumerTag !== consumerTag) {
     let cancelled: Promise<unknown> | undefined;
     const send = async () => atMost(CANCEL_WAIT_MS, channel.cancel(consumerTag));

@@ -1,27 +1,19 @@
-import { from, isObservable, mergeMap, of, type Observable } from 'rxjs';
+import type { MessageHandler } from '@nestjs/microservices';
+import { from, isObservable, mergeMap, of, type MonoTypeOperatorFunction } from 'rxjs';
 
-/** All the handlers of one pattern. */
-export interface Handlers {
-  /** One of them has `@Idempotent()`. */
-  isProtected: boolean;
-  isSeveral: boolean;
-  /** Calls them, and gives what Nest's server expects. */
-  invoke(): Promise<unknown>;
-}
-
-export type Consume<Context> = (context: Context, handlers: Handlers) => unknown;
-
-interface Handler {
-  (data: unknown, context: never): Promise<unknown>;
-  /** The next handler of the same event. */
-  next?: Handler;
-  extras?: object;
-}
+/**
+ * Is called before the handlers of a message. `isProtected` says that one of them has `@Idempotent()`. The operator, if
+ * there is one, is applied to a stream that ends when they have.
+ */
+export type Consume<Context> = (
+  context: Context,
+  handlers: { isProtected: boolean; isSeveral: boolean },
+) => MonoTypeOperatorFunction<unknown> | undefined;
 
 interface Server {
   /** RabbitMQ's server with nothing to acknowledge. */
   noAck?: boolean;
-  getHandlers(): Map<unknown, Handler>;
+  getHandlers(): Map<unknown, MessageHandler>;
   listen: (this: Server, ...args: unknown[]) => unknown;
 }
 
@@ -30,7 +22,10 @@ const PROTECTED = Symbol('protected');
 
 const wrapped = new WeakSet<Server>();
 
-const isProtected = (handler?: Handler): boolean =>
+const asStream = (result: unknown) => (isObservable(result) ? result : of(result));
+
+/** `next` is the next handler of the same event. */
+const isProtected = (handler?: MessageHandler): boolean =>
   handler !== undefined && (PROTECTED in (handler.extras ?? {}) || isProtected(handler.next));
 
 /**
@@ -55,16 +50,14 @@ export function wrapServer<Context>(server: { prototype: object }, consume: Cons
       wrapped.add(this);
       for (const [pattern, handler] of handlers) {
         const facts = { isProtected: isProtected(handler), isSeveral: handler.next !== undefined };
-        const consumer = (data: unknown, context: never) =>
-          consume(context, { ...facts, invoke: () => handler(data, context) });
-        handlers.set(pattern, Object.assign(consumer, handler) as Handler);
+        const consumer = (data: unknown, context: Context) => {
+          const operator = consume(context, facts);
+          const result: Promise<unknown> = handler(data, context);
+          return operator ? from(result).pipe(mergeMap(asStream), operator) : result;
+        };
+        handlers.set(pattern, Object.assign(consumer, handler));
       }
     }
     return listen.apply(this, args);
   };
-}
-
-/** Calls the handlers, and gives a stream that ends when they have. */
-export function streamOf(handlers: Handlers): Observable<unknown> {
-  return from(handlers.invoke()).pipe(mergeMap((result) => (isObservable(result) ? result : of(result))));
 }
