@@ -1,9 +1,9 @@
 import { Controller } from '@nestjs/common';
 import { EventPattern } from '@nestjs/microservices';
-import { Idempotent, type IdempotentOptions } from '../../src/index.js';
+import { IdempotencyModule, Idempotent, type IdempotentOptions } from '../../src/index.js';
 import { ProtectedRoutes } from '../../src/idempotency/protected-routes.js';
 import { tcpOptions, useServices } from '../brokers/services.js';
-import { eventually, newKey, useProbe } from '../support/library-app.js';
+import { eventually, listen, moduleOf, newKey, useProbe } from '../support/library-app.js';
 
 const services = useServices();
 const probe = useProbe();
@@ -27,17 +27,23 @@ async function emitTo(controllers, providers: object[] = []) {
   return idempotencyKey;
 }
 
+/** Without TypeORM, whose connections Nest would leave open after a failed boot. */
+function boot(controllers) {
+  const imports = [IdempotencyModule.forRoot({ url: services.database.url, scope: () => 'acme' })];
+  return listen(moduleOf({ imports, controllers }));
+}
+
 it('stops the boot if two controllers inherit one named handler', async () => {
   const Base = listener({ name: 'paid' });
   @Controller()
   class Billing extends Base {}
   @Controller()
   class Shipping extends Base {}
-  await expect(emitTo([Billing, Shipping])).rejects.toThrow('cannot both have the name "paid"');
+  await expect(boot([Billing, Shipping])).rejects.toThrow('cannot both have the name "paid"');
 });
 
 it('stops the boot if two classes of one name handle one event in one scope', async () => {
-  await expect(emitTo([listener(), listener()])).rejects.toThrow('cannot both have the name "Listener.paid"');
+  await expect(boot([listener(), listener()])).rejects.toThrow('cannot both have the name "Listener.paid"');
 });
 
 it('runs two classes of one name that have scopes of their own', async () => {

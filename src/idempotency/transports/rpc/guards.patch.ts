@@ -1,12 +1,14 @@
 import { ForbiddenException } from '@nestjs/common';
-import type { IdempotencyGuard } from '../../idempotency.guard.js';
+import type { RouteSettings } from '../../options.js';
 import { CALL_ARGUMENT } from '../handler-arguments.js';
 import type { Route } from '../route.js';
 import type { MessageCall } from './message-call.js';
 
+/** `IdempotencyGuard`, the last guard of a protected handler, knows that handler's settings in its app. */
+type Guard = { routes?: { settings: Map<Route, RouteSettings | undefined> } };
+
 interface GuardsConsumer {
-  /** The last guard of a protected handler is ours, which knows that handler's settings in its app. */
-  tryActivate(guards: Partial<IdempotencyGuard>[], args: unknown[], ...rest: unknown[]): Promise<boolean>;
+  tryActivate(guards: Guard[], args: unknown[], ...rest: unknown[]): Promise<boolean>;
 }
 
 /**
