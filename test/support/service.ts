@@ -53,7 +53,7 @@ export async function startService(database: { url: string }, env: Record<string
       return { id: Number(made.id), apiKey: made.api_key, ...apiCaller(url, made.api_key) };
     },
     topUp: (accountId: number, amount: string) =>
-      app.get(FundsActions).topUp('test', String(accountId), parseMoney(amount), randomUUID()),
+      app.get(FundsActions).topUp('test', String(accountId), { amount, reference: randomUUID() }),
     refund: (accountId: number, call: string, product?: string) =>
       app.get(FundsActions).refund('test', String(accountId), { call, product }),
   };

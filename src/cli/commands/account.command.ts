@@ -1,15 +1,8 @@
 import type { Command } from 'commander';
 import { parseName } from '../../service/accounts/account-name.js';
 import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../service/accounts/rate-limit.js';
-import type { Adjustment } from '../../service/admin/actions/funds-actions.js';
-import {
-  parseAdjustment,
-  parseReason,
-  parseReference,
-  parseTopUp,
-} from '../../service/admin/actions/inputs.js';
 import type { AccountChangesDto, AccountDto } from '../../service/admin/dto/account.dto.js';
-import type { CreditDto, FundsDto } from '../../service/admin/dto/funds.dto.js';
+import type { AdjustmentDto, CreditDto, FundsDto } from '../../service/admin/dto/funds.dto.js';
 import { formatMoney, parseMoney, type Micros } from '../../service/billing/money.js';
 import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
@@ -65,23 +58,19 @@ export function registerAccount(program: Command): void {
 
   subcommand(account, 'top-up', 'Add funds, once for each reference')
     .argument(...ACCOUNT)
-    .argument('<amount>', 'such as 25 or 0.5', parsedBy(parseTopUp))
-    .requiredOption(
-      '--reference <text>',
-      'names the payment, such as its invoice number',
-      parsedBy(parseReference),
-    )
-    .action(async (name: string, amount: Micros, options: OutputOptions & { reference: string }) => {
-      const result = await operate(({ actor, funds }) => funds.topUp(actor, name, amount, options.reference));
+    .argument('<amount>', 'such as 25 or 0.5')
+    .requiredOption('--reference <text>', 'names the payment, such as its invoice number')
+    .action(async (name: string, amount: string, options: OutputOptions & { reference: string }) => {
+      const result = await operate(({ actor, funds }) => funds.topUp(actor, name, { ...options, amount }));
       print(options, result, describeCredit);
     });
 
   subcommand(account, 'adjust', 'Correct a balance with a new ledger entry')
     .argument(...ACCOUNT)
-    .argument('<amount>', 'such as 25, or -9900 to take funds back', parsedBy(parseAdjustment))
-    .requiredOption('--reason <text>', "shown in the account's ledger", parsedBy(parseReason))
-    .option('--reference <text>', 'adjust only once for this reference', parsedBy(parseReference))
-    .action(async (name: string, amount: Micros, options: OutputOptions & Omit<Adjustment, 'amount'>) => {
+    .argument('<amount>', 'such as 25, or -9900 to take funds back')
+    .requiredOption('--reason <text>', "shown in the account's ledger")
+    .option('--reference <text>', 'adjust only once for this reference')
+    .action(async (name: string, amount: string, options: OutputOptions & Omit<AdjustmentDto, 'amount'>) => {
       const result = await operate(({ actor, funds }) => funds.adjust(actor, name, { ...options, amount }));
       print(options, result, describeCredit);
     });

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { MAX_GRACE_S, parseKeyName } from '../../service/admin/actions/inputs.js';
+import { MAX_GRACE_S } from '../../service/accounts/api-key.js';
 import type { ApiKeyDto, IssuedKeyDto, NewKeyDto } from '../../service/admin/dto/key.dto.js';
-import { ACCOUNT, parsedBy, subcommand, wholeNumber } from '../arguments.js';
+import { ACCOUNT, subcommand, wholeNumber } from '../arguments.js';
 import { operate } from '../operate.js';
 import { print, table, type OutputOptions } from '../output.js';
 
@@ -12,11 +12,7 @@ export function registerKey(program: Command): void {
 
   subcommand(key, 'issue', 'Give an account one more API key')
     .argument(...ACCOUNT)
-    .option(
-      '--name <name>',
-      "tells the key from others in the account's usage, such as staging",
-      parsedBy(parseKeyName),
-    )
+    .option('--name <name>', "tells the key from others in the account's usage, such as staging")
     .option('--test', 'a test key, whose calls reach no vendor and cost nothing')
     .action(async (name: string, options: OutputOptions & NewKeyDto) => {
       const issued = await operate(({ actor, keyActions }) => keyActions.issue(actor, name, options));

@@ -1,4 +1,4 @@
-const MAX_NAME_LENGTH = 191;
+const MAX_TEXT_LENGTH = 191;
 
 export function cleanName(typed: string): string {
   return typed.trim().normalize('NFC');
@@ -8,11 +8,15 @@ export function isId(text: string): boolean {
   return /^\d{1,15}$/.test(text);
 }
 
+/** Reads a name or a reason that an operator typed. `what` begins the error's message. */
+export function parseText(typed: string, what = 'A name'): string {
+  const text = cleanName(typed);
+  if (text !== '' && text.isWellFormed() && text.length <= MAX_TEXT_LENGTH) return text;
+  throw new RangeError(`${what} must have 1 to ${MAX_TEXT_LENGTH} characters.`);
+}
+
 export function parseName(typed: string): string {
-  const name = cleanName(typed);
-  if (name === '' || !name.isWellFormed() || name.length > MAX_NAME_LENGTH) {
-    throw new RangeError(`A name must have 1 to ${MAX_NAME_LENGTH} characters.`);
-  }
+  const name = parseText(typed);
   if (isId(name)) throw new RangeError('A name of digits alone would be read as an id.');
   return name;
 }

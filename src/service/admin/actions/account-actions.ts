@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { insertAccount } from '../../accounts/account-writes.js';
+import { NOW, sql } from '../../../shared/mysql/sql.js';
 import { Account } from '../../accounts/account.entity.js';
 import { AccountsService, namedAlike } from '../../accounts/accounts.service.js';
 import { DEFAULT_RATE_LIMIT } from '../../accounts/rate-limit.js';
@@ -8,13 +8,30 @@ import { formatMoney, type Micros } from '../../billing/money.js';
 import { ApiError } from '../../platform/api/api-error.js';
 import type { AccountDto, CreatedAccountDto } from '../dto/account.dto.js';
 import type { Details } from '../log/changes.js';
-import { OperatorLog, type Actor } from '../log/operator-log.js';
+import { OperatorLog, type Actor, type OperatorSession } from '../log/operator-log.js';
 import { issueKey } from './key-actions.js';
 
 export interface NewAccount {
   name: string;
   credit?: Micros;
   rateLimit?: number;
+}
+
+/** Resolves to its id, which is the next one unless `id` is given. */
+export async function insertAccount(
+  session: OperatorSession,
+  { name, rate_limit }: Details['create_account'],
+  id?: number,
+): Promise<number> {
+  const holder = await session.entities.findOneBy(Account, [namedAlike(name), ...(id ? [{ id }] : [])]);
+  if (holder)
+    throw new ApiError(
+      'name_in_use',
+      `Account ${holder.id} is named ${JSON.stringify(holder.name)} already.`,
+    );
+  await session.write(sql`
+    INSERT INTO accounts (id, name, rate_limit, created_at) VALUES (${id ?? null},${name},${rate_limit},${NOW})`);
+  return id ?? Number((await session.rows<{ id: string }>(sql`SELECT LAST_INSERT_ID() id`))[0]!.id);
 }
 
 @Injectable()
@@ -33,15 +50,9 @@ export class AccountActions {
     return this.log.transaction(actor, async (session) => {
       // Old accounts may share a name, so no unique index guards it. This lock makes creations run one at a time.
       await this.currency.lock(session, { alone: true });
-      const holder = await session.entities.findOneBy(Account, namedAlike(name));
-      if (holder) {
-        throw new ApiError(
-          'name_in_use',
-          `Account ${holder.id} is named ${JSON.stringify(holder.name)} already.`,
-        );
-      }
-      const id = await insertAccount(session, name, rateLimit);
-      await session.log('create_account', id, { name, rate_limit: rateLimit });
+      const details = { name, rate_limit: rateLimit };
+      const id = await insertAccount(session, details);
+      await session.log('create_account', id, details);
       const apiKey = await issueKey(session, id);
       if (credit > 0n) {
         await session.change('top_up', id, { amount: formatMoney(credit), reference: 'opening credit' });

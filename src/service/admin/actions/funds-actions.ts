@@ -1,21 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
 import { IdempotencyService } from '../../../index.js';
+import { cleanName, parseText } from '../../accounts/account-name.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { Currency } from '../../billing/currency.js';
 import { LedgerReader } from '../../billing/ledger-reader.js';
-import { formatMoney, sumMoney, type Micros } from '../../billing/money.js';
+import { formatMoney, parseMoney, parseSignedMoney, sumMoney } from '../../billing/money.js';
 import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
-import type { CreditDto, RefundDto } from '../dto/funds.dto.js';
+import { parsed } from '../dto/fields.js';
+import type { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from '../dto/funds.dto.js';
 import { spellingsOf } from '../explain/explainer.js';
 import type { Details } from '../log/changes.js';
 import { OperatorLog, type Actor } from '../log/operator-log.js';
 
-export interface Adjustment {
-  amount: Micros;
-  reason: string;
-  /** With one, the adjustment is made only once. */
-  reference?: string;
+const MAX_REFERENCE_BYTES = 191;
+
+function readReference(typed: string): string {
+  const text = cleanName(typed);
+  if (text !== '' && text.isWellFormed() && Buffer.byteLength(text) <= MAX_REFERENCE_BYTES) return text;
+  throw invalidRequest(`reference: A reference must have 1 to ${MAX_REFERENCE_BYTES} bytes.`);
 }
 
 @Injectable()
@@ -28,30 +31,27 @@ export class FundsActions {
     private readonly log: OperatorLog,
   ) {}
 
-  topUp(actor: Actor, account: string, amount: Micros, reference: string): Promise<CreditDto> {
+  async topUp(actor: Actor, account: string, request: TopUpDto): Promise<CreditDto> {
+    const amount = parsed('amount', parseMoney, request.amount);
+    if (amount === 0n) throw invalidRequest('amount: A top-up must be above zero.');
+    const reference = readReference(request.reference);
     return this.credit(actor, account, 'top_up', { amount: formatMoney(amount), reference });
   }
 
-  adjust(
-    actor: Actor,
-    account: string,
-    { amount, reason, reference = randomUUID() }: Adjustment,
-  ): Promise<CreditDto> {
+  async adjust(actor: Actor, account: string, request: AdjustmentDto): Promise<CreditDto> {
+    const amount = parsed('amount', parseSignedMoney, request.amount);
+    if (amount === 0n) throw invalidRequest('amount: An adjustment cannot be zero.');
+    const reason = parsed('reason', (text) => parseText(text, 'A reason'), request.reason);
+    const reference = readReference(request.reference ?? randomUUID());
     return this.credit(actor, account, 'adjust', { amount: formatMoney(amount), reference, reason });
   }
 
-  /** `call` is an idempotency key or a verification id. */
-  async refund(
-    actor: Actor,
-    account: string,
-    { call, product }: { call: string; product?: string },
-  ): Promise<RefundDto> {
+  async refund(actor: Actor, account: string, { call, product }: RefundRequestDto): Promise<RefundDto> {
     const { id } = await this.accounts.find(account);
     const verification = await this.findVerification(id, call);
     const refunds = await this.log.transaction(actor, (session) =>
       session.change('refund', id, { verification_id: verification, product }),
     );
-    if (refunds.length === 0) throw new ApiError('not_found', `That call has no charge for ${product}.`);
     return {
       ...(await this.fundsOf(id)),
       verification_id: verification,

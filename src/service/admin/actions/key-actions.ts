@@ -1,24 +1,23 @@
 import { Injectable } from '@nestjs/common';
+import type { FindOptionsWhere } from 'typeorm';
+import { Database } from '../../../shared/mysql/database.js';
 import { datetime, sql } from '../../../shared/mysql/sql.js';
+import { isId, parseText } from '../../accounts/account-name.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
-import type { ApiKey } from '../../accounts/api-key.entity.js';
-import { hashApiKey, newApiKey } from '../../accounts/api-key.js';
-import { ApiKeysService } from '../../accounts/api-keys.service.js';
-import { ApiError } from '../../platform/api/api-error.js';
+import { ApiKey } from '../../accounts/api-key.entity.js';
+import { API_KEY_PATTERN, hashApiKey, newApiKey } from '../../accounts/api-key.js';
+import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
+import { withRepository } from '../../platform/repository.js';
 import { databaseTimeMs } from '../database-time.js';
-import type { ApiKeyDto, IssuedKeyDto, RotatedKeyDto } from '../dto/key.dto.js';
+import { parsed } from '../dto/fields.js';
+import type { ApiKeyDto, IssuedKeyDto, NewKeyDto, RotatedKeyDto } from '../dto/key.dto.js';
 import { OperatorLog, type Actor, type OperatorSession } from '../log/operator-log.js';
-
-export interface NewKey {
-  name?: string | null;
-  test?: boolean;
-}
 
 /** Resolves to the key, of which only a hash is stored. */
 export async function issueKey(
   session: OperatorSession,
   accountId: number,
-  { name, test }: NewKey = {},
+  { name, test }: Partial<ApiKey> = {},
 ): Promise<string> {
   const apiKey = newApiKey(test);
   await session.change('issue_key', accountId, {
@@ -62,20 +61,22 @@ function viewOf({ id, accountId, name, test, hint, active, createdAt, revokedAt 
   } as const;
 }
 
-/** Each method takes a key's id, or the key itself. */
+/** Each method takes a key's id, or the key itself, since whoever finds a leaked key has nothing else. */
 @Injectable()
 export class KeyActions {
   constructor(
     private readonly accounts: AccountsService,
-    private readonly keys: ApiKeysService,
+    private readonly database: Database,
     private readonly log: OperatorLog,
   ) {}
 
   async list(account: string): Promise<ApiKeyDto[]> {
-    return (await this.keys.list((await this.accounts.find(account)).id)).map(viewOf);
+    const { id } = await this.accounts.find(account);
+    return (await this.select({ accountId: id })).map(viewOf);
   }
 
-  async issue(actor: Actor, account: string, key?: NewKey): Promise<IssuedKeyDto> {
+  async issue(actor: Actor, account: string, { name, test }: NewKeyDto = {}): Promise<IssuedKeyDto> {
+    const key = { name: name === undefined ? null : parsed('name', parseText, name), test };
     const { id } = await this.accounts.find(account);
     const apiKey = await this.log.transaction(actor, (session) => issueKey(session, id, key));
     return { ...(await this.show(apiKey)), api_key: apiKey };
@@ -83,7 +84,7 @@ export class KeyActions {
 
   /** Issues a key of the same name and kind in place of the old one, which works for `graceMs` more. */
   async rotate(actor: Actor, key: string, graceMs: number): Promise<RotatedKeyDto> {
-    const old = await this.keys.find(key);
+    const old = await this.find(key);
     if (!old.active)
       throw new ApiError('api_key_revoked', 'That API key is revoked already. Issue a new one.');
     const apiKey = await this.log.transaction(actor, async (session) => {
@@ -96,12 +97,27 @@ export class KeyActions {
   }
 
   async revoke(actor: Actor, key: string): Promise<ApiKeyDto> {
-    const found = await this.keys.find(key);
+    const found = await this.find(key);
     if (found.active) await this.log.transaction(actor, (session) => revokeAfter(session, found, 0));
     return this.show(key);
   }
 
   private async show(key: string) {
-    return viewOf(await this.keys.find(key));
+    return viewOf(await this.find(key));
+  }
+
+  private async find(idOrKey: string): Promise<ApiKey> {
+    const text = idOrKey.trim();
+    if (!isId(text) && !API_KEY_PATTERN.test(text))
+      throw invalidRequest(
+        "Name the API key by its id in the account's list of keys, or give the whole key.",
+      );
+    const [key] = await this.select(isId(text) ? { id: Number(text) } : { hash: hashApiKey(text) });
+    if (!key) throw new ApiError('not_found', 'There is no such API key.');
+    return key;
+  }
+
+  private select(where: FindOptionsWhere<ApiKey>): Promise<ApiKey[]> {
+    return withRepository(this.database, ApiKey, (keys) => keys.find({ where, order: { id: 'ASC' } }));
   }
 }

@@ -5,7 +5,6 @@ import { parseMoney } from '../../billing/money.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 import { AccountActions } from '../actions/account-actions.js';
 import { FundsActions } from '../actions/funds-actions.js';
-import { parseAdjustment, parseReason, parseReference, parseTopUp } from '../actions/inputs.js';
 import {
   AccountChangesDto,
   AccountDto,
@@ -33,7 +32,7 @@ export class AccountsController {
   createAccount(@RequestActor() actor: string, @Body() body: NewAccountDto) {
     return this.accounts.create(actor, {
       name: parsed('name', parseName, body.name),
-      credit: parsed('credit', parseMoney, body.credit),
+      credit: parsed('credit', parseMoney, body.credit ?? '0'),
       rateLimit: body.rate_limit,
     });
   }
@@ -72,8 +71,7 @@ export class AccountsController {
   @ApiParam(ACCOUNT_PARAM)
   @ApiCreatedResponse({ description: 'The top-up.', type: CreditDto })
   createTopUp(@RequestActor() actor: string, @Param('id') account: string, @Body() body: TopUpDto) {
-    const amount = parsed('amount', parseTopUp, body.amount);
-    return this.funds.topUp(actor, account, amount, parsed('reference', parseReference, body.reference));
+    return this.funds.topUp(actor, account, body);
   }
 
   @Post(':id/adjustments')
@@ -86,11 +84,7 @@ export class AccountsController {
   @ApiParam(ACCOUNT_PARAM)
   @ApiCreatedResponse({ description: 'The adjustment.', type: CreditDto })
   createAdjustment(@RequestActor() actor: string, @Param('id') account: string, @Body() body: AdjustmentDto) {
-    return this.funds.adjust(actor, account, {
-      amount: parsed('amount', parseAdjustment, body.amount),
-      reason: parsed('reason', parseReason, body.reason),
-      reference: parsed('reference', parseReference, body.reference),
-    });
+    return this.funds.adjust(actor, account, body);
   }
 
   @Post(':id/refunds')

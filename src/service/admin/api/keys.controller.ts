@@ -1,8 +1,7 @@
 import { Body, Controller, Get, HttpCode, Param, Post, UseInterceptors } from '@nestjs/common';
 import { ApiBody, ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
-import { parseKeyName } from '../actions/inputs.js';
 import { KeyActions } from '../actions/key-actions.js';
-import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
+import { ACCOUNT_PARAM } from '../dto/fields.js';
 import {
   ApiKeyDto,
   ApiKeysDto,
@@ -35,8 +34,8 @@ export class KeysController {
   @ApiParam(ACCOUNT_PARAM)
   @ApiCreatedResponse({ description: 'The new key.', type: IssuedKeyDto })
   @ApiBody({ type: NewKeyDto, required: false })
-  issueKey(@RequestActor() actor: string, @Param('id') account: string, @Body() { name, test }: NewKeyDto) {
-    return this.keys.issue(actor, account, { name: parsed('name', parseKeyName, name), test });
+  issueKey(@RequestActor() actor: string, @Param('id') account: string, @Body() body: NewKeyDto) {
+    return this.keys.issue(actor, account, body);
   }
 
   @Post('keys/rotate')

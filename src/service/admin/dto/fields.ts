@@ -17,12 +17,10 @@ export const OptionalInteger = (description: string, minimum: number, maximum: n
 export const IsString = (example: string) =>
   MustBe(`a string, such as "${example}"`, (value) => typeof value === 'string');
 
-/** Reads a field with the parser that its command uses. */
-export function parsed<T>(field: string, parse: (text: string) => T, text: string): T;
-export function parsed<T>(field: string, parse: (text: string) => T, text?: string): T | undefined;
-export function parsed<T>(field: string, parse: (text: string) => T, text?: string): T | undefined {
+/** Reads a field of a request or a command. The RangeError of `parse` becomes a refusal that names the field. */
+export function parsed<T>(field: string, parse: (text: string) => T, text: string): T {
   try {
-    return text === undefined ? undefined : parse(text);
+    return parse(text);
   } catch (error) {
     throw error instanceof RangeError ? invalidRequest(`${field}: ${error.message}`) : error;
   }

@@ -1,7 +1,7 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { MAX_GRACE_S } from '../../accounts/api-key.js';
 import { Flag } from '../../catalog/index.js';
 import { ApiNullableText } from '../../platform/openapi/decorators.js';
-import { MAX_GRACE_S } from '../actions/inputs.js';
 import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
 
 @ApiRequest('NewKey', { name: 'staging' })

@@ -1,8 +1,11 @@
 import type { Session } from '../../../shared/mysql/session.js';
-import { datetime } from '../../../shared/mysql/sql.js';
-import { insertKey, revokeKey, updateAccount } from '../../accounts/account-writes.js';
+import { datetime, NOW, sql } from '../../../shared/mysql/sql.js';
 import { postCredit, refund } from '../../billing/credits.js';
 import { parseMoney, parseSignedMoney } from '../../billing/money.js';
+import { ApiError } from '../../platform/api/api-error.js';
+
+/** The log names an API key by its hash, because after a restore its id may be another key's. */
+type LoggedKey = Record<'hash' | 'ends_with', string>;
 
 /**
  * What each action writes, given the details that the log keeps of it. The action itself and `reapply` both use
@@ -10,7 +13,9 @@ import { parseMoney, parseSignedMoney } from '../../billing/money.js';
  */
 export const CHANGES = {
   update_account: (session: Session, id: number, changes: { suspended?: boolean; rate_limit?: number }) =>
-    updateAccount(session, id, { suspended: changes.suspended, rateLimit: changes.rate_limit }),
+    session.write(sql`
+      UPDATE accounts SET suspended=COALESCE(${changes.suspended ?? null},suspended),
+        rate_limit=COALESCE(${changes.rate_limit ?? null},rate_limit) WHERE id=${id}`),
 
   top_up: (session: Session, id: number, { amount, reference }: Record<'amount' | 'reference', string>) =>
     postCredit(session, id, { kind: 'top_up', amount: parseMoney(amount), reference }),
@@ -21,23 +26,25 @@ export const CHANGES = {
     { amount, reference, reason }: Record<'amount' | 'reference' | 'reason', string>,
   ) => postCredit(session, id, { kind: 'adjustment', amount: parseSignedMoney(amount), reference, reason }),
 
-  refund: (session: Session, id: number, call: { verification_id: string; product?: string }) =>
-    refund(session, id, call.verification_id, call.product),
+  async refund(session: Session, id: number, call: { verification_id: string; product?: string }) {
+    const refunds = await refund(session, id, call.verification_id, call.product);
+    if (refunds.length > 0) return refunds;
+    throw new ApiError('not_found', `That call has no charge for ${call.product ?? 'any product'}.`);
+  },
 
-  // A key is named by its hash, because after a restore its id may be another key's.
-  issue_key: (
-    session: Session,
-    accountId: number,
-    {
-      hash,
-      ends_with: hint,
-      name,
-      test = false,
-    }: { hash: string; ends_with: string; name?: string; test?: boolean },
-  ) => insertKey(session, { accountId, hash: Buffer.from(hash, 'hex'), hint, name: name ?? null, test }),
+  issue_key: (session: Session, id: number, key: LoggedKey & { name?: string; test?: boolean }) =>
+    session.write(sql`
+      INSERT INTO api_keys (account_id, hash, hint, name, test, created_at)
+      VALUES (${id},UNHEX(${key.hash}),${key.ends_with},${key.name ?? null},${key.test ?? false},${NOW})
+      ON DUPLICATE KEY UPDATE id=id`),
 
-  revoke_key: (session: Session, _id: number, key: Record<'hash' | 'ends_with' | 'from', string>) =>
-    revokeKey(session, Buffer.from(key.hash, 'hex'), datetime(Date.parse(key.from))),
+  /** A key that is due to be revoked before `from` keeps its time. */
+  async revoke_key(session: Session, _id: number, { hash, from }: LoggedKey & { from: string }) {
+    const end = datetime(Date.parse(from));
+    const found = await session.write(sql`
+      UPDATE api_keys SET revoked_at=IF(revoked_at<${end},revoked_at,${end}) WHERE hash=UNHEX(${hash})`);
+    if (found === 0) throw new ApiError('not_found', 'The database does not have that API key.');
+  },
 };
 
 export type Change = keyof typeof CHANGES;

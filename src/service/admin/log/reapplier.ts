@@ -1,9 +1,7 @@
 import { Injectable } from '@nestjs/common';
-import { insertAccount } from '../../accounts/account-writes.js';
 import { Account } from '../../accounts/account.entity.js';
-import { ApiKey } from '../../accounts/api-key.entity.js';
-import { namedAlike } from '../../accounts/accounts.service.js';
 import { ApiError } from '../../platform/api/api-error.js';
+import { insertAccount } from '../actions/account-actions.js';
 import { Eraser } from '../actions/eraser.js';
 import type { LogEntryDto } from '../dto/log.dto.js';
 import { applyChange, type Change, type Details } from './changes.js';
@@ -56,30 +54,12 @@ export class Reapplier {
 async function apply(session: OperatorSession, entry: LogEntryDto): Promise<void> {
   const { action, account, account_name: name, details } = entry;
   const id = account === null ? null : Number(account);
-  if (action === 'create_account') await createAgain(session, id!, details as Details['create_account']);
+  if (action === 'create_account') await insertAccount(session, details as Details['create_account'], id!);
   else if (action !== 'erase' && action !== 'set_price') {
     // An account that was made since the restore may have taken the id of a lost one.
     if (!(await session.entities.existsBy(Account, { id: id!, name: name! })))
       throw new ApiError('not_found', `There is no account ${id} named ${JSON.stringify(name)}.`);
-    const hash = action === 'revoke_key' && Buffer.from((details as Details['revoke_key']).hash, 'hex');
-    if (hash && !(await session.entities.existsBy(ApiKey, { hash })))
-      throw new ApiError('not_found', 'The database does not have that API key.');
-    const result = await applyChange(session, action, id!, details as Details[Change]);
-    if (Array.isArray(result) && result.length === 0)
-      throw new ApiError('not_found', 'The database has no charge of that call to refund.');
+    await applyChange(session, action, id!, details as Details[Change]);
   }
   await session.log(action, id, details as Details[typeof action], entry);
-}
-
-async function createAgain(
-  session: OperatorSession,
-  id: number,
-  { name, rate_limit }: Details['create_account'],
-): Promise<void> {
-  if (await session.entities.existsBy(Account, [{ id }, namedAlike(name)]))
-    throw new ApiError(
-      'name_in_use',
-      `Another account has the id ${id} or the name ${JSON.stringify(name)}.`,
-    );
-  await insertAccount(session, name, rate_limit, id);
 }
