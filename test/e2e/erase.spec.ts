@@ -124,7 +124,7 @@ test('a call whose key has left the ledger is still refunded, audited and explai
     world.database.query('UPDATE onceover_keys SET state=? WHERE idempotency_key=?', [state, key]);
   await setState('suspended');
   expect(await world.problems()).toMatchObject([
-    { kind: 'charge', message: expect.stringContaining('entries 2 to 2 have no stored response for 1') },
+    { kind: 'charge', message: expect.stringContaining('entry 2 charged a call without a key') },
   ]);
   await setState('completed');
 

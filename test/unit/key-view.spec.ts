@@ -1,4 +1,4 @@
-import { viewOfKey } from '../../src/service/admin/audit/key-view.js';
+import { viewOfKey } from '../../src/service/admin/explain/explanation.js';
 
 const at = new Date(0);
 const viewOf = (response) => viewOfKey({ createdAt: at, expiresAt: at, steps: new Map(), response });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { KeyView } from '../../service/admin/audit/key-view.js';
+import type { KeyView } from '../../service/admin/explain/explanation.js';
 import type { ExplanationDto } from '../../service/admin/dto/search.dto.js';
 import { STATE_MEANINGS } from '../../service/admin/explain/states.js';
 import type { LedgerEntryDto } from '../../service/billing/billing.dto.js';

@@ -16,7 +16,3 @@ export class AuditReport {
     if (++this.count <= MAX_LISTED) this.problems.push({ account: String(account), kind, message });
   }
 }
-
-export function quoteKey(key: Buffer | string | null): string {
-  return JSON.stringify(String(key));
-}

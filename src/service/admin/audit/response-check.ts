@@ -39,8 +39,9 @@ export function responseProblem(key: KeyDetails, charges: readonly StoredEntry[]
 }
 
 /** Why a charge's key does not hold its response. */
-export function chargeProblem(charge: StoredEntry, key: KeyDetails | undefined): string | undefined {
+export function chargeProblem(charge: StoredEntry, key: KeyDetails | undefined): string {
   if (!key) return 'has no stored response, so a retry would be charged again';
-  if (key.executionId !== charge.reference) return 'has been used again before its time was up';
-  return key.state === 'completed' ? undefined : 'is not completed';
+  return key.executionId === charge.reference
+    ? 'is not completed'
+    : 'has been used again before its time was up';
 }

@@ -2,7 +2,7 @@ import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
 import { LedgerEntryDto } from '../../billing/billing.dto.js';
 import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '../../catalog/index.js';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
-import type { KeyView } from '../audit/key-view.js';
+import type { KeyView } from '../explain/explanation.js';
 import { STATE_MEANINGS, type ExplainedState } from '../explain/states.js';
 import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
 
