@@ -11,32 +11,16 @@ const LOW_FUNDS_DAYS = 7;
 /** Keeps a statement far inside its deadline, however many accounts there are. */
 const PAGE_ACCOUNTS = 200;
 
-export interface AccountFunds {
-  id: number;
-  name: string;
-  suspended: boolean;
-  available: Micros;
-  held: Micros;
-  /** In the period that was asked for. */
-  spend: Micros;
-  /** At the account's recent spend. It is 0 if the account can afford no paid call, and otherwise null without spend. */
-  daysLeft: number | null;
-  /** The account is not suspended, and has under `LOW_FUNDS_DAYS` left. */
-  low: boolean;
-}
+export type AccountFunds = ReturnType<typeof fundsOf>;
 
-type AccountRow = Pick<AccountFunds, 'id' | 'name'> & { suspended: number; balance: string; held: string };
+type AccountRow = { id: number; name: string; suspended: number; balance: string; held: string };
 
 /** `seconds` count from the first recent day with usage, so that a new account's rate is not understated. */
-interface SpendRow {
-  id: number;
-  periodSpend: string;
-  spend: string;
-  seconds: string;
-}
+type SpendRow = { id: number } & Record<'periodSpend' | 'spend' | 'seconds', string>;
 
 const inLast = (days: number) => sql`day>UTC_DATE()-INTERVAL ${days} DAY`;
 
+/** At the account's recent spend. It is 0 if the account can afford no paid call, and otherwise null without spend. */
 function daysLeftOf(available: Micros, recent: SpendRow | undefined, { products }: Catalog): number | null {
   const prices = products.map(({ price }) => price).filter((price) => price > 0n);
   if (prices.length > 0 && prices.every((price) => price > available)) return 0;
@@ -45,12 +29,17 @@ function daysLeftOf(available: Micros, recent: SpendRow | undefined, { products 
   return (Number(available) * days) / Number(recent.spend);
 }
 
-/** Every account in order of id, with how long its funds will last. This is the one definition of "low". */
-export async function fundsOfAccounts(
-  database: Database,
-  catalog: Catalog,
-  periodDays = RECENT_DAYS,
-): Promise<AccountFunds[]> {
+function fundsOf({ id, name, ...row }: AccountRow, recent: SpendRow | undefined, catalog: Catalog) {
+  const held = BigInt(row.held);
+  const available = BigInt(row.balance) - held;
+  const suspended = row.suspended === 1;
+  const daysLeft = suspended ? null : daysLeftOf(available, recent, catalog);
+  const low = daysLeft !== null && daysLeft < LOW_FUNDS_DAYS;
+  return { id, name, suspended, available, held, spend: BigInt(recent?.periodSpend ?? 0), daysLeft, low };
+}
+
+/** Every account in order of id, with its spend in the period and how long its funds will last. */
+export async function fundsOfAccounts(database: Database, catalog: Catalog, periodDays = RECENT_DAYS) {
   const all: AccountFunds[] = [];
   for (;;) {
     const accounts = await database.rows<AccountRow>(sql`
@@ -65,14 +54,6 @@ export async function fundsOfAccounts(
       WHERE account_id IN (${accounts.map(({ id }) => id)}) AND ${inLast(Math.max(periodDays, RECENT_DAYS))}
       GROUP BY account_id`);
     const recent = new Map(spends.map((row) => [row.id, row]));
-    for (const { id, name, ...row } of accounts) {
-      const held = BigInt(row.held);
-      const available = BigInt(row.balance) - held;
-      const daysLeft = daysLeftOf(available, recent.get(id), catalog);
-      const suspended = row.suspended === 1;
-      const low = !suspended && daysLeft !== null && daysLeft < LOW_FUNDS_DAYS;
-      const spend = BigInt(recent.get(id)?.periodSpend ?? 0);
-      all.push({ id, name, suspended, available, held, spend, daysLeft, low });
-    }
+    all.push(...accounts.map((account) => fundsOf(account, recent.get(account.id), catalog)));
   }
 }

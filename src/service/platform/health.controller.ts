@@ -1,11 +1,10 @@
 import { Controller, Get } from '@nestjs/common';
-import { ApiOkResponse, ApiOperation, ApiProperty, ApiSchema, ApiTags } from '@nestjs/swagger';
+import { ApiOkResponse, ApiOperation, ApiProperty, ApiTags } from '@nestjs/swagger';
 import { IdempotencyService } from '../../index.js';
 import { Database } from '../../shared/mysql/database.js';
 import { ApiError } from './api/api-error.js';
 import { ApiErrors } from './openapi/decorators.js';
 
-@ApiSchema({ name: 'Health' })
 class HealthDto {
   @ApiProperty({ type: String, enum: ['ok'] })
   status!: 'ok';

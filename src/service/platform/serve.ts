@@ -56,7 +56,7 @@ export async function serve(appModule: Type, settings: Settings) {
     bodyParser: false,
     abortOnError: false,
   });
-  observeRequests(adapter.getInstance(), log, app.get<Metrics | null>(Metrics));
+  observeRequests(adapter.getInstance(), log, settings.operatorToken ? app.get(Metrics).start() : null);
   serveOpenApi(app);
   adapter.getInstance().get('/', (_request, reply) => reply.redirect(DOCS_PAGE.prefix));
   adapter.getInstance().register(staticPage, DOCS_PAGE);

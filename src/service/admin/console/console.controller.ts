@@ -1,14 +1,17 @@
 import { Body, Controller, Get, HttpCode, Post, Query, UseGuards, UsePipes } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
+import { Database } from '../../../shared/mysql/database.js';
 import { Currency } from '../../billing/currency.js';
+import { Catalog } from '../../catalog/index.js';
 import { OperatorGuard } from '../../platform/api/operator.guard.js';
 import { DTO_PIPE } from '../../platform/api/validation.pipe.js';
 import { VendorRouter } from '../../vendors/index.js';
 import { VerificationService } from '../../verification/verification.service.js';
 import { Explainer } from '../explain/explainer.js';
 import { STATE_MEANINGS } from '../explain/states.js';
+import { fundsOfAccounts } from '../low-funds.js';
 import { TimeLimit } from '../time-limit.js';
-import { AccountList } from './account-list.js';
+import { pageOfAccounts } from './account-list.js';
 import { Activity } from './activity.js';
 import { AccountsQueryDto, ActivityQueryDto, KeySearchDto } from './console.dto.js';
 import { ReplayCounter } from './replay-counter.js';
@@ -24,7 +27,8 @@ const SCAN_MS = 4000;
 export class ConsoleController {
   constructor(
     private readonly activity: Activity,
-    private readonly accountList: AccountList,
+    private readonly catalog: Catalog,
+    private readonly database: Database,
     private readonly explainer: Explainer,
     private readonly replays: ReplayCounter,
     private readonly router: VendorRouter,
@@ -33,8 +37,8 @@ export class ConsoleController {
   ) {}
 
   @Get('activity')
-  overview(@Query() { days }: ActivityQueryDto) {
-    return this.withCurrency(this.activity.over(Number(days)));
+  async overview(@Query() { days }: ActivityQueryDto) {
+    return { ...(await this.activity.over(Number(days))), currency: this.currency.code };
   }
 
   @Get('vendors')
@@ -46,8 +50,9 @@ export class ConsoleController {
   }
 
   @Get('accounts')
-  accounts(@Query() view: AccountsQueryDto) {
-    return this.withCurrency(this.accountList.page(view));
+  async accounts(@Query() view: AccountsQueryDto) {
+    const all = await fundsOfAccounts(this.database, this.catalog, Number(view.days));
+    return { ...pageOfAccounts(all, view), currency: this.currency.code };
   }
 
   /** It changes nothing. A key may hold an identifier, and a POST keeps that out of proxies' logs. */
@@ -65,9 +70,5 @@ export class ConsoleController {
       }),
     );
     return { ...found, matches, currency: this.currency.code };
-  }
-
-  private async withCurrency<Answer extends object>(answer: Promise<Answer>) {
-    return { ...(await answer), currency: this.currency.code };
   }
 }

@@ -1,6 +1,5 @@
 import { Module } from '@nestjs/common';
 import { VerificationModule } from '../../verification/verification.module.js';
-import { AccountList } from './account-list.js';
 import { Activity } from './activity.js';
 import { ConsoleController } from './console.controller.js';
 import { ReplayCounter } from './replay-counter.js';
@@ -9,6 +8,6 @@ import { ReplayCounter } from './replay-counter.js';
 @Module({
   imports: [VerificationModule],
   controllers: [ConsoleController],
-  providers: [ReplayCounter, AccountList, Activity],
+  providers: [ReplayCounter, Activity],
 })
 export class ConsoleModule {}

@@ -1,4 +1,4 @@
-import { ApiProperty, ApiSchema, OmitType } from '@nestjs/swagger';
+import { ApiProperty, OmitType } from '@nestjs/swagger';
 import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
 import { BalanceDto } from '../../billing/billing.dto.js';
 import { Flag } from '../../catalog/index.js';
@@ -9,7 +9,7 @@ class RateLimitDto {
   rate_limit?: number;
 }
 
-@ApiRequest('NewAccount', { name: 'Acme', credit: '25' })
+@ApiRequest({ name: 'Acme', credit: '25' })
 export class NewAccountDto extends RateLimitDto {
   @ApiProperty({ description: 'No other account may have it, in any letter case or spacing.' })
   @IsString('Acme')
@@ -19,13 +19,12 @@ export class NewAccountDto extends RateLimitDto {
   credit?: string;
 }
 
-@ApiRequest('AccountChanges', { rate_limit: DEFAULT_RATE_LIMIT })
+@ApiRequest({ rate_limit: DEFAULT_RATE_LIMIT })
 export class AccountChangesDto extends RateLimitDto {
   @OptionalField('Takes effect on every instance within 5 seconds.', Flag())
   suspended?: boolean;
 }
 
-@ApiSchema({ name: 'CreatedAccount' })
 export class CreatedAccountDto {
   @ApiAccountId()
   id!: string;
@@ -34,7 +33,6 @@ export class CreatedAccountDto {
   api_key!: string;
 }
 
-@ApiSchema({ name: 'Account' })
 export class AccountDto extends OmitType(BalanceDto, ['retention_days']) {
   @ApiAccountId()
   id!: string;
@@ -49,7 +47,6 @@ export class AccountDto extends OmitType(BalanceDto, ['retention_days']) {
   created_at!: string;
 }
 
-@ApiSchema({ name: 'Accounts' })
 export class AccountsDto {
   @ApiProperty({ type: [AccountDto] })
   accounts!: AccountDto[];

@@ -4,8 +4,8 @@ import { MustBe, Optional, WholeNumber } from '../../catalog/index.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
 
 /** A request's body. `/docs` fills `example` in, so it must work as it stands and hold nothing needless. */
-export const ApiRequest = (name: string, example: object) =>
-  ApiSchema({ name, additionalProperties: false, examples: [example] });
+export const ApiRequest = (example: object) =>
+  ApiSchema({ additionalProperties: false, examples: [example] });
 
 /** Describes and checks a field that a request may leave out. */
 export const OptionalField = (description: string, rule: PropertyDecorator, schema?: ApiPropertyOptions) =>

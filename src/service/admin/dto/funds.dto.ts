@@ -1,8 +1,8 @@
-import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
 
-@ApiRequest('TopUp', { amount: '25', reference: 'INV-1042' })
+@ApiRequest({ amount: '25', reference: 'INV-1042' })
 export class TopUpDto {
   @ApiMoney('Above zero.')
   @IsString('25')
@@ -13,7 +13,7 @@ export class TopUpDto {
   reference!: string;
 }
 
-@ApiRequest('Adjustment', { amount: '-5', reason: 'INV-1042 was for 20' })
+@ApiRequest({ amount: '-5', reason: 'INV-1042 was for 20' })
 export class AdjustmentDto {
   @ApiMoney('Negative to take funds back.')
   @IsString('-25')
@@ -27,7 +27,7 @@ export class AdjustmentDto {
   reference?: string;
 }
 
-@ApiRequest('RefundRequest', { call: 'order-1042' })
+@ApiRequest({ call: 'order-1042' })
 export class RefundRequestDto {
   @ApiProperty({ description: "The call's idempotency key, or the `id` of its response." })
   @IsString('order-1042')
@@ -48,7 +48,6 @@ export class FundsDto {
   currency!: string;
 }
 
-@ApiSchema({ name: 'Credit' })
 export class CreditDto extends FundsDto {
   @ApiProperty()
   reference!: string;
@@ -60,7 +59,6 @@ export class CreditDto extends FundsDto {
   credited!: boolean;
 }
 
-@ApiSchema({ name: 'RefundedCharge' })
 class RefundedChargeDto {
   @ApiProperty()
   product!: string;
@@ -72,7 +70,6 @@ class RefundedChargeDto {
   refunded_before!: boolean;
 }
 
-@ApiSchema({ name: 'Refund' })
 export class RefundDto extends FundsDto {
   @ApiProperty({ format: 'uuid' })
   verification_id!: string;

@@ -1,10 +1,10 @@
-import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { MAX_GRACE_S } from '../../accounts/api-key.js';
 import { Flag } from '../../catalog/index.js';
 import { ApiNullableText } from '../../platform/openapi/decorators.js';
 import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
 
-@ApiRequest('NewKey', { name: 'staging' })
+@ApiRequest({ name: 'staging' })
 export class NewKeyDto {
   @OptionalField("Tells the key from others in the account's usage.", IsString('staging'))
   name?: string;
@@ -13,20 +13,19 @@ export class NewKeyDto {
   test?: boolean;
 }
 
-@ApiRequest('Revocation', { key: 'oo_...' })
+@ApiRequest({ key: 'oo_...' })
 export class RevocationDto {
   @ApiProperty({ description: "The API key's id, or the key itself." })
   @IsString('oo_...')
   key!: string;
 }
 
-@ApiRequest('Rotation', { key: 'oo_...' })
+@ApiRequest({ key: 'oo_...' })
 export class RotationDto extends RevocationDto {
   @OptionalInteger('How many seconds the old key goes on working. Default: 0.', 0, MAX_GRACE_S)
   grace_s?: number;
 }
 
-@ApiSchema({ name: 'ApiKey' })
 export class ApiKeyDto {
   @ApiProperty()
   id!: string;
@@ -53,19 +52,16 @@ export class ApiKeyDto {
   revoked_at!: string | null;
 }
 
-@ApiSchema({ name: 'ApiKeys' })
 export class ApiKeysDto {
   @ApiProperty({ type: [ApiKeyDto] })
   keys!: ApiKeyDto[];
 }
 
-@ApiSchema({ name: 'IssuedKey' })
 export class IssuedKeyDto extends ApiKeyDto {
   @ApiNewKey()
   api_key!: string;
 }
 
-@ApiSchema({ name: 'RotatedKey' })
 export class RotatedKeyDto extends IssuedKeyDto {
   @ApiProperty()
   replaces!: ApiKeyDto;

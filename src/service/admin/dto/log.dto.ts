@@ -1,8 +1,7 @@
-import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { ApiCount, ApiNullableText } from '../../platform/openapi/decorators.js';
 import { ACTIONS, type Action } from '../log/changes.js';
 
-@ApiSchema({ name: 'LogEntry' })
 export class LogEntryDto {
   @ApiCount('Orders the entries.')
   number!: number;
@@ -29,7 +28,6 @@ export class LogEntryDto {
   details!: Record<string, unknown>;
 }
 
-@ApiSchema({ name: 'LogPage' })
 export class LogPageDto {
   @ApiProperty({ type: [LogEntryDto] })
   entries!: LogEntryDto[];

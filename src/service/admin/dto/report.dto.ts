@@ -1,16 +1,14 @@
-import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { KeyUsageDto, PeriodDto, UsageTotalDto } from '../../billing/billing.dto.js';
 import { VENDOR_OUTCOMES, type VendorOutcome } from '../../billing/vendor-calls.js';
 import { ApiCount, ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
 import { ApiAccountId } from './fields.js';
 
-@ApiSchema({ name: 'ProductUsage' })
 class ProductUsageDto extends UsageTotalDto {
   @ApiProperty()
   product!: string;
 }
 
-@ApiSchema({ name: 'AccountUsage' })
 export class AccountUsageDto extends UsageTotalDto {
   @ApiAccountId()
   account!: string;
@@ -37,7 +35,6 @@ export class AccountUsageDto extends UsageTotalDto {
   keys!: KeyUsageDto[];
 }
 
-@ApiSchema({ name: 'AdminUsage' })
 export class AdminUsageDto extends PeriodDto {
   @ApiProperty({ type: [AccountUsageDto], description: 'One for every account.' })
   rows!: AccountUsageDto[];
@@ -49,7 +46,6 @@ export class AdminUsageDto extends PeriodDto {
   currency!: string;
 }
 
-@ApiSchema({ name: 'VendorCallsRow' })
 export class VendorCallsRowDto {
   @ApiProperty({ format: 'date' })
   day!: string;
@@ -75,7 +71,6 @@ export class VendorCallsRowDto {
   calls!: number;
 }
 
-@ApiSchema({ name: 'VendorCalls' })
 export class VendorCallsDto extends PeriodDto {
   @ApiProperty({ type: [VendorCallsRowDto] })
   rows!: VendorCallsRowDto[];

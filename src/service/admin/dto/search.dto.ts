@@ -1,4 +1,4 @@
-import { ApiProperty, ApiPropertyOptional, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
 import { LedgerEntryDto } from '../../billing/billing.dto.js';
 import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '../../catalog/index.js';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
@@ -23,14 +23,13 @@ class ReadingDto {
   kind?: IdentifierKind;
 }
 
-@ApiRequest('ErasureRequest', { identifier: 'jane.doe@example.com' })
+@ApiRequest({ identifier: 'jane.doe@example.com' })
 export class ErasureRequestDto extends ReadingDto {
   @ApiProperty({ description: 'As people type it.' })
   @IsString('+1 415 555 2671')
   identifier!: string;
 }
 
-@ApiSchema({ name: 'Erasure' })
 export class ErasureDto {
   @ApiProperty({ description: 'False if something may be left: see `running`, `unreadable` and `unnamed`.' })
   complete!: boolean;
@@ -62,7 +61,7 @@ export class ErasureDto {
   replayed!: boolean;
 }
 
-@ApiRequest('SearchRequest', { call: 'order-1042' })
+@ApiRequest({ call: 'order-1042' })
 export class SearchRequestDto extends ReadingDto {
   @OptionalField('An idempotency key, or the `id` of a response.', IsString('order-1042'))
   call?: string;
@@ -80,7 +79,6 @@ export class SearchRequestDto extends ReadingDto {
   cursor?: string;
 }
 
-@ApiSchema({ name: 'Use' })
 class UseDto {
   @ApiProperty({ format: 'uuid' })
   verification_id!: string;
@@ -102,7 +100,6 @@ class UseDto {
   vendors!: Record<string, string | undefined>;
 }
 
-@ApiSchema({ name: 'Explanation' })
 export class ExplanationDto {
   @ApiAccountId()
   account!: string;
@@ -140,7 +137,6 @@ export class ExplanationDto {
   entries!: LedgerEntryDto[];
 }
 
-@ApiSchema({ name: 'Search' })
 export class SearchDto {
   @ApiProperty({ type: [ExplanationDto] })
   matches!: ExplanationDto[];

@@ -91,28 +91,22 @@ export class Explainer {
       for (const details of page.keys) {
         const account = byScope.get(details.scope);
         if (!account || !mentions(details, forms)) continue;
-        matches.push(await this.describe(account, Buffer.from(details.key), details, []));
+        matches.push(await this.describe({ account, key: Buffer.from(details.key) }, details, []));
       }
       cursor = page.cursor;
     } while (cursor && !limit.mustStop());
     return { matches, unreadable, cursor };
   }
 
-  private async explain({ account, key }: Address, known: StoredEntry[] = []): Promise<ExplanationDto> {
+  /** Every use of a key. `known` are entries that were found by their id. */
+  private async explain(address: Address, known: StoredEntry[] = []): Promise<ExplanationDto> {
+    const { account, key } = address;
     const details = await this.idempotency.inspect({ scope: account.id, key });
-    return this.describe(account, key, details, [
-      ...known,
-      ...(await this.ledger.ofKeys([[account.id, key]])),
-    ]);
+    return this.describe(address, details, [...known, ...(await this.ledger.ofKeys([[account.id, key]]))]);
   }
 
   /** It looks the record's entries up by its id, because an erasure removes their key. */
-  private async describe(
-    account: AccountName,
-    key: Buffer,
-    details: KeyDetails | undefined,
-    known: StoredEntry[],
-  ): Promise<ExplanationDto> {
+  private async describe({ account, key }: Address, details: KeyDetails | undefined, known: StoredEntry[]) {
     const own = details ? await this.ledger.ofExecutions([[account.id, details.executionId]]) : [];
     const note = details && (await findNote(this.database, [account.id], details.executionId));
     return explanationOf(account, key, details, [...known, ...own], this.currency, note);
@@ -136,20 +130,12 @@ export class Explainer {
     );
   }
 
-  private async withId(
-    id: string,
-    accounts: AccountName[],
-    limit: TimeLimit,
-  ): Promise<ExplanationDto | undefined> {
-    const entries = await this.ledger.ofExecutions(accounts.map((account) => [account.id, id]));
-    const note = await findNote(
-      this.database,
-      accounts.map((account) => account.id),
-      id,
-    );
-    const found = note ?? entries[0];
-    const account = accounts.find((each) => each.id === found?.accountId);
-    if (!found || !account) return undefined;
+  private async withId(id: string, accounts: AccountName[], limit: TimeLimit) {
+    const ids = accounts.map((account) => account.id);
+    const entries = await this.ledger.ofExecutions(ids.map((accountId) => [accountId, id]));
+    const found = (await findNote(this.database, ids, id)) ?? entries[0];
+    if (!found) return undefined;
+    const account = accounts[ids.indexOf(found.accountId)]!;
     if (found.idempotencyKey) return this.explain({ account, key: found.idempotencyKey }, entries);
     return (
       (await this.scanFor(id, [account], limit)) ??
@@ -158,11 +144,7 @@ export class Explainer {
   }
 
   /** Neither the ledger nor a note names the key of an unfinished or erased call, so this reads the accounts' keys. */
-  private async scanFor(
-    id: string,
-    accounts: AccountName[],
-    limit: TimeLimit,
-  ): Promise<ExplanationDto | undefined> {
+  private async scanFor(id: string, accounts: AccountName[], limit: TimeLimit) {
     const scope = accounts.length === 1 ? accounts[0]!.id : undefined;
     let cursor: string | undefined;
     do {

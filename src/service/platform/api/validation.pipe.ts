@@ -1,5 +1,5 @@
-import { ValidationPipe, type ArgumentMetadata, type PipeTransform, type Type } from '@nestjs/common';
-import * as classValidator from 'class-validator';
+import type { ArgumentMetadata, PipeTransform, Type } from '@nestjs/common';
+import { getMetadataStorage, validateSync } from 'class-validator';
 import { isRecord, MustBe } from '../../catalog/index.js';
 import { describeWholeNumber, isWholeNumber } from '../whole-number.js';
 import { invalidRequest } from './api-error.js';
@@ -9,53 +9,38 @@ export function Digits(min: number, max: number): PropertyDecorator {
   return MustBe(describeWholeNumber(min, max), (value) => isWholeNumber(value, min, max));
 }
 
-/** The DTOs are flat. class-transformer would take time that grows with the square of a body's fields. */
-const FLAT_TRANSFORMER = {
-  plainToInstance: <T>(Dto: Type<T>, plain: unknown) => Object.assign(new Dto() as T & object, plain),
-  classToPlain: (instance: unknown) => ({ ...(instance as object) }),
-};
-
 /**
  * Checks a body or a query against its DTO, and refuses it with `invalid_request`. A misspelt name is refused
  * too, since ignoring it would silently change the answer. It is bound to each parameter, because a global
  * pipe would also run for every other argument of every call.
  */
-export class DtoPipe extends ValidationPipe {
-  private readonly names: Set<string>;
+export class DtoPipe implements PipeTransform {
+  private readonly names: string[];
 
-  constructor(Dto: Type) {
-    super({
-      expectedType: Dto,
-      transform: true,
-      validatorPackage: classValidator,
-      transformerPackage: FLAT_TRANSFORMER,
-      exceptionFactory: (errors) =>
-        invalidRequest(errors.map((error) => `${error.property} ${error.constraints?.mustBe}`).join('; ')),
-    });
-    const rules = classValidator.getMetadataStorage().getTargetValidationMetadatas(Dto, '', false, false);
-    this.names = new Set(rules.map(({ propertyName }) => propertyName));
+  constructor(private readonly Dto: Type<object>) {
+    const rules = getMetadataStorage().getTargetValidationMetadatas(Dto, '', false, false);
+    this.names = [...new Set(rules.map(({ propertyName }) => propertyName))];
   }
 
-  /** Names are checked here because `whitelist` lets `constructor` and its like through. */
-  override async transform(value: unknown, metadata: ArgumentMetadata): Promise<unknown> {
+  transform(value: unknown, { type }: ArgumentMetadata): object {
     if (!isRecord(value))
-      throw invalidRequest(`the body must be a JSON object, with the fields ${this.list()}`);
-    const inQuery = metadata.type === 'query';
+      throw invalidRequest(`the body must be a JSON object, with the fields ${this.names.join(', ')}`);
+    // Names are checked here because the validator's `whitelist` lets `constructor` and its like through.
     for (const name of Object.keys(value)) {
-      if (!this.names.has(name)) throw invalidRequest(this.describeUnknown(name.slice(0, 64), inQuery));
-      if (inQuery && Array.isArray(value[name])) throw invalidRequest(`${name} is given more than once`);
+      if (!this.names.includes(name)) throw invalidRequest(this.describeUnknown(name.slice(0, 64), type));
+      if (type === 'query' && Array.isArray(value[name]))
+        throw invalidRequest(`${name} is given more than once`);
     }
-    return super.transform(value, metadata);
+    const dto = Object.assign(new this.Dto(), value);
+    const problems = validateSync(dto).map((error) => `${error.property} ${error.constraints?.mustBe}`);
+    if (problems.length > 0) throw invalidRequest(problems.join('; '));
+    return dto;
   }
 
-  private describeUnknown(name: string, inQuery: boolean): string {
-    return inQuery
-      ? `${JSON.stringify(name)} is not a known parameter: use ${this.list()}`
+  private describeUnknown(name: string, type: string): string {
+    return type === 'query'
+      ? `${JSON.stringify(name)} is not a known parameter: use ${this.names.join(', ')}`
       : `${name} is not a known field`;
-  }
-
-  private list(): string {
-    return [...this.names].join(', ');
   }
 }
 

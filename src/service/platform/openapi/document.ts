@@ -26,8 +26,11 @@ export function serveOpenApi(app: INestApplication): void {
       description: 'The setting `ADMIN_TOKEN`. Without it, the routes under /admin are 404.',
     })
     .build();
-  const document = () =>
-    SwaggerModule.createDocument(app, info, { operationIdFactory: (_, method) => method });
+  const document = () => {
+    const built = SwaggerModule.createDocument(app, info, { operationIdFactory: (_, method) => method });
+    // A schema is named after its class, less the suffix.
+    return JSON.parse(JSON.stringify(built).replaceAll('Dto"', '"')) as typeof built;
+  };
   // The page is served with the console's, under a policy that allows no inline script.
   SwaggerModule.setup('docs', app, document, { ui: false, raw: ['json'], jsonDocumentUrl: 'openapi.json' });
 }
