@@ -1,5 +1,5 @@
 import { loader } from './api.js';
-import { DayChart } from './chart.js';
+import { dayChart } from './chart.js';
 import { apiPageLink, byId, el } from './dom.js';
 import { count, counted, money, percent, roundMoney, shortCount, shortMoney } from './format.js';
 import { view } from './view.js';
@@ -9,7 +9,7 @@ const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
 ).flat();
 
 const charts = [
-  new DayChart(byId('spend-chart'), {
+  dayChart(byId('spend-chart'), {
     series: [
       { label: 'Saved by replays', tone: 'saved', value: (day) => day.replays_saved },
       { label: 'Spend', tone: 'accent', value: (day) => day.spend },
@@ -18,7 +18,7 @@ const charts = [
     formatTick: shortMoney,
     nothing: () => ['Nothing was spent in this period.'],
   }),
-  new DayChart(byId('calls-chart'), {
+  dayChart(byId('calls-chart'), {
     series: [
       { label: 'Replayed calls', tone: 'saved', value: (day) => day.replays },
       { label: 'Cached checks', tone: 'accent-soft', value: (day) => day.cache_hits },
@@ -31,41 +31,33 @@ const charts = [
   }),
 ];
 
-const figure = (kind, title, value, note) =>
-  el(`div.card.figure.${kind}`, el('h2', title), value, el('p.note', note));
+const figure = (title, value, note) => el('div.card.figure', el('h2', title), value, el('p.note', note));
 
 /** Rounded for reading, and exact under the pointer. */
-const amount = (exact) => Object.assign(el('strong', roundMoney(exact)), { title: money(exact) });
+const amount = (tag, exact) => Object.assign(el(tag, roundMoney(exact)), { title: money(exact) });
 
 function show({ total, days }) {
   const cachedShare = percent(total.cache_hits / (total.checks || 1));
   byId('figures').replaceChildren(
-    figure('plain', 'Spend', amount(total.spend), 'Charged to accounts, less refunds'),
+    figure('Spend', amount('strong', total.spend), 'Charged to accounts, less refunds'),
+    figure('Checks charged', el('strong', count(total.checks)), `${cachedShare} came from the cache`),
     figure(
-      'plain',
-      'Checks charged',
-      el('strong', count(total.checks)),
-      `${cachedShare} came from the cache`,
-    ),
-    figure(
-      'saving',
       'Saved by replays',
-      amount(total.replays_saved),
+      amount('strong.good', total.replays_saved),
       `${counted(total.replays, 'repeated call')} that callers did not pay for again`,
     ),
     figure(
-      'saving',
       'Saved by the cache',
-      amount(total.cache_saved),
+      amount('strong.good', total.cache_saved),
       `${counted(total.vendor_calls_saved, 'vendor call')} not made, at list price. Callers pay in full`,
     ),
   );
-  for (const chart of charts) chart.show(days);
+  for (const draw of charts) draw(days);
 }
 
 const load = loader(byId('activity'), show, () => {
   byId('figures').replaceChildren();
-  for (const chart of charts) chart.show([]);
+  for (const draw of charts) draw([]);
 });
 
 export const loadActivity = () => load({ path: 'activity', query: { days: view.days } });
