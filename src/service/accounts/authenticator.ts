@@ -19,6 +19,8 @@ export interface Caller {
   scope: string;
 }
 
+type KeyRow = Pick<Caller, 'accountId' | 'apiKeyId'> & { hash: Buffer; suspended: number };
+
 /** No account has this id. Test calls are noted under it, so that no search takes one for a live call with its key. */
 export const NO_ACCOUNT = 0;
 
@@ -47,27 +49,17 @@ export class Authenticator {
   private async lookUp(keys: string[]): Promise<(Caller | undefined)[]> {
     const start = performance.now();
     const hashes = keys.map(hashApiKey);
-    const rows = await this.database.rows<{
-      hash: Buffer;
-      id: number;
-      accountId: number;
-      suspended: number;
-    }>(sql`
-      SELECT k.hash, k.id, a.id accountId, a.suspended FROM api_keys k JOIN accounts a ON a.id=k.account_id
+    const rows = await this.database.rows<KeyRow>(sql`
+      SELECT k.hash, k.id apiKeyId, a.id accountId, a.suspended FROM api_keys k JOIN accounts a ON a.id=k.account_id
       WHERE k.hash IN (${hashes}) AND ${IS_ACTIVE}`);
     const found = new Map(rows.map((row) => [row.hash.toString('hex'), row]));
     return keys.map((key, index) => {
       const row = found.get(hashes[index]!.toString('hex'));
       if (!row) return void this.unknown.set(key, true);
+      const { accountId, apiKeyId, suspended } = row;
       const isTest = isTestKey(key);
-      const scope = `${isTest ? 'test:' : ''}${row.accountId}`;
-      const caller = {
-        accountId: row.accountId,
-        apiKeyId: row.id,
-        suspended: row.suspended === 1,
-        isTest,
-        scope,
-      };
+      const scope = `${isTest ? 'test:' : ''}${accountId}`;
+      const caller = { accountId, apiKeyId, suspended: suspended === 1, isTest, scope };
       this.known.set(key, caller, { start });
       return caller;
     });

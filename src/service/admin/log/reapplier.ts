@@ -7,13 +7,6 @@ import type { LogEntryDto } from '../dto/log.dto.js';
 import { applyChange, type Change, type Details } from './changes.js';
 import { OperatorLog, type OperatorSession } from './operator-log.js';
 
-export interface Reapplied {
-  applied: number;
-  /** Entries that the database's own log has, so that their effects are there too. */
-  present: number;
-  failed: { id: string; action: string; reason: string }[];
-}
-
 /** Applies the entries of an exported log that a restored database lacks, in their order and once each. */
 @Injectable()
 export class Reapplier {
@@ -22,7 +15,8 @@ export class Reapplier {
     private readonly log: OperatorLog,
   ) {}
 
-  async reapply(exported: readonly LogEntryDto[]): Promise<Reapplied> {
+  /** `present` counts the entries that the database's own log has, so that their effects are there too. */
+  async reapply(exported: readonly LogEntryDto[]) {
     const entries = [...new Map(exported.map((entry) => [entry.id, entry])).values()];
     entries.sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at) || a.number - b.number);
     const missing: LogEntryDto[] = [];
@@ -33,7 +27,7 @@ export class Reapplier {
     const ids = erasures.flatMap(({ details }) => (details as Details['erase']).verification_ids);
     const erased = erasures.length === 0 || (await this.eraser.eraseAgain(new Set(ids)));
 
-    const failed: Reapplied['failed'] = [];
+    const failed: { id: string; action: string; reason: string }[] = [];
     for (const entry of missing) {
       try {
         if (entry.action === 'erase' && !erased)
