@@ -227,3 +227,22 @@ test('asks for the country of a bare number, in place of finding nothing', () =>
   expect(formsOf('4711', { kind: 'text' })).toEqual(['4711']);
   expect(formsOf('Customer 7', { kind: 'text' })).toEqual(['Customer 7']);
 });
+
+test.each([
+  ['tel:415-555-2660', undefined],
+  ['"(415) 555-2660"', undefined],
+  ['(415) 555-2660 ext. 12', undefined],
+  ['555-2660', 'US'],
+  ['14155552660', 'GB'],
+])('refuses to erase %p of the country %p, which it could only read as text', async (typed, country) => {
+  const account = await world.account();
+  await account.verify(order('+14155552660'), 'k');
+  const { code, stderr } = await world.run('erase', typed, ...(country ? ['--country', country] : []));
+  expect([code, stderr]).toEqual([1, expect.stringContaining('start it with +')]);
+  expect((await account.verify(order('+14155552660'), 'k')).status).toBe(200);
+});
+
+test('reads a national VAT number with its country, and any that was typed with its kind', () => {
+  expect(formsOf('40303265045', { country: 'FR' })).toContain('FR40303265045');
+  expect(formsOf('1234567', { country: 'DE', kind: 'vat' })).toContain('DE1234567');
+});

@@ -7,8 +7,8 @@ import {
 } from '../catalog/index.js';
 import { invalidRequest } from '../platform/api/api-error.js';
 
-/** A number with no country. It could only be read as free text, so its stored phone form would be missed. */
-const BARE_NUMBER = /^(?!\(?00)[\p{Nd}\p{Pd}\s()./]+$/u;
+/** A national number. If it were read only as free text, its stored form would be missed. */
+const BARE_NUMBER = /^["']?(?:tel:? ?)?(?!\(?00)[\p{Nd}\p{Pd}\s()./]+(?:(?:x|ext\.?) ?\d+)?["']?$/iu;
 
 /** A shorter identifier could stand in an unrelated key by chance. */
 const MIN_SPELLED_LENGTH = 8;
@@ -45,12 +45,14 @@ export function formsOf(
   } catch (error) {
     throw error instanceof IdentifierError ? invalidRequest(error.message) : error;
   }
-  if (kind !== 'text' && !country?.trim() && BARE_NUMBER.test(normalizeIdentifier('text', typed))) {
-    throw invalidRequest(
-      'identifier is a number without a country: start it with + and the code, or give the country (--country), or the kind text (--kind text)',
-    );
-  }
   const others = readingsOf(typed, country).filter((form) => kind !== 'text' || isPlainlyNotText(form));
+  if (kind !== 'text' && BARE_NUMBER.test(normalizeIdentifier('text', typed))) {
+    const wayOut =
+      'start it with + and the code, or give the country (--country), or the kind text (--kind text)';
+    if (!country?.trim()) throw invalidRequest(`identifier is a number without a country: ${wayOut}`);
+    if (kind !== 'vat' && !others.some(isPlainlyNotText))
+      throw invalidRequest(`identifier is no number of that country: ${wayOut}`);
+  }
   return [...new Set([...others, asked])];
 }
 
