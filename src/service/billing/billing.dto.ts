@@ -1,8 +1,7 @@
-import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../platform/openapi/decorators.js';
 import { ENTRY_KINDS, type EntryKind } from './ledger.js';
 
-@ApiSchema({ name: 'Balance' })
 export class BalanceDto {
   @ApiMoney('What new calls can spend.')
   available!: string;
@@ -20,7 +19,6 @@ export class BalanceDto {
   retention_days!: number;
 }
 
-@ApiSchema({ name: 'LedgerEntry' })
 export class LedgerEntryDto {
   @ApiCount("Counts the account's entries from 1, with no gaps.")
   number!: number;
@@ -59,7 +57,6 @@ export class LedgerEntryDto {
   created_at!: string;
 }
 
-@ApiSchema({ name: 'LedgerPage' })
 export class LedgerPageDto {
   @ApiProperty({ type: [LedgerEntryDto] })
   entries!: LedgerEntryDto[];
@@ -71,7 +68,6 @@ export class LedgerPageDto {
   currency!: string;
 }
 
-@ApiSchema({ name: 'UsageTotal' })
 export class UsageTotalDto {
   @ApiCount('Results that were charged.')
   calls!: number;
@@ -89,7 +85,6 @@ export class UsageTotalDto {
   spend!: string;
 }
 
-@ApiSchema({ name: 'UsageRow' })
 export class UsageRowDto extends UsageTotalDto {
   @ApiProperty({ format: 'date' })
   day!: string;
@@ -98,7 +93,6 @@ export class UsageRowDto extends UsageTotalDto {
   product!: string;
 }
 
-@ApiSchema({ name: 'KeyUsage' })
 export class KeyUsageDto extends UsageTotalDto {
   @ApiNullableText('Null for the calls whose API key was not recorded.')
   api_key_id!: string | null;
@@ -118,7 +112,6 @@ export class PeriodDto {
   to!: string;
 }
 
-@ApiSchema({ name: 'Usage' })
 export class UsageDto extends PeriodDto {
   @ApiProperty({ type: [UsageRowDto] })
   usage!: UsageRowDto[];

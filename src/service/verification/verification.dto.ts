@@ -16,7 +16,6 @@ const STATUSES = ['settled', 'unknown', 'failed'] as const;
 const isText = (value: unknown) => typeof value === 'string';
 
 @ApiSchema({
-  name: 'VerificationRequest',
   additionalProperties: false,
   examples: [{ identifier: '+1 (415) 555-2671', products: ['phone.format'] }],
 })
@@ -53,7 +52,6 @@ export class VerificationRequestDto {
   fresh?: boolean;
 }
 
-@ApiSchema({ name: 'Result' })
 export class ResultDto {
   @ApiProperty()
   product!: string;
@@ -86,7 +84,6 @@ export class ResultDto {
   details!: Record<string, unknown>;
 }
 
-@ApiSchema({ name: 'Verification' })
 export class VerificationDto {
   @ApiProperty({ format: 'uuid' })
   id!: string;
@@ -115,7 +112,6 @@ export class VerificationDto {
 /** The response before the library adds `replayed`. */
 export type Verification = Omit<VerificationDto, 'replayed'>;
 
-@ApiSchema({ name: 'Product' })
 export class ProductDto {
   @ApiProperty()
   id!: string;
