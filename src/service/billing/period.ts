@@ -20,12 +20,12 @@ export function isDay(text: unknown): boolean {
 export function periodOf({ month, from, to }: Partial<Period> & { month?: string }): Period {
   if (month !== undefined) {
     if (from !== undefined || to !== undefined) throw invalidRequest('give either month, or from and to');
-    const last = new Date(`${month}-01`);
-    last.setUTCMonth(last.getUTCMonth() + 1, 0);
-    return { from: `${month}-01`, to: dayOf(last) };
+    const first = new Date(`${month}-01`);
+    const lastMs = Date.UTC(first.getUTCFullYear(), first.getUTCMonth() + 1, 0);
+    return { from: `${month}-01`, to: formatDay(dayAt(lastMs)) };
   }
 
-  to ??= dayOf(new Date());
+  to ??= formatDay(dayAt(Date.now()));
   from ??= `${to.slice(0, 7)}-01`;
   const days = (Date.parse(to) - Date.parse(from)) / DAY_MS + 1;
   if (days < 1) throw invalidRequest('from must not be after to');
@@ -36,8 +36,4 @@ export function periodOf({ month, from, to }: Partial<Period> & { month?: string
 /** Tests a `day` column. */
 export function within({ from, to }: Period): Sql {
   return sql`day BETWEEN ${dayToSql(dayAt(Date.parse(from)))} AND ${dayToSql(dayAt(Date.parse(to)))}`;
-}
-
-function dayOf(date: Date): string {
-  return formatDay(dayAt(date.getTime()));
 }

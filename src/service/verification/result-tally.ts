@@ -1,20 +1,15 @@
 import { Injectable } from '@nestjs/common';
-import type { Verification } from './verification.dto.js';
+import type { ResultDto } from './verification.dto.js';
 
-export interface ResultCounts {
-  settled: number;
-  unknown: number;
-  failed: number;
-  /** The settled results that came from the cache. */
-  cached: number;
-}
+/** `cached` counts the settled results that came from the cache. */
+type ResultCounts = Record<ResultDto['status'] | 'cached', number>;
 
 /** The results that this process has committed, by product. A replay or a refusal adds none. */
 @Injectable()
 export class ResultTally {
   readonly products = new Map<string, ResultCounts>();
 
-  add(results: Verification['results']): void {
+  add(results: readonly ResultDto[]): void {
     for (const { product, status, cached } of results) {
       let counts = this.products.get(product);
       if (!counts) this.products.set(product, (counts = { settled: 0, unknown: 0, failed: 0, cached: 0 }));
