@@ -33,8 +33,8 @@ export class ResolveRequestPipe implements PipeTransform {
     private readonly currency: Currency,
   ) {}
 
-  async transform({ body, headers }: FastifyRequest): Promise<ResolvedRequest> {
-    const dto = (await this.bodyPipe.transform(body, { type: 'body' })) as VerificationRequestDto;
+  transform({ body, headers }: FastifyRequest): ResolvedRequest {
+    const dto = this.bodyPipe.transform(body, { type: 'body' }) as VerificationRequestDto;
     const products = this.productsOf(dto.products);
     let identifier: string;
     try {
