@@ -57,5 +57,5 @@ export { deferredId } from './idempotency/recovery/deferred-calls.js';
 export { idempotencyEntities, idempotencyMigrations } from './idempotency/schema.js';
 export { afterCommit, afterTransaction, outsideTransaction } from './idempotency/transaction/hooks.js';
 export { Refusal } from './idempotency/refusal.js';
-export { plannedWrite, type CommitPlan, type PlanContext } from './idempotency/store/planned-writes.js';
+export { plannedWrite, type CommitPlan, type PlanContext } from './idempotency/store/commit-writes.js';
 export { ResultCache } from './idempotency/result-cache/result-cache.js';

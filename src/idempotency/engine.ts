@@ -3,8 +3,8 @@ import { Sealer } from '../shared/encryption/sealer.js';
 import { Database, type Log } from '../shared/mysql/database.js';
 import { migrate } from '../shared/mysql/migrate.js';
 import { Periodic } from '../shared/mysql/periodic.js';
-import { readServerSettings, type ServerSettings } from '../shared/mysql/server-settings.js';
-import { sql } from '../shared/mysql/sql.js';
+import { checkServerSettings } from '../shared/mysql/server-settings.js';
+import { identifier, sql } from '../shared/mysql/sql.js';
 import { sweep, SWEEP_INTERVAL_MS } from '../shared/mysql/sweep.js';
 import { connectionOptions } from '../shared/mysql/url.js';
 import { RecordCodec } from './codec/record-codec.js';
@@ -18,9 +18,8 @@ import { Lifecycle } from './core/lifecycle.js';
 import { PendingWork } from './core/pending-work.js';
 import { UnrecordedExecution } from './core/unrecorded-execution.js';
 import { DeferredCalls } from './recovery/deferred-calls.js';
-import { recoverer } from './recovery/recoverer.js';
 import { Runner, type SavedMethod } from './recovery/runner.js';
-import { Reporter } from './recovery/reporter.js';
+import { reportUnfinished } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './optional-packages.js';
 import { POLL_MS, UNKNOWN_NAME_MS } from './durations.js';
@@ -34,79 +33,42 @@ import { KeyTable } from './store/key-table.js';
 import { RecoveryStore } from './store/recovery-store.js';
 import { SharedCommits } from './store/shared-commits.js';
 import { Transactions } from './transaction/transactions.js';
-import { UnfinishedKeys } from './store/unfinished-keys.js';
 
 /** Creates, wires and closes every part of the library that uses MySQL. */
-export class Engine {
+export class Engine implements LifecycleContext {
   /** True of the stand-in that an app's tests can provide, which has no database and records nothing. */
   readonly isPassThrough: boolean = false;
-  readonly context: LifecycleContext;
-  readonly lifecycle: Lifecycle;
-  readonly cache: ResultCache;
-  readonly events: Events;
-  readonly pending: PendingWork;
-  readonly codec: RecordCodec;
-  readonly table: KeyTable;
-  readonly tables: KeyStates;
-  readonly leases: Leases;
-  readonly lapses: Lapses;
-  readonly unfinished: UnfinishedKeys;
-  readonly transactions: Transactions;
-  readonly runner: Runner;
-  readonly deferred: DeferredCalls;
+  readonly log = this.database.log;
+  readonly events = new Events(this.log);
+  readonly pending = new PendingWork(this.settings.leaseMs, this.log);
+  readonly inFlight = new InFlight(this.settings.maxInFlight);
+  readonly cache = new ResultCache(this.database, this.sealer, this.settings.tablePrefix);
+  private readonly values = new StepValues(this.database.appDataSource, undefined, this.settings.classes);
+  readonly codec = new RecordCodec(this.sealer, this.values, this.log);
+  readonly transactions = new Transactions(this.database, this.settings);
+  readonly states = new KeyStates(this.database, this.settings);
+  readonly claims = new ClaimStore(this.database, this.table);
+  private readonly shared = new SharedCommits(this.database, this.table, this.transactions, this.values);
+  readonly attempts = new AttemptStore(this.database, this.table, this.shared);
+  readonly recoveries = new RecoveryStore(this.database, this.states);
+  readonly leases: Leases = new Leases(this, this.leaseDatabase);
+  readonly lapses: Lapses = new Lapses(this);
+  readonly lifecycle: Lifecycle = new Lifecycle(this);
+  readonly runner: Runner = new Runner(this, this.lifecycle);
+  readonly deferred: DeferredCalls = new DeferredCalls(this, this.runner);
   private ownDataSource?: DataSource;
   private closed?: Promise<void>;
-  /** By handler, so that a recovery has the limits of its route. */
-  private readonly policies = new Map<string, Policy>();
   private readonly tasks: Periodic[] = [];
 
   private constructor(
     readonly settings: Settings,
     readonly database: Database,
-    leaseDatabase: Database,
-    server: ServerSettings,
-    sealer: Sealer,
-    private readonly log: Log,
+    private readonly leaseDatabase: Database,
+    readonly table: KeyTable,
+    private readonly sealer: Sealer,
   ) {
-    const { tablePrefix, leaseMs } = settings;
-    const table = (this.table = new KeyTable(tablePrefix, server.hasSnapshotIsolation));
-    this.cache = new ResultCache(database, sealer, log, tablePrefix);
-    this.events = new Events(log);
-    this.pending = new PendingWork(leaseMs, log);
-    const values = new StepValues(database.appDataSource, undefined, settings.classes);
-    this.codec = new RecordCodec(sealer, values, log);
-    this.transactions = new Transactions(database, settings);
-    const inFlight = new InFlight(settings.maxInFlight);
-    this.leases = new Leases(leaseDatabase, table, inFlight, leaseMs, log);
-    this.lapses = new Lapses(database, table, this.leases);
-    this.tables = new KeyStates(tablePrefix, leaseMs);
-    const context = (this.context = {
-      claims: new ClaimStore(database, table),
-      attempts: new AttemptStore(
-        database,
-        table,
-        new SharedCommits(database, table, this.transactions, values),
-      ),
-      recoveries: new RecoveryStore(database, this.tables),
-      transactions: this.transactions,
-      leases: this.leases,
-      lapses: this.lapses,
-      inFlight,
-      codec: this.codec,
-      pending: this.pending,
-      events: this.events,
-      log,
-    });
-    this.lifecycle = new Lifecycle(context);
-    const recover = recoverer(this.lifecycle, (handler) => this.policies.get(handler) ?? settings);
-    this.runner = new Runner(context, leaseMs, database.appDataSource, recover);
-    this.deferred = new DeferredCalls(context, this.runner, leaseMs);
-    this.unfinished = new UnfinishedKeys(database, this.tables);
-    if (!settings.watch) return;
-    this.tasks.push(
-      new Periodic(SWEEP_INTERVAL_MS, () => sweep(database, table.sweep), log),
-      new Periodic(SWEEP_INTERVAL_MS, () => this.cache.sweep(), log),
-    );
+    this.every(SWEEP_INTERVAL_MS, () => sweep(database, table.sweep));
+    this.every(SWEEP_INTERVAL_MS, () => this.cache.sweep());
   }
 
   /** For an app without TypeORM. */
@@ -135,46 +97,37 @@ export class Engine {
     if (settings.migrate)
       await migrate(dataSource, idempotencyMigrations(tablePrefix), `${tablePrefix}migrations`);
     const database = await Database.open(dataSource, log);
-    let engine: Engine;
     try {
-      const server = await readServerSettings(database);
-      if (server.undurable.length > 0)
-        log.warn(
-          `MySQL may lose commits in a crash, and their keys would then run again: ${server.undurable.join(' and ')}, not 1`,
-        );
-      engine = new Engine(settings, database, await Database.open(dataSource, log, 1), server, sealer, log);
+      const table = new KeyTable(tablePrefix, (await checkServerSettings(database)).hasSnapshotIsolation);
+      const recoveries = identifier(`${tablePrefix}recoveries`);
+      await database
+        .rows(sql`SELECT label, run_at FROM ${table.name} FORCE INDEX (by_state), ${recoveries} LIMIT 0`)
+        .catch((cause: unknown) => {
+          throw new Error(
+            `IdempotencyModule cannot read ${table.name.text}, or its schema is behind. With migrate: false, run idempotencyMigrations() first.`,
+            { cause },
+          );
+        });
+      return new Engine(settings, database, await Database.open(dataSource, log, 1), table, sealer);
     } catch (error) {
       await database.close();
       throw error;
     }
-    try {
-      await database.rows(
-        sql`SELECT label, run_at FROM ${engine.table.name} FORCE INDEX (by_state), ${engine.tables.recoveries} LIMIT 0`,
-      );
-    } catch (cause) {
-      await engine.close();
-      throw new Error(
-        `IdempotencyModule cannot read ${engine.table.name.text}, or its schema is behind. With migrate: false, run idempotencyMigrations() first.`,
-        { cause },
-      );
-    }
-    return engine;
   }
 
   addRoute(policy: Policy): void {
-    this.policies.set(policy.handler, policy);
+    this.runner.policies.set(policy.handler, policy);
     this.transactions.expect(policy);
   }
 
   /** Starts to report unfinished keys, and to run saved calls. Call it once the app's providers are ready. */
   startWatching(methods: Map<string, SavedMethod>): void {
-    const { runner, log } = this;
+    const { runner, states } = this;
     runner.methods = methods;
-    this.tables.knownNames = runner.namesOf('Recoverable');
-    if (!this.settings.watch) return;
-    for (const task of [new Reporter(this.context, this.unfinished), runner])
-      this.tasks.push(new Periodic(POLL_MS, () => task.poll(), log));
-    this.tasks.push(new Periodic(UNKNOWN_NAME_MS, () => runner.reportUnknownNames(), log));
+    states.knownNames = runner.namesOf('Recoverable');
+    this.every(POLL_MS, () => reportUnfinished(this, states));
+    this.every(POLL_MS, () => runner.poll());
+    this.every(UNKNOWN_NAME_MS, () => runner.reportUnknownNames());
   }
 
   /** For a call that has no key. */
@@ -188,6 +141,10 @@ export class Engine {
 
   close(): Promise<void> {
     return (this.closed ??= this.shutDown());
+  }
+
+  private every(intervalMs: number, task: () => Promise<boolean | void>): void {
+    if (this.settings.watch) this.tasks.push(new Periodic(intervalMs, task, this.log));
   }
 
   private async shutDown(): Promise<void> {

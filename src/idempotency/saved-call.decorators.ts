@@ -73,8 +73,7 @@ function declaredOn(target: object): Declared[] {
 
 /** The app's recoverable and deferred methods, by name. It throws for one that could not be called without a request. */
 export function findSavedMethods(modules: ModulesContainer): Map<string, SavedMethod> {
-  const methods = new Map<string, SavedMethod>();
-  const owners = new Map<string, { instance: object; owner: string }>();
+  const methods = new Map<string, SavedMethod & { instance: object; owner: string }>();
   for (const wrapper of [...modules.values()].flatMap((module) => [
     ...module.providers.values(),
     ...module.controllers.values(),
@@ -88,15 +87,14 @@ export function findSavedMethods(modules: ModulesContainer): Map<string, SavedMe
           `${owner} has @${kind}(), but its provider is not a singleton, so it cannot be called without a request`,
         );
       // Only the name is saved, so it must lead to one instance.
-      const other = owners.get(name);
+      const other = methods.get(name);
       if (other && (other.instance !== instance || other.owner !== owner))
         throw new Error(
           `${owner} and ${other.owner}, of two providers or methods, both have @${kind}("${name}")`,
         );
-      owners.set(name, { instance, owner });
       // The decorators above @Deferred() have run already, when the call was saved.
       const target = () => (kind === 'Deferred' ? method : (Reflect.get(instance, methodName) as Handler));
-      methods.set(name, { kind, maxTries, call: (args) => target().apply(instance, args) });
+      methods.set(name, { kind, maxTries, instance, owner, call: (args) => target().apply(instance, args) });
     }
   }
   return methods;

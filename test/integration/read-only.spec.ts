@@ -75,3 +75,13 @@ test('with no primary at all, the database is not ready and new keys get a 503',
   ]);
   await execute(servers[0]!, 'SET GLOBAL read_only=OFF');
 });
+
+test('calls that a read-only server has refused leave no work behind', async () => {
+  const refused = await openInstance(proxy.url('app').replace('root@', 'app@'), { leaseMs: 1000 });
+  await finish(await refused.own('failed', { resumable: true }), '', 500);
+  await execute(servers[0]!, 'SET GLOBAL read_only=ON');
+  for (const key of ['failed', 'another'])
+    expect(await refused.ask(key, { resumable: true })).toBe('idempotency_store_unavailable');
+  await until('no work to be left', () => Reflect.get(refused.engine.pending, 'works').size === 0, 5000);
+  await refused.close();
+});

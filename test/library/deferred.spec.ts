@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
+import { createConnection } from 'mysql2/promise';
 import { defer } from 'rxjs';
 import { afterCommit, Deferred, deferredId, IdempotencyEngine } from '../../src/index.js';
 import { gate } from '../faults/wait.js';
@@ -137,7 +138,7 @@ it('may defer another call, which gets an id of its own', async () => {
 });
 
 it('saves any number of calls in one statement, and runs each once', async () => {
-  const insertion = jest.spyOn(engine().context.recoveries, 'insertion');
+  const insertion = jest.spyOn(engine().recoveries, 'insertion');
   await shop.outcome(() => Promise.all(Array.from({ length: 300 }, (_, n) => mail.send(n))));
   expect(insertion).toHaveBeenCalledTimes(1);
   await eventually(async () => (await rows()).length === 0);
@@ -175,6 +176,20 @@ it('keeps its lease while it runs, and is encrypted', async () => {
   expect(deferred.oldestAgeMs).toBeLessThan(60_000);
   expect(String(row!.input)).not.toContain('secret');
   expect(await recipients()).toHaveLength(1);
+});
+
+it('does not poll without a pause while the leases of its running calls cannot be renewed', async () => {
+  const slow = gate();
+  onSend = () => slow.opened;
+  await shop.outcome(() => Promise.all(Array.from({ length: 100 }, (_, n) => mail.send(n))));
+  const locker = await createConnection(shop.held.database.url);
+  await locker.query('LOCK TABLES onceover_recoveries READ');
+  const polls = jest.spyOn(engine().recoveries, 'due');
+  await sleep(2500);
+  await locker.end();
+  slow.open();
+  expect(await recipients()).toHaveLength(100);
+  expect(polls.mock.calls.length).toBeLessThan(5);
 });
 
 it('runs out of tries under one id, and an operator can retry it or drop it', async () => {
@@ -215,6 +230,20 @@ it('tells the operator of calls whose method has been renamed', async () => {
   for (const name of ['mail.old', 'orders.old'])
     expect(shop.logged.join()).toContain(`Calls of "${name}" are waiting`);
   expect(await shop.keys.listDeferred()).toMatchObject([{ name: 'mail.old', state: 'overdue' }]);
+});
+
+it('tells the operator of a renamed method behind the backlog of another', async () => {
+  onSend = () => fail(500);
+  await shop.outcome(() => Promise.all(Array.from({ length: 101 }, (_, n) => mail.send(n))));
+  await engine().runner.whenIdle();
+  await shop.query(`UPDATE onceover_recoveries SET name='mail.many', run_at=run_at - INTERVAL 2 MINUTE`);
+  await shop.query(
+    `UPDATE onceover_recoveries SET name='mail.one', run_at=run_at + INTERVAL 1 MINUTE LIMIT 1`,
+  );
+  for (const name of ['mail.many', 'mail.one']) {
+    await engine().runner.reportUnknownNames();
+    expect(shop.logged.join()).toContain(`Calls of "${name}" are waiting`);
+  }
 });
 
 it('is not among the rows that version 0.2 deletes, even when it is overdue', async () => {

@@ -1,94 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Body, Controller, HttpException, Injectable, Post, Scope } from '@nestjs/common';
+import { Injectable, Scope } from '@nestjs/common';
 import { createConnection } from 'mysql2/promise';
-import { DataSource } from 'typeorm';
-import {
-  CurrentExecution,
-  IdempotencyEngine,
-  IdempotencyService,
-  Idempotent,
-  Recoverable,
-  type Execution,
-} from '../../src/index.js';
-import { eventually, newKey, Order, useDatabase } from '../support/library-app.js';
-
-/** By item: the statuses with which its next saves fail, and what has run. */
-const failures = new Map<string, number[]>();
-const calls: string[] = [];
-let [queries, mostQueries] = [0, 0];
-const callsOf = (item: string) =>
-  calls.filter((call) => call.startsWith(item)).map((call) => call.slice(item.length + 1));
-
-@Injectable()
-class Orders {
-  constructor(private readonly dataSource: DataSource) {}
-
-  @Recoverable('orders.ship')
-  async ship(execution: Execution, item: string) {
-    await execution.step('pay', () => calls.push(`${item} pay`));
-    if (execution.attempt < (item.startsWith('late') ? 2 : 1)) throw new Error('An outage');
-    try {
-      await execution.step('ship', () => (calls.push(`${item} ship`), Promise.reject(new Error('No van'))));
-    } catch (error) {
-      await execution.step('refund', () => calls.push(`${item} refund`));
-      throw error;
-    }
-  }
-
-  @Recoverable('orders.place', { maxTries: 2 })
-  async place(execution: Execution, { item }: { item: string }, at: Date) {
-    await execution.step('pay', () => {
-      if (item.startsWith('declined')) throw new HttpException('no', 402);
-      return calls.push(`${item} pay`);
-    });
-    if (item.startsWith('backlog') && execution.attempt > 1) {
-      mostQueries = Math.max(mostQueries, ++queries);
-      await this.dataSource.query('DO SLEEP(0.02)').finally(() => queries--);
-    }
-    return execution.transaction('save', async (manager) => {
-      calls.push(`${item} save`);
-      await manager.insert(Order, { item });
-      const status = failures.get(item)?.shift();
-      if (status) throw new HttpException('no', status);
-      return { item, scope: execution.scope, year: at.getUTCFullYear() };
-    });
-  }
-}
-
-@Controller()
-class Routes {
-  constructor(private readonly orders: Orders) {}
-
-  @Post('orders')
-  @Idempotent({ resumable: true, describe: (request) => `order ${request.body.item}` })
-  async place(@CurrentExecution() execution: Execution, @Body() body) {
-    return { ...(await this.orders.place(execution, body, new Date(0))), through: 'the handler' };
-  }
-
-  @Post('shipments')
-  @Idempotent({ resumable: true })
-  ship(@CurrentExecution() execution: Execution, @Body() body) {
-    return this.orders.ship(execution, body.item);
-  }
-
-  @Post('releasing')
-  @Idempotent({ resumable: true, releaseOn: [402] })
-  releasing(@CurrentExecution() execution: Execution, @Body() body) {
-    return this.orders.place(execution, body, new Date(0));
-  }
-
-  @Post('more')
-  @Idempotent({ resumable: true })
-  async more(@CurrentExecution() execution: Execution, @Body() body) {
-    await this.orders.place(execution, body, new Date(0));
-    throw new Error('The rest of the work failed');
-  }
-
-  @Post('plain') @Idempotent() plain(@CurrentExecution() execution: Execution, @Body() body) {
-    return this.orders.place(execution, body, new Date(0)).catch(({ message }) => message);
-  }
-}
+import { IdempotencyEngine, IdempotencyService, Recoverable } from '../../src/index.js';
+import { eventually, newKey, useDatabase } from '../support/library-app.js';
+import { callsOf, failures, mostQueries, Orders, Routes } from './recoverable-orders.js';
 
 const options = { leaseMs: 1000, encryptionKeys: [randomBytes(32)] };
 const setup = { controllers: [Routes], providers: [Orders], options };
@@ -188,6 +104,24 @@ describe('a recoverable call whose caller has gone', () => {
     await eventually(stateIs(state));
     expect([(await send()).status, await stateIs('completed')()]).toEqual([500, true]);
     expect(callsOf(item)).toEqual(['pay', 'ship', 'refund']);
+  });
+
+  it.concurrent('keeps the winner of its race, though its handler called it inside a step', async () => {
+    const item = newKey();
+    await app.send('/bookings', { key: item, body: { item } });
+    await eventually(async () => (await keys.inspect({ scope: 'acme', key: item }))!.state === 'recovered');
+    expect(callsOf(item)).toEqual(['fast']);
+  });
+
+  it.concurrent('is not run after its handler made up for the step around it', async () => {
+    const item = newKey();
+    failures.set(item, [500]);
+    await app.send('/refunding', { key: item, body: { item } });
+    await eventually(async () => (await keys.inspect({ scope: 'acme', key: item }))!.attempts > 1);
+    await eventually(
+      async () => !/running|resumable/.test((await keys.inspect({ scope: 'acme', key: item }))!.state),
+    );
+    expect([callsOf(item), await held.countOrders(item)]).toEqual([['pay', 'save', 'refund'], 0]);
   });
 
   it.concurrent('does not hide that its handler failed after it', async () => {

@@ -147,6 +147,18 @@ describe('a step that throws', () => {
     expect(await shop.keys.inspect({ scope: 'acme', key })).toMatchObject({ state });
   });
 
+  it('does not run after it was made up for, if its error was the refusal of a nested run', async () => {
+    const nested = { scope: 'shipping', key: newKey() };
+    await shop.keys.run({ ...nested, payload: 2 }, () => 'shipped');
+    const shipOnce = () => shop.keys.run({ ...nested, payload: shop.runs }, () => undefined);
+    shop.script = (e) => e.step('ship', shipOnce).catch(rethrow(e, (error) => error));
+    expect([statuses(await shop.twice('/resumable')), shop.runs, charges]).toEqual([
+      [500, 500],
+      1,
+      ['refund'],
+    ]);
+  });
+
   it('runs again if it was the fallback, and its error is thrown together with a final one', async () => {
     shop.script = (e) =>
       ship(e).catch((first) =>
@@ -190,6 +202,16 @@ describe('steps that race', () => {
     [
       'a winner that starts late',
       (e) => Promise.race([quote(e, 'slow', 300), sleep(30).then(() => quote(e, 'fast', 0))]),
+      'fast',
+    ],
+    [
+      'steps before it, and between it and another',
+      async (e) => {
+        await quote(e, 'before', 0);
+        await broken(e, 0).catch(() => Promise.all([quote(e, 'left', 20), quote(e, 'right', 0)]));
+        await quote(e, 'between', 0);
+        return Promise.race([quote(e, 'slow', 300), sleep(30).then(() => quote(e, 'fast', 0))]);
+      },
       'fast',
     ],
     [

@@ -7,14 +7,24 @@ import { fromStoredError, isError, toStoredError, type StoredError } from './sto
  * - `['failure', error, className?]`: the step threw, and the handler went on to another step.
  * - `['unsaved', message]`: the step ran, but its result could not be saved.
  * - An `OrderEntry`.
+ * - `['inside', names]`: a recoverable call was made inside these steps.
  * - `['forgotten']`: version 0.2 took a failure back, so the step may run again.
  */
 export type StepEntry = unknown;
 
-/** The order in which the handler got the entries of steps that overlapped. `parent` is the step around them. */
-export type OrderEntry = [tag: 'order', ended: string[], parent: string, overlapped: string[]];
+/**
+ * The order in which the handler got the entries of steps that overlapped. `parent` is the step around them, and
+ * `alone` has the entries of the steps that ran alone before them.
+ */
+export type OrderEntry = [
+  tag: 'order',
+  ended: string[],
+  parent: string,
+  overlapped: string[],
+  alone: string[],
+];
 
-const TAGS = ['failure', 'unsaved', 'order', 'forgotten'] as const;
+const TAGS = ['failure', 'unsaved', 'order', 'inside', 'forgotten'] as const;
 
 /** The classes of the step errors that this process has seen. A name that two classes share maps to null. */
 const errorClasses = new Map<string, object | null>();

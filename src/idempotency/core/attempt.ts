@@ -6,11 +6,12 @@ import type { RecordIdentity, SavedSteps, StoredResponse } from '../codec/record
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
 import type { Refusal } from '../refusal.js';
+import type { TransactionOwner } from '../transaction/transaction.js';
 import type { LifecycleContext } from './context.js';
 import { decideEnding, type Answer, type Ending } from './ending.js';
 import { HeldKey } from './held-key.js';
 import type { Lease } from './leases.js';
-import { Run, type RunHost } from './run.js';
+import { Run } from './run.js';
 import { StepJournal } from './step-journal.js';
 
 /** How long an answer waits for steps that the handler left running. They are saved even if they take longer. */
@@ -20,7 +21,7 @@ export interface Ownership extends Lease, RecordIdentity {
   id: string;
   attempt: number;
   policy: Policy;
-  savedSteps: SavedSteps;
+  savedSteps?: SavedSteps;
   /** Called once the key has been freed. */
   onFreed?: () => void;
   /** The call came without a key, so its transaction is all that there is to end. */
@@ -28,14 +29,13 @@ export interface Ownership extends Lease, RecordIdentity {
 }
 
 /** One owner's time with a key, from its claim to the write that ends it. */
-export class Attempt implements RunHost {
+export class Attempt implements TransactionOwner {
   journal?: StepJournal;
   /** The handler has said that it did nothing. */
   isReleased = false;
   private ended = false;
   private readonly key = new HeldKey(this);
   private readonly runs: Run[] = [];
-  private holding = true;
   private lost = false;
   /** One of its transactions was refused, so it fails whatever the handler makes of that. */
   private isRefused = false;
@@ -58,13 +58,7 @@ export class Attempt implements RunHost {
   static withoutKey(context: LifecycleContext, policy: Policy): Attempt {
     const [none, owner] = [Buffer.alloc(0), orderedUuid()];
     const identity = { scope: none, key: none, owner, executionId: owner, id: uuidFromBytes(owner) };
-    const progress = {
-      attempt: 1,
-      savedSteps: { entries: new Map(), bytes: 0 },
-      leaseMs: Infinity,
-      renewedAt: 0,
-    };
-    return new Attempt(context, { ...identity, ...progress, policy, isKeyless: true });
+    return new Attempt(context, { ...identity, attempt: 1, renewedAt: 0, policy, isKeyless: true });
   }
 
   get policy(): Policy {
@@ -84,12 +78,10 @@ export class Attempt implements RunHost {
   }
 
   openJournal(): StepJournal {
-    const { context, ownership } = this;
-    this.journal ??= new StepJournal(context, ownership, ownership.savedSteps, () => this.loseLease());
-    this.journal.closed = this.ended;
-    return this.journal;
+    return (this.journal ??= new StepJournal(this));
   }
 
+  /** Throws if nothing more may be done under this attempt. */
   assertOpen(): void {
     if (this.isRefused) throw refused();
     if (this.ended) throw new IdempotencyError('idempotency_lease_lost');
@@ -103,7 +95,7 @@ export class Attempt implements RunHost {
   async setResumable(session: Session, isResumable: boolean): Promise<void> {
     const { context, ownership } = this;
     if (ownership.isKeyless || this.policy.mode === 'plain') return;
-    if (!(await context.attempts.setResumableIn(session, ownership, isResumable))) throw this.loseLease();
+    if ((await context.table.setResumable(session, ownership, isResumable)) !== 1) throw this.loseLease();
   }
 
   /**
@@ -125,11 +117,8 @@ export class Attempt implements RunHost {
     });
     if (run?.joined && ending !== 'commit') await run.discard();
     if (ending === 'free' || ending === 'suspend') await this.key.giveUp(ending);
-    else
-      await this.key.store(
-        this.isRefused ? errorResponse(refused()) : toStore(),
-        ending === 'commit' ? run : undefined,
-      );
+    else if (this.isRefused) await this.key.store(() => errorResponse(refused()));
+    else await this.key.store(toStore, ending === 'commit' ? run : undefined);
     if (this.isRefused) throw refused();
     return ending;
   }
@@ -149,7 +138,7 @@ export class Attempt implements RunHost {
   /** Ends an attempt that has no caller, and leaves the key for a retry. */
   async suspend(): Promise<void> {
     if (this.cutOffBy) return;
-    this.stop();
+    this.ended = true;
     await this.key.giveUp('suspend');
   }
 
@@ -158,23 +147,16 @@ export class Attempt implements RunHost {
    * earlier may still make that write, as one in a paused process may.
    */
   abandon(): void {
-    if (!this.holding) return;
-    this.holding = false;
     this.context.leases.drop(this.ownership);
     this.context.pending.leave(this);
     clearTimeout(this.timer);
     void this.run?.discard();
   }
 
-  private stop(): void {
-    this.ended = true;
-    if (this.journal) this.journal.closed = true;
-  }
-
   /** Without an error, the attempt has had its answer and only stops waiting. */
   private cutOff(error: IdempotencyError | undefined): void {
     if (error) {
-      this.stop();
+      this.ended = true;
       this.cutOffBy = error;
     }
     for (const run of this.runs) run.cutOff(error ?? new IdempotencyError('idempotency_lease_lost'));
@@ -191,7 +173,7 @@ export class Attempt implements RunHost {
     const error = new IdempotencyError(
       policy.mode === 'plain' ? 'idempotency_outcome_unknown' : 'idempotency_lease_lost',
     );
-    this.stop();
+    this.ended = true;
     if (!isAnswered) this.cutOffBy = error;
     // If this fails, the lease runs out to the same effect.
     if (!this.ownership.isKeyless)
@@ -203,7 +185,7 @@ export class Attempt implements RunHost {
   private close(answer: Answer): Ending {
     const { run, runs, journal, ownership } = this;
     const { mode, releaseOn } = ownership.policy;
-    this.stop();
+    this.ended = true;
     this.isReleased =
       !this.isRefused && (run?.released || (answer.fromHandler && releaseOn.includes(answer.status)));
     const acted = (other: Run) => other !== run && other.started && !other.released && !other.joined;

@@ -1,12 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Batcher } from '../../shared/mysql/batcher.js';
-import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { DAY_MS } from '../../shared/time.js';
 import { LAPSE_GRACE_MS, RETRY_MS } from '../durations.js';
-import type { KeyTable } from '../store/key-table.js';
-import { nameOf, type Owned } from '../store/records.js';
-import type { Leases } from './leases.js';
+import type { Owned } from '../store/records.js';
+import type { LifecycleContext } from './context.js';
 
 const MAX_REMEMBERED = 10_000;
 
@@ -23,34 +20,38 @@ export class Lapses {
   /** The checks that are running or have found an owner gone, by owner token and end of lease. */
   private readonly verdicts = new Map<string, Promise<boolean>>();
 
-  private readonly reads = new Batcher({
-    name: 'read_lease',
-    run: async (owners: Owned[]) => {
-      const rows = await this.database.run((session) => this.table.readOwners(session, owners));
-      return owners.map((owned) => rows.get(nameOf(owned)));
-    },
-  });
+  private readonly read = this.context.database.batched({ name: 'read_lease' }, (session, owners: Owned[]) =>
+    this.context.table.readOwned(session, owners),
+  );
 
-  private readonly shiftBack = this.shifting(-1);
-  private readonly shiftForward = this.shifting(1);
+  /** Resolves to whether the lease was still lapsed and its row could be written. The lease ends up as it was. */
+  private readonly touch = this.context.database.batched(
+    { name: 'touch_lease' },
+    (connection, owners: Owned[]) =>
+      connection.transaction(async () => {
+        const { table } = this.context;
+        const rows = await table.lockLapsed(connection, owners);
+        const lapsed = owners.filter((_, index) => rows[index]);
+        for (const byMs of lapsed.length > 0 ? [-1, 1] : [])
+          await table.shiftLeases(connection, lapsed, byMs);
+        return rows.map(Boolean);
+      }),
+  );
 
-  constructor(
-    private readonly database: Database,
-    private readonly table: KeyTable,
-    private readonly leases: Leases,
-  ) {}
+  constructor(private readonly context: LifecycleContext) {}
 
   /** Whether this owner has left its key unfinished. It is false for as long as that cannot be told. */
-  async isGone({ scope, key, owner }: Owned): Promise<boolean> {
-    const owned = { scope, key, owner };
+  async isGone(owned: Owned): Promise<boolean> {
+    const { leases } = this.context;
+    const { owner } = owned;
     try {
       for (let looks = 0; looks < MAX_LOOKS; looks++) {
         if (looks > 0) await sleep(Math.random() * RETRY_MS);
-        const lease = await this.reads.submit(owned);
-        if (!lease?.owner.equals(owner)) return false;
+        const lease = await this.read(owned);
+        if (!lease) return false;
         if (lease.state !== 'running') return lease.state === 'suspended';
         const lapsedMs = Number(lease.lapsedMs);
-        if (lapsedMs < 0 || this.leases.isHeldHere(owner) || this.leases.mayLapseWrongly) return false;
+        if (lapsedMs < 0 || leases.isHeldHere(owner) || leases.mayLapseWrongly) return false;
         if (lapsedMs > DAY_MS || (await this.verdictOn(owned, `${owner.toString('hex')} ${lease.untilMs}`)))
           return true;
       }
@@ -59,22 +60,6 @@ export class Lapses {
       if (error instanceof DatabaseUnavailableError) return false;
       throw error;
     }
-  }
-
-  /**
-   * Moves lapsed leases by `byMs`. Each result says whether the lease was still lapsed and its row could be
-   * written.
-   */
-  private shifting(byMs: number) {
-    return new Batcher({
-      name: 'touch_lease',
-      run: async (owners: Owned[]) => {
-        const rows = await this.database.transaction((session) =>
-          this.table.shiftLapsed(session, owners, byMs),
-        );
-        return owners.map((owned) => rows.get(nameOf(owned))?.owner.equals(owned.owner) ?? false);
-      },
-    });
   }
 
   private verdictOn(owned: Owned, name: string): Promise<boolean> {
@@ -87,8 +72,8 @@ export class Lapses {
   }
 
   private async staysLapsed(owned: Owned): Promise<boolean> {
-    if (!(await this.shiftBack.submit(owned))) return false;
+    if (!(await this.touch(owned))) return false;
     await sleep(LAPSE_GRACE_MS);
-    return this.shiftForward.submit(owned);
+    return this.touch(owned);
   }
 }

@@ -1,34 +1,31 @@
 import { LOCK_WAIT_S } from '../../shared/mysql/connection.js';
-import { DEADLINE_MS, type Database, type Log } from '../../shared/mysql/database.js';
+import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { renewAfterMs, renewIntervalMs } from '../durations.js';
-import type { KeyTable } from '../store/key-table.js';
-import { nameOf, type Owned } from '../store/records.js';
-import type { InFlight } from './in-flight.js';
+import type { Owned } from '../store/records.js';
+import type { LifecycleContext } from './context.js';
 
 const RENEW_ROWS = 500;
 
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
   renewedAt: number;
-  leaseMs: number;
-  onLost?: () => void;
 }
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
 export class Leases {
-  private readonly held = new Set<Lease>();
-  private readonly renewal: Periodic;
+  private readonly leaseMs = this.context.settings.leaseMs;
+  private readonly held = new Map<Lease, () => void>();
+  private readonly renewal = new Periodic(
+    renewIntervalMs(this.leaseMs),
+    () => this.renewDue(),
+    this.context.log,
+  );
 
   constructor(
+    private readonly context: LifecycleContext,
     private readonly database: Database,
-    private readonly table: KeyTable,
-    private readonly inFlight: InFlight,
-    private readonly leaseMs: number,
-    log: Log,
-  ) {
-    this.renewal = new Periodic(renewIntervalMs(leaseMs), () => this.renewDue(), log);
-  }
+  ) {}
 
   /** True during an outage and for one lease after it, because live owners could not renew their leases either. */
   get mayLapseWrongly(): boolean {
@@ -37,23 +34,22 @@ export class Leases {
 
   /** `onLost` is called if a renewal finds that the key has another owner, or none. */
   hold(lease: Lease, onLost: () => void): void {
-    lease.onLost = onLost;
-    this.held.add(lease);
-    this.inFlight.add(lease.scope, 1);
+    this.held.set(lease, onLost);
+    this.context.inFlight.add(lease.scope, 1);
   }
 
   drop(lease: Lease): void {
-    if (this.held.delete(lease)) this.inFlight.add(lease.scope, -1);
+    if (this.held.delete(lease)) this.context.inFlight.add(lease.scope, -1);
   }
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
   isHeldHere(owner: Buffer): boolean {
-    return [...this.held].some((lease) => lease.owner.equals(owner));
+    return [...this.held.keys()].some((lease) => lease.owner.equals(owner));
   }
 
   /** Whether the lease is certain to be still ours. It is false after a long pause of the process, or an outage. */
   isFresh(lease: Lease): boolean {
-    return performance.now() - lease.renewedAt < lease.leaseMs;
+    return performance.now() - lease.renewedAt < this.leaseMs;
   }
 
   /** Resolves to whether every lease was still ours. */
@@ -62,9 +58,12 @@ export class Leases {
     const { leaseMs } = this;
     // The deadline outlasts MySQL's own lock timeout, so that a locked table is not mistaken for an outage.
     const deadlineMs = Math.max(1250 * LOCK_WAIT_S, Math.min(DEADLINE_MS, leaseMs / 3));
-    const renewed = await this.database.run((session) => this.table[statement](session, leases, leaseMs), {
-      deadlineMs,
-    });
+    const renewed = await this.database.run(
+      (session) => this.context.table[statement](session, leases, leaseMs),
+      {
+        deadlineMs,
+      },
+    );
     if (renewed < leases.length) return false;
     for (const lease of leases) lease.renewedAt = now;
     return true;
@@ -77,7 +76,9 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = [...this.held].filter(({ renewedAt, leaseMs }) => now - renewedAt >= renewAfterMs(leaseMs));
+    const due = [...this.held.keys()].filter(
+      ({ renewedAt }) => now - renewedAt >= renewAfterMs(this.leaseMs),
+    );
     for (let start = 0; start < due.length; start += RENEW_ROWS) {
       const batch = due.slice(start, start + RENEW_ROWS);
       if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);
@@ -89,8 +90,7 @@ export class Leases {
    * lost.
    */
   private async findLost(leases: Lease[]): Promise<void> {
-    const owners = await this.database.run((session) => this.table.readOwners(session, leases));
-    for (const lease of leases)
-      if (this.held.has(lease) && !owners.get(nameOf(lease))?.owner.equals(lease.owner)) lease.onLost?.();
+    const rows = await this.database.run((session) => this.context.table.readOwned(session, leases));
+    for (const [index, lease] of leases.entries()) if (!rows[index]) this.held.get(lease)?.();
   }
 }

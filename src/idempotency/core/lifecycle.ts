@@ -8,12 +8,12 @@ import {
   isMissingTable,
 } from '../../shared/mysql/errors.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
-import { ERASED_FINGERPRINT, type SavedSteps, type StoredResponse } from '../codec/record-codec.js';
+import { ERASED_FINGERPRINT, type StoredResponse } from '../codec/record-codec.js';
 import { clip } from '../codec/record-key.js';
 import { RETRY_MS } from '../durations.js';
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
-import type { Claim, KeyRecord, RecordKey, Resumption } from '../store/records.js';
+import type { Claim, KeyRecord, RecordKey } from '../store/records.js';
 import { Attempt } from './attempt.js';
 import type { LifecycleContext } from './context.js';
 
@@ -31,8 +31,6 @@ export interface Call extends RecordKey {
   admitted?: boolean;
 }
 
-const NO_STEPS: SavedSteps = { entries: new Map(), bytes: 0 };
-
 /** A decision is `again` only when the record has just changed, so a few rounds are plenty. */
 const MAX_ROUNDS = 4;
 
@@ -47,13 +45,10 @@ type Decision = Attempt | StoredResponse | 'busy' | 'again';
  */
 export class Lifecycle {
   /**
-   * Paces 503s to one batch for each iteration of the event loop. Sending thousands at once, and reading the
+   * Does no work. It only paces 503s, to one batch for each iteration of the event loop. Sending thousands at once, and reading the
    * retries that they cause, would block the loop until admitted calls missed their deadlines with MySQL.
    */
-  private readonly refusals = new Batcher<void, void>({
-    name: 'refuse',
-    run: async () => [],
-  });
+  private readonly refusals = new Batcher<void>({ name: 'refuse', run: async () => undefined });
 
   constructor(private readonly context: LifecycleContext) {}
 
@@ -162,8 +157,6 @@ export class Lifecycle {
       id: uuidFromBytes(claim.owner),
       attempt: 1,
       policy: call.policy,
-      savedSteps: NO_STEPS,
-      leaseMs: claim.leaseMs,
       renewedAt,
       onFreed: claim.unansweredWrites > 0 ? () => this.withdraw(claim) : undefined,
     });
@@ -190,7 +183,8 @@ export class Lifecycle {
   }
 
   private async replay(record: KeyRecord): Promise<Decision> {
-    const stored = record.response ?? (await this.context.claims.largeResponse(record));
+    const stored =
+      record.response ?? (await this.context.claims.readLarge({ ...record, bytes: record.responseBytes }));
     if (!stored) return 'again';
     const response = this.context.codec.decodeResponse(record, stored);
     if (response.omitted) throw new IdempotencyError(`idempotency_response_${response.omitted}`);
@@ -204,38 +198,39 @@ export class Lifecycle {
     this.assertAdmitted(call);
     const claim = { ...claimFor(call, call.fingerprint), replaces };
     const renewedAt = performance.now();
-    let resumption: Resumption | undefined;
-    try {
-      resumption = await inFlight.during(call.scope, () => claims.takeOver(claim));
-    } catch (error) {
-      // The takeover may have been committed. Unless it is undone, the next retry waits for a lease that nobody
-      // holds.
-      pending.during(() => pending.persist(() => attempts.suspend(claim))).catch(() => undefined);
-      throw error;
-    }
+    const resumption = await inFlight
+      .during(call.scope, () => claims.takeOver(claim))
+      .catch((error: unknown) => {
+        // The takeover may have been committed. Unless it is undone, the next retry waits for a lease that nobody
+        // holds. Once that lease has ended, there is nothing to gain.
+        const until = performance.now() + claim.leaseMs;
+        const undo = async () => performance.now() < until && attempts.suspend(claim);
+        pending.during(() => pending.persist(undo)).catch(() => undefined);
+        throw error;
+      });
     if (!resumption) return undefined;
 
     const { executionId, attempt, steps } = resumption;
-    const record = {
-      scope: call.scope,
-      key: call.key,
-      owner: claim.owner,
-      leaseMs: claim.leaseMs,
-      executionId,
-    };
-    let savedSteps: SavedSteps;
+    const record = { scope: call.scope, key: call.key, owner: claim.owner, executionId };
     try {
-      savedSteps = codec.readSteps(record, steps);
+      const savedSteps = codec.readSteps(record, steps);
       // Saved steps mean that the route used to be resumable. A transactional handler would repeat their work.
       if (steps && call.policy.mode === 'transactional')
         throw new IdempotencyError('idempotency_outcome_unknown');
+      const id = uuidFromBytes(executionId);
+      events.emit('resumed', call, { executionId: id, attempt });
+      return new Attempt(this.context, {
+        ...record,
+        id,
+        attempt,
+        policy: call.policy,
+        savedSteps,
+        renewedAt,
+      });
     } catch (error) {
       await attempts.suspend(record);
       throw error;
     }
-    const id = uuidFromBytes(executionId);
-    events.emit('resumed', call, { executionId: id, attempt });
-    return new Attempt(this.context, { ...record, id, attempt, policy: call.policy, savedSteps, renewedAt });
   }
 
   /**

@@ -6,6 +6,7 @@ import { FIRST_NOTICE_MS, NOTICE_MS, RETRY_MS } from '../durations.js';
 import type { Mode, Policy } from '../options.js';
 
 const MAX_NAMED = 10;
+const CHECK_MS = 5;
 
 /** Something that a shutdown waits for. `ownership` is set for an attempt and for each run of its handler. */
 export interface Work {
@@ -15,7 +16,7 @@ export interface Work {
 /** Knows what a shutdown must wait for, and repeats the writes that an outage refused. */
 export class PendingWork {
   private readonly works = new Set<Work>();
-  private readonly waits = new Set<() => void>();
+  private waits = 0;
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;
   private refusesAll = false;
@@ -39,7 +40,7 @@ export class PendingWork {
 
   /** Whether a shutdown is being held up. */
   get isWaiting(): boolean {
-    return this.waits.size > 0;
+    return this.waits > 0;
   }
 
   /**
@@ -77,7 +78,6 @@ export class PendingWork {
 
   leave(work: Work): void {
     this.works.delete(work);
-    for (const check of this.waits) check();
   }
 
   async during<T>(task: () => Promise<T>): Promise<T> {
@@ -90,7 +90,7 @@ export class PendingWork {
     }
   }
 
-  /** Repeats `write` for as long as MySQL is unavailable, while the process lives. */
+  /** Repeats `write` for as long as MySQL is unavailable, or until a shutdown has waited `graceMs` for it. */
   async persist<T>(write: () => Promise<T>, onOutage?: () => void): Promise<T> {
     const start = performance.now();
     for (let tries = 0; ; tries++) {
@@ -140,22 +140,16 @@ export class PendingWork {
   }
 
   private async waitFor(works: Work[]): Promise<void> {
-    let check!: () => void;
-    const notice = () => {
-      this.log.warn(`Shutdown is waiting for ${describe(works.filter((work) => this.works.has(work)))}`);
-      timer = setTimeout(notice, NOTICE_MS);
-    };
-    let timer = setTimeout(notice, FIRST_NOTICE_MS);
-    await new Promise<void>((resolve) => {
-      check = () => {
-        while (works.length > 0 && !this.works.has(works.at(-1)!)) works.pop();
-        if (works.length === 0) resolve();
-      };
-      this.waits.add(check);
-      check();
-    });
-    this.waits.delete(check);
-    clearTimeout(timer);
+    this.waits++;
+    let noticeAt = performance.now() + FIRST_NOTICE_MS;
+    while ((works = works.filter((work) => this.works.has(work))).length > 0) {
+      if (performance.now() >= noticeAt) {
+        this.log.warn(`Shutdown is waiting for ${describe(works)}`);
+        noticeAt = performance.now() + NOTICE_MS;
+      }
+      await sleep(CHECK_MS);
+    }
+    this.waits--;
   }
 }
 

@@ -1,35 +1,27 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EntityManager } from 'typeorm';
-import type { RecordIdentity } from '../codec/record-codec.js';
 import { noHandleIn, noStepsIn, type IdempotencyError } from '../errors.js';
 import type { Execution } from '../execution.js';
-import type { Policy } from '../options.js';
 import type { CommitWrite, CommitWriter } from '../store/records.js';
 import { outsideTransaction } from '../transaction/hooks.js';
 import { currentScope } from '../transaction/scope.js';
 import { traceLink } from '../tracing.js';
-import type { Transaction, TransactionOwner } from '../transaction/transaction.js';
-import type { LifecycleContext } from './context.js';
-import { inputStep, type StepJournal } from './step-journal.js';
+import type { Attempt } from './attempt.js';
+import { inputStep, stepsAround } from './step-journal.js';
 import { Steps } from './steps.js';
-
-/** What a run needs of its attempt. */
-export interface RunHost extends TransactionOwner {
-  readonly context: LifecycleContext;
-  readonly ownership: RecordIdentity & { id: string; attempt: number; policy: Policy; isKeyless?: boolean };
-  /** Throws if nothing more may be done under this attempt. */
-  assertOpen(): void;
-  openJournal(): StepJournal;
-}
 
 /** One call of the handler. An attempt has several if an interceptor retries. */
 export class Run implements Execution {
-  readonly id: string;
-  readonly attempt: number;
-  readonly key: Buffer;
+  readonly ownership = this.host.ownership;
+  readonly id = this.ownership.id;
+  readonly attempt = this.ownership.attempt;
+  readonly key = this.ownership.key;
   readonly writes: CommitWrite[] = [];
-  /** What a transactional handler's work joins. */
-  readonly joined?: Transaction;
+  /** The transaction that a transactional handler's work joins. Other handlers have none. */
+  readonly joined =
+    this.ownership.policy.mode === 'transactional'
+      ? this.host.context.transactions.create(this.host)
+      : undefined;
   state: 'running' | 'returned' | 'threw' = 'running';
   error: unknown;
   /** `error` is that of a step, and every later attempt would get it too. */
@@ -45,15 +37,8 @@ export class Run implements Execution {
   onCutOff?: (error: IdempotencyError) => void;
   private steps?: Steps;
 
-  constructor(private readonly host: RunHost) {
-    const { context, ownership } = host;
-    ({ id: this.id, attempt: this.attempt, key: this.key } = ownership);
-    context.pending.enter(this);
-    if (ownership.policy.mode === 'transactional') this.joined = context.transactions.create(host);
-  }
-
-  get ownership() {
-    return this.host.ownership;
+  constructor(private readonly host: Attempt) {
+    host.context.pending.enter(this);
   }
 
   get tx(): EntityManager {
@@ -62,7 +47,7 @@ export class Run implements Execution {
   }
 
   get scope(): string {
-    return this.host.ownership.scope.toString();
+    return this.ownership.scope.toString();
   }
 
   async step<T>(name: string, fn: () => T | Promise<T>): Promise<T> {
@@ -98,7 +83,9 @@ export class Run implements Execution {
         `${name} is @Recoverable(), so ${ownership.policy.handler}, which calls it, must be resumable`,
       );
     const steps = this.openSteps();
-    this.host.openJournal().recoverables.add(name);
+    const journal = this.host.openJournal();
+    journal.recoverables.add(name);
+    const around = steps.enclosingNames();
     const execution = Object.assign(Object.create(this) as Run, {
       release: () => this.release(),
       onCommit() {
@@ -108,6 +95,7 @@ export class Run implements Execution {
       },
     });
     const call = async () => {
+      if (around.length > 0) journal.note(stepsAround(name), ['inside', around]);
       if (this.recovers !== name)
         await context.recoveries.add({ ...ownership, name: Buffer.from(name), link: traceLink() });
       // All of an input is kept, since it is not on its way to a caller.
@@ -115,10 +103,6 @@ export class Run implements Execution {
       return method(execution, await steps.step(inputStep(name), () => input, values));
     };
     return steps.step(name, call);
-  }
-
-  saveFailure(name: string, error: unknown): void {
-    this.openSteps().saveFailure(name, error);
   }
 
   /** Runs a function that has no pipes, to its end or until it is cut off. */
@@ -193,8 +177,8 @@ export class Run implements Execution {
   }
 
   private openSteps(): Steps {
-    if (this.joined) throw noStepsIn(this.host.ownership.policy.handler);
+    if (this.joined) throw noStepsIn(this.ownership.policy.handler);
     const root = this.recovers === undefined ? 'handler' : 'recovery';
-    return (this.steps ??= new Steps(this.host.context, this.host.openJournal(), this.host, root));
+    return (this.steps ??= new Steps(this.host, root));
   }
 }

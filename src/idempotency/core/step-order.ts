@@ -9,12 +9,15 @@ const MAX_WAIT_MS = 5000;
  * The steps inside another step have an order of their own, since they are not asked for once that step is saved.
  */
 export class StepOrder {
+  private readonly earlier = this.journal.ordersIn(this.parent);
   /** The entries in the order on which an earlier run has acted. */
-  private readonly saved: Set<string>;
-  private readonly expected: Set<string>;
+  private readonly saved = new Set(this.earlier.flatMap((entry) => entry[1]));
+  private readonly expected = new Set(this.saved);
+  /** The entries of steps that ran alone. They wait for no other, since the handler may need them to reach its race. */
+  private readonly alone = new Set(this.earlier.flatMap((entry) => entry[4]));
   /** The steps that have run beside another, and so may be in a race. Only these need a record. */
-  private readonly overlapped: Set<string>;
-  private readonly unsaved = { ended: [] as string[], overlapped: [] as string[] };
+  private readonly overlapped = new Set(this.earlier.flatMap((entry) => entry[3]));
+  private readonly unsaved = { ended: [] as string[], overlapped: [] as string[], alone: [] as string[] };
   private readonly underWay = new Set<string>();
   private readonly ready = new Map<string, { end: () => void; step: string }>();
   private isScheduled = false;
@@ -25,12 +28,7 @@ export class StepOrder {
     private readonly journal: StepJournal,
     private readonly parent: string,
     private readonly onMissing: (name: string) => void,
-  ) {
-    const orders = journal.ordersIn(parent);
-    this.saved = new Set(orders.flatMap((entry) => entry[1]));
-    this.expected = new Set(this.saved);
-    this.overlapped = new Set(orders.flatMap((entry) => entry[3]));
-  }
+  ) {}
 
   /** Resolves when the step may end. `work` gives the name of its entry, and does not reject. */
   async inOrder(step: string, work: () => Promise<string>): Promise<void> {
@@ -42,13 +40,14 @@ export class StepOrder {
     }
     underWay.add(step);
     const name = await work();
-    if (underWay.size > 1 || this.expected.size > 0 || this.isScheduled)
+    const ranAlone = this.alone.has(name);
+    if (!ranAlone && (underWay.size > 1 || this.expected.size > 0 || this.isScheduled))
       await new Promise<void>((end) => {
         this.ready.set(name, { end, step });
         this.schedule();
       });
     underWay.delete(step);
-    if (overlapped.has(step)) unsaved.ended.push(name);
+    if (!ranAlone) (overlapped.has(step) ? unsaved.ended : unsaved.alone).push(name);
   }
 
   /** Call before a step acts. */
@@ -57,7 +56,13 @@ export class StepOrder {
     const names = unsaved.ended.splice(0).filter((name) => journal.entries.has(name) && !saved.has(name));
     if (names.length === 0) return;
     for (const name of names) saved.add(name);
-    const entry: OrderEntry = ['order', names, this.parent, unsaved.overlapped.splice(0)];
+    const entry: OrderEntry = [
+      'order',
+      names,
+      this.parent,
+      unsaved.overlapped.splice(0),
+      unsaved.alone.splice(0),
+    ];
     journal.note(`order at ${journal.entries.size}`, entry);
   }
 

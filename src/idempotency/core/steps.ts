@@ -1,12 +1,9 @@
 import type { EntityManager } from 'typeorm';
-import { errorOfEntry, failureEntry, kindOfEntry } from '../codec/step-entry.js';
+import { errorOfEntry, kindOfEntry } from '../codec/step-entry.js';
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
-import type { SavedStep } from '../store/records.js';
 import { currentScope, withScope } from '../transaction/scope.js';
-import type { TransactionOwner } from '../transaction/transaction.js';
-import type { LifecycleContext } from './context.js';
-import type { StepJournal } from './step-journal.js';
+import type { Attempt } from './attempt.js';
 import { StepOrder } from './step-order.js';
 
 /** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
@@ -14,6 +11,8 @@ const failureName = (name: string, calls: number) => `error ${calls + 1} of ${na
 
 /** The steps of one run of a handler. */
 export class Steps {
+  private readonly context = this.attempt.context;
+  private readonly journal = this.attempt.openJournal();
   /** Names that are saved or under way in this run. A name whose function threw may be used again. */
   private readonly used = new Set<string>();
   /** How often each name has thrown in this run. */
@@ -22,15 +21,13 @@ export class Steps {
   private readonly unsaved = new Map<string, { name: string; path: string; error: unknown }>();
   /** The errors that every later attempt will get too. */
   private readonly final = new Set<unknown>();
-  /** By the path of the step that encloses the steps which they order. */
+  /** By the quoted name of the step that encloses the steps which they order. */
   private readonly orders = new Map<string, StepOrder>();
   private handlerEnded = false;
 
   /** `root` names the outermost order. A recovery has its own, since it asks for none of the handler's other steps. */
   constructor(
-    private readonly context: LifecycleContext,
-    private readonly journal: StepJournal,
-    private readonly owner: TransactionOwner,
+    private readonly attempt: Attempt,
     private readonly root: string,
   ) {}
 
@@ -51,15 +48,17 @@ export class Steps {
   transaction<T>(name: string, fn: (manager: EntityManager) => T | Promise<T>): Promise<T> {
     const { transactions } = this.context;
     return this.once(name, async () => {
-      const transaction = transactions.create(this.owner);
+      const transaction = transactions.create(this.attempt);
       await transactions.runStep(name, transaction, fn, async (result) =>
         this.journal.commitWith(transaction, name, ...this.encode(name, result)),
       );
     });
   }
 
-  saveFailure(name: string, error: unknown): void {
-    this.journal.note(name, failureEntry(this.context.codec.values, error));
+  /** The names of the steps around the running code, outermost first. */
+  enclosingNames(): string[] {
+    const [, ...quoted] = this.currentPath().split('\n');
+    return quoted.map((name) => JSON.parse(name) as string);
   }
 
   /** Says whether the error is that of a step and final, so that a retry could only end in the same way. */
@@ -70,7 +69,8 @@ export class Steps {
 
   private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
     const { journal } = this;
-    journal.assertOpen();
+    if (journal.failure) throw journal.failure;
+    this.attempt.assertOpen();
     if (this.used.has(name))
       throw new Error(`The step "${name}" has already run. Each step needs its own name.`);
     this.used.add(name);
@@ -78,14 +78,15 @@ export class Steps {
     const throws = this.throws.get(name) ?? 0;
     let entryName = failureName(name, throws);
     let failure: { error: unknown } | undefined;
-    const { enclosing } = currentScope() ?? {};
-    const path = enclosing?.steps === this ? enclosing.path : '';
+    const path = this.currentPath();
     await this.orderIn(path).inOrder(name, async () => {
       try {
         // A run that an interceptor gave up on may still be in this step.
         while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
         if (journal.entries.has(entryName)) return entryName;
-        if (!this.isAnswered(name, throws)) await this.call(name, perform, path);
+        // The error under a step's own name is that of its first call.
+        const isRetry = throws > 0 && kindOfEntry(journal.entries.get(name)) === 'failure';
+        if (isRetry || !journal.isAnswered(name)) await this.call(name, perform, path);
         entryName = name;
       } catch (error) {
         failure = { error };
@@ -101,19 +102,25 @@ export class Steps {
     }
     const error = failure ? failure.error : errorOfEntry(this.context.codec.values, entry);
     if (kindOfEntry(entry) === 'failure') this.final.add(error);
-    else if (failure && !(error instanceof IdempotencyError))
-      this.unsaved.set(entryName, { name, path, error });
+    else if (failure) this.unsaved.set(entryName, { name, path, error });
     this.used.delete(name);
     this.throws.set(name, throws + 1);
     throw error;
   }
 
+  /** The quoted names of the steps around the running code, each after a newline. */
+  private currentPath(): string {
+    const enclosing = currentScope()?.enclosing;
+    return enclosing?.steps === this ? enclosing.path : '';
+  }
+
   private orderIn(path: string): StepOrder {
     const { journal, orders } = this;
-    const parent = path || this.root;
+    // Only the innermost step counts, because a recovery does not run the steps around its own.
+    const parent = path.slice(path.lastIndexOf('\n') + 1) || this.root;
     const onMissing = (name: string) => {
       this.context.log.error(
-        `${this.owner.policy.handler} has not asked for the step "${name}", which an earlier attempt got first. It was stopped, since a race could have another winner`,
+        `${this.attempt.policy.handler} has not asked for the step "${name}", which an earlier attempt got first. It was stopped, since a race could have another winner`,
       );
       journal.failure ??= new IdempotencyError('idempotency_commit_failed');
     };
@@ -121,25 +128,19 @@ export class Steps {
     return orders.get(parent)!;
   }
 
-  private isAnswered(name: string, throws: number): boolean {
-    if (!this.journal.entries.has(name)) return false;
-    const kind = kindOfEntry(this.journal.entries.get(name));
-    return kind === 'failure' ? throws === 0 : kind !== 'forgotten';
-  }
-
   private call(name: string, perform: () => Promise<void>, path: string): Promise<void> {
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
     for (const [entryName, failed] of this.handlerEnded ? [] : this.unsaved) {
       // Code outside a step sees the errors inside it only as that step's own error.
       if (failed.name === name || !path.startsWith(failed.path)) continue;
-      this.saveFailure(entryName, failed.error);
+      this.journal.noteFailure(entryName, failed.error);
       // A recovery, and an instance of version 0.2, look under the step's own name.
-      if (!this.isAnswered(failed.name, 0)) this.saveFailure(failed.name, failed.error);
+      if (!this.journal.isAnswered(failed.name)) this.journal.noteFailure(failed.name, failed.error);
       this.final.add(failed.error);
       this.unsaved.delete(entryName);
     }
     this.orderIn(path).save();
-    const enclosing = { steps: this, path: path + JSON.stringify(name) };
+    const enclosing = { steps: this, path: `${path}\n${JSON.stringify(name)}` };
     return this.journal.track(name, () => withScope({ enclosing }, perform));
   }
 
@@ -147,7 +148,7 @@ export class Steps {
     name: string,
     result: unknown,
     values = this.context.codec.values,
-  ): [entry: unknown, step: SavedStep] {
+  ): [entry: unknown, frame: Buffer] {
     try {
       const entry = values.encode(result);
       return [entry, this.journal.frame(name, entry)];

@@ -3,7 +3,7 @@ import { timeOfUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
 import { UNCLAIMED_MS } from '../durations.js';
 import type { Engine } from '../engine.js';
 import { refuseUnknown } from '../options.js';
-import { NO_SCOPE } from '../store/recovery-store.js';
+import { NO_SCOPE } from '../store/records.js';
 import type { DeferredCall, DeferredQuery, DeferredSelection } from './key-details.js';
 
 const MAX_PAGE = 1000;
@@ -26,7 +26,7 @@ export class DeferredOperator {
     if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
       throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
     const rows = await this.engine.database.rows<DeferredCall & { id: Buffer }>(sql`
-      SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.table} WHERE scope=${NO_SCOPE}
+      SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.engine.recoveries.keyed} WHERE scope=${NO_SCOPE}
         AND idempotency_key>${after ? bytesOf(after) : ''} AND ${name === undefined || sql`name=${name}`}
         AND ${STATE} IN (${[state].flat()}) ORDER BY idempotency_key LIMIT ${limit}`);
     return rows.map((row) => {
@@ -39,16 +39,12 @@ export class DeferredOperator {
     return this.change(
       which,
       (rows) => sql`
-        UPDATE ${this.table} SET state='pending', tries=0, cut_offs=0, run_at=${NOW} WHERE ${rows} AND state='given_up'`,
+        UPDATE ${this.engine.recoveries.keyed} SET state='pending', tries=0, cut_offs=0, run_at=${NOW} WHERE ${rows} AND state='given_up'`,
     );
   }
 
   drop(which: DeferredSelection): Promise<number> {
-    return this.change(which, (rows) => sql`DELETE r FROM ${this.table} WHERE ${rows}`);
-  }
-
-  private get table(): Sql {
-    return sql`${this.engine.tables.recoveries} r FORCE INDEX (PRIMARY)`;
+    return this.change(which, (rows) => sql`DELETE r FROM ${this.engine.recoveries.keyed} WHERE ${rows}`);
   }
 
   /** Rows are changed by their ids, because a statement that scanned would wait for open transactions. */

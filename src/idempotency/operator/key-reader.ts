@@ -9,7 +9,7 @@ import { IdempotencyError } from '../errors.js';
 import { refuseUnknown } from '../options.js';
 import { FAILED, isFailure, STATUS } from '../store/key-states.js';
 import { EXPIRED, matching } from '../store/key-table.js';
-import { nameOf, type Owned, type RecordKey } from '../store/records.js';
+import { rowOfEach, type Owned, type RecordKey } from '../store/records.js';
 import {
   KEY_FILTERS,
   type KeyAddress,
@@ -57,8 +57,7 @@ export class KeyReader {
     if (addresses.length > MAX_PAGE) throw new RangeError(`At most ${MAX_PAGE} keys can be read at once`);
     const keys = addresses.map(recordKeyOf);
     const rows = keys.length > 0 ? await this.select(matching(keys), keys.length) : [];
-    const found = new Map(rows.map((row) => [nameOf(row), this.detailsOf(row)]));
-    return keys.map((key) => found.get(nameOf(key)));
+    return rowOfEach(keys, rows).map((row) => row && this.detailsOf(row));
   }
 
   async list(query: KeyQuery): Promise<KeyPage> {
@@ -91,18 +90,13 @@ export class KeyReader {
   }
 
   async stats(): Promise<KeyStats> {
-    const rows = await this.engine.unfinished.count();
-    const of = (name: keyof KeyStats) => {
+    const rows = await this.engine.states.count();
+    const stats = {} as KeyStats;
+    for (const name of ['running', 'unknown', 'abandoned', 'failed', 'deferred'] as const) {
       const row = rows.find(({ state }) => state === name);
-      return { count: Number(row?.count ?? 0), oldestAgeMs: Number(row?.oldestAgeMs ?? 0) };
-    };
-    return {
-      running: of('running'),
-      unknown: of('unknown'),
-      abandoned: of('abandoned'),
-      failed: of('failed'),
-      deferred: of('deferred'),
-    };
+      stats[name] = { count: Number(row?.count ?? 0), oldestAgeMs: Number(row?.oldestAgeMs ?? 0) };
+    }
+    return stats;
   }
 
   detailsOf(row: Row): KeyDetails {
@@ -142,7 +136,7 @@ export class KeyReader {
       throw new RangeError('olderThanMs must be a number from 0 to 1e12');
     const age = olderThanMs === undefined ? undefined : sql`created_at<=${fromNow(-olderThanMs)}`;
     if (!states) return age;
-    const matches = [sql`${this.engine.tables.state} IN (${states})`];
+    const matches = [sql`${this.engine.states.state} IN (${states})`];
     // The status of an encrypted response from version 0.1 is known only after it has been decrypted.
     if (states.includes('failed')) matches.push(FAILED, sql`t.state='completed' AND ${STATUS} IS NULL`);
     return sql`(${joined(matches, ' OR ')}) AND ${age ?? true}`;
@@ -150,18 +144,18 @@ export class KeyReader {
 
   private async endOfRange(where: Sql): Promise<RecordKey | undefined> {
     const [row] = await this.engine.database.rows<RecordKey>(sql`
-      SELECT scope, idempotency_key \`key\` FROM ${this.engine.table.name} FORCE INDEX (PRIMARY)
+      SELECT scope, idempotency_key \`key\` FROM ${this.engine.table.keyed}
       WHERE ${where} ORDER BY scope, idempotency_key LIMIT 1 OFFSET ${SCAN_ROWS}`);
     return row;
   }
 
   private async select(where: Sql, limit: number): Promise<Row[]> {
-    const { database, tables } = this.engine;
+    const { database, states, table } = this.engine;
     const rows = await database.rows<Row>(sql`
       SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt, handler, instance, label, steps, response,
-        t.state storedState, ${tables.state} state,
+        t.state storedState, ${states.state} state,
         ${epochMs(sql`created_at`)} createdAt, ${epochMs(sql`lease_until`)} endedAt, ${epochMs(sql`expires_at`)} expiresAt
-      FROM ${tables.keys} t FORCE INDEX (PRIMARY)
+      FROM ${table.keyed}
       WHERE ${where} AND NOT ${EXPIRED} ORDER BY scope, idempotency_key LIMIT ${limit}`);
     const lapsed = rows.filter(
       ({ storedState, state }) => storedState === 'running' && (state === 'unknown' || state === 'abandoned'),

@@ -7,7 +7,8 @@ import { outsideRequests } from '../../shared/outside-requests.js';
 import type { RecordCodec } from '../codec/record-codec.js';
 import type { StepValues } from '../codec/step-value.js';
 import type { LifecycleContext } from '../core/context.js';
-import { NO_SCOPE, type DueCall } from '../store/recovery-store.js';
+import { NO_SCOPE } from '../store/records.js';
+import type { DueCall } from '../store/recovery-store.js';
 import { traceLink } from '../tracing.js';
 import { outsideTransaction } from '../transaction/hooks.js';
 import { currentScope } from '../transaction/scope.js';
@@ -64,14 +65,12 @@ export class DeferredCalls {
   private readonly unsaved = new WeakMap<Transaction, { calls: Set<DueCall>; bytes: number }>();
   /** The calls that were saved with a lease for this instance. Any instance's poll takes the others. */
   private readonly claimed = new WeakSet<DueCall>();
-  private readonly values: StepValues;
+  private readonly values = refusingCode(this.context.codec.values.keeping([]));
 
   constructor(
     private readonly context: LifecycleContext,
     private readonly runner: Runner,
-    private readonly leaseMs: number,
   ) {
-    this.values = refusingCode(context.codec.values.keeping([]));
     byLog.set(context.log, this);
   }
 
@@ -111,13 +110,11 @@ export class DeferredCalls {
     if (unsaved) return unsaved;
     this.unsaved.set(transaction, (unsaved = { calls: new Set(), bytes: 0 }));
     transaction.lastWrites.push(async (session) => {
+      const { recoveries, settings } = this.context;
       const calls = [...unsaved.calls];
-      const room = Math.max(0, this.runner.room);
-      for (const call of calls.slice(0, room)) this.claimed.add(call);
-      if (calls.length > 0)
-        await session.write(
-          this.context.recoveries.insertion(calls, (index) => (index < room ? this.leaseMs : 0)),
-        );
+      for (const call of calls.slice(0, Math.max(0, this.runner.room))) this.claimed.add(call);
+      const dueInMs = (call: DueCall) => (this.claimed.has(call) ? settings.leaseMs : 0);
+      if (calls.length > 0) await session.write(recoveries.insertion(calls, dueInMs));
     });
     return unsaved;
   }

@@ -1,15 +1,17 @@
-import type { DataSource } from 'typeorm';
 import { atMost } from '../../shared/mysql/deadline.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 import type { MysqlOptions } from '../../shared/mysql/sibling.js';
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
 import type { LifecycleContext } from '../core/context.js';
+import type { Lifecycle } from '../core/lifecycle.js';
 import { MAX_PAUSE_MS, POLL_MS, UNKNOWN_NAME_MS } from '../durations.js';
 import { IdempotencyError } from '../errors.js';
+import type { Policy } from '../options.js';
 import { nameOf } from '../store/records.js';
-import { isDeferred, type Change, type DueCall, type DueRecovery } from '../store/recovery-store.js';
+import { isDeferred, type Change, type DueCall } from '../store/recovery-store.js';
 import { inLinkedSpan } from '../tracing.js';
 import { runDeferred } from './deferred-calls.js';
+import { recover } from './recoverer.js';
 
 const MAX_RUNNING = 200;
 const PAGE_ROWS = 100;
@@ -24,29 +26,26 @@ export interface SavedMethod {
   call(args: unknown[]): unknown;
 }
 
-/** One try at a call. It rejects if the method has failed. */
-export type Perform<Call> = (call: Call, method: SavedMethod) => Promise<'done' | 'not needed' | 'not tried'>;
-
 /** Runs the recoverable and deferred calls that are due, with growing pauses and a bounded number of tries. */
 export class Runner {
   /** Unset until the app's providers are ready. */
   methods?: ReadonlyMap<string, SavedMethod>;
+  /** By handler, so that a recovery has the limits of its route. */
+  readonly policies = new Map<string, Policy>();
   /** By key, so several calls of one key are recovered one after another. */
   private readonly running = new Map<string, Promise<void>>();
   private readonly slots = new Set<Promise<unknown>>();
   /** A backlog gets half of the app's connections at most, and live requests keep the rest. */
   private readonly maxSlots: number;
-  private readonly unknownNames = new Set<string>();
+  private readonly unknownNames: string[] = [];
   private hasFailed = false;
   private startsWithDeferred = false;
 
   constructor(
     private readonly context: LifecycleContext,
-    private readonly leaseMs: number,
-    appDataSource: DataSource,
-    private readonly recover: Perform<DueRecovery>,
+    private readonly lifecycle: Lifecycle,
   ) {
-    const { extra, poolSize } = appDataSource.options as MysqlOptions;
+    const { extra, poolSize } = context.database.appDataSource.options as MysqlOptions;
     const size = Number((extra as { connectionLimit?: number } | undefined)?.connectionLimit ?? poolSize);
     this.maxSlots = Math.max(1, Math.min(size || DRIVER_POOL_SIZE, PAGE_ROWS) >> 1);
   }
@@ -65,13 +64,15 @@ export class Runner {
     const { recoveries, pending } = this.context;
     if (!this.methods?.size || pending.isStopping) return false;
     this.hasFailed = false;
-    const due = await recoveries.due(this.namesOf('Recoverable'), this.namesOf('Deferred'), PAGE_ROWS);
+    const page = await recoveries.due(this.namesOf('Recoverable'), this.namesOf('Deferred'), PAGE_ROWS);
+    // A running call is due too while a lock keeps its lease from being renewed.
+    const due = page.filter((call) => !this.running.has(nameOf(call)));
     const toRun: DueCall[] = [];
     await Promise.all(
       due.map(async (call) => {
         if (Number(call.settled)) await recoveries.remove(call);
-        else if (call.state !== 'pending') await recoveries.update(call, { dueInMs: MAX_PAUSE_MS });
-        else if (!this.running.has(nameOf(call))) toRun.push(call);
+        else if (call.state !== 'pending') await recoveries.update([call, { dueInMs: MAX_PAUSE_MS }]);
+        else toRun.push(call);
       }),
     );
     // The kinds go first by turns, and a slow page is read again, so that neither kind's backlog holds up the other.
@@ -88,14 +89,18 @@ export class Runner {
       if (runsAlone) await slot;
       if (performance.now() > endAt) return true;
     }
-    return due.length >= PAGE_ROWS;
+    return page.length >= PAGE_ROWS && due.length > 0;
   }
 
   /** Another instance may know such a name, so its calls are only logged. */
   async reportUnknownNames(): Promise<void> {
-    for (const name of await this.context.recoveries.overdueNames(UNKNOWN_NAME_MS, PAGE_ROWS)) {
-      if (this.methods?.has(name) || this.unknownNames.has(name)) continue;
-      this.unknownNames.add(name);
+    for (const name of await this.context.recoveries.overdueNames(
+      UNKNOWN_NAME_MS,
+      this.unknownNames,
+      PAGE_ROWS,
+    )) {
+      if (this.methods?.has(name)) continue;
+      this.unknownNames.push(name);
       this.context.log.error(
         `Calls of "${name}" are waiting, but no @Recoverable() or @Deferred() method here has that name. If it was renamed, keep a method under the old name until they have run`,
       );
@@ -130,29 +135,29 @@ export class Runner {
   }
 
   private async claimAndTry(call: DueCall, isClaimed: boolean): Promise<Change | 'remove' | undefined> {
-    const { recoveries, log } = this.context;
+    const { recoveries, codec, settings, log } = this.context;
     const name = call.name.toString();
     const method = this.methods!.get(name)!;
     const tries = call.tries + 1;
     const pauseMs = Math.min(POLL_MS * 2 ** call.tries, MAX_PAUSE_MS);
     // The try is counted first, so that one which kills its process counts too. A recovery has the lease of its key.
     const held: Change = {
-      dueInMs: Math.max(pauseMs, isDeferred(call) ? this.leaseMs : 0),
+      dueInMs: Math.max(pauseMs, isDeferred(call) ? settings.leaseMs : 0),
       ...(!isClaimed && { tries, cutOffs: call.cutOffs + 1 }),
     };
-    const claimed = isClaimed ? call : await recoveries.claim(call, held);
+    const claimed = isClaimed ? call : await recoveries.claim([call, held]);
     if (!claimed) return undefined;
     // After one cut-off, another call may be to blame, so this one always gets a try alone.
     if (call.tries >= method.maxTries && call.cutOffs !== 1)
       return { state: 'given_up', dueInMs: MAX_PAUSE_MS };
 
-    const renew = () => void recoveries.update(call, held).catch(() => undefined);
-    const renewal = isDeferred(call) ? setInterval(renew, this.leaseMs / 4).unref() : undefined;
+    const renew = () => void recoveries.update([call, held]).catch(() => undefined);
+    const renewal = isDeferred(call) ? setInterval(renew, settings.leaseMs / 4).unref() : undefined;
     try {
       const result = await inLinkedSpan(name, call.link?.toString(), () =>
         isDeferred(call)
-          ? runDeferred(this.context.codec, { ...call, input: claimed.input }, method)
-          : this.recover(call as DueRecovery, method),
+          ? runDeferred(codec, { ...call, input: claimed.input }, method)
+          : recover(this.lifecycle, this.policies.get(String(call.handler)) ?? settings, call, method),
       );
       if (result === 'not tried') return { dueInMs: POLL_MS };
       if (result === 'not needed' || isDeferred(call)) return 'remove';
@@ -174,7 +179,7 @@ export class Runner {
   /** A recoverable call that is given up is reported with its key. A deferred call has none. */
   private async record(call: DueCall, change: Change): Promise<void> {
     const { pending, recoveries, log, events } = this.context;
-    await pending.persist(() => recoveries.update(call, change));
+    await pending.persist(() => recoveries.update([call, change]));
     if (change.state !== 'given_up' || !isDeferred(call)) return;
     const [id, handler] = [uuidFromBytes(call.executionId), call.name.toString()];
     log.error(`The deferred call ${id} of ${handler} is abandoned: its tries have run out`);

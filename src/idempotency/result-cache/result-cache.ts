@@ -1,7 +1,7 @@
 import { KEYED_HASH_PREFIX, type Sealer } from '../../shared/encryption/sealer.js';
 import { sha256 } from '../../shared/encryption/sha256.js';
 import { Batcher } from '../../shared/mysql/batcher.js';
-import type { Database, Log } from '../../shared/mysql/database.js';
+import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError, describeError } from '../../shared/mysql/errors.js';
 import { fromNow, identifier, joined, matchPairs, NOW, sql, type Sql } from '../../shared/mysql/sql.js';
 import { sweep } from '../../shared/mysql/sweep.js';
@@ -19,11 +19,8 @@ interface Slot {
   product: string;
 }
 
-interface Stored extends Slot {
+interface Entry extends Slot {
   value: Buffer;
-}
-
-interface Entry extends Stored {
   ttlMs: number;
   /** The rows that may hold an older copy, stored under another encryption key or under none. */
   replaces: Slot[];
@@ -43,13 +40,13 @@ function startingWith(prefix: Buffer): Sql {
   return sql`(identifier_hash BETWEEN ${prefix} AND ${last})`;
 }
 
-function nameOf({ hash, product }: Slot): string {
-  return hash.toString('latin1') + product;
+function nameOf({ hash, product }: { hash: Buffer; product: Buffer | string }): string {
+  return hash.toString('latin1') + product.toString();
 }
 
 /** Settled results by product and identifier, shared by all instances. Values are JSON. */
 export class ResultCache {
-  private readonly table: Sql;
+  private readonly table = identifier(`${this.tablePrefix}results`);
   private readonly reads = new Batcher({
     name: 'cache_read',
     run: (lookups: Slot[][]) => this.read(lookups),
@@ -63,11 +60,8 @@ export class ResultCache {
   constructor(
     private readonly database: Database,
     private readonly sealer: Sealer,
-    private readonly log: Log,
-    tablePrefix: string,
-  ) {
-    this.table = identifier(`${tablePrefix}results`);
-  }
+    private readonly tablePrefix: string,
+  ) {}
 
   /** A result that is absent, expired or unreadable is a miss. */
   async get<T = unknown>(product: string, id: string): Promise<T | undefined> {
@@ -144,19 +138,15 @@ export class ResultCache {
     return this.sealer.formsOfHash(plainHash, HASH_CONTEXT).map((hash) => ({ hash, product }));
   }
 
-  private async read(lookups: Slot[][]): Promise<(Stored | undefined)[]> {
+  private async read(lookups: Slot[][]) {
     const rows = await this.database.rows<{ hash: Buffer; product: Buffer; value: Buffer }>(sql`
       SELECT identifier_hash hash, product, value FROM ${this.table} FORCE INDEX (PRIMARY)
       WHERE ${matching(lookups.flat())} AND expires_at>${NOW}`);
-    const found = new Map<string, Stored>();
-    for (const { hash, product, value } of rows) {
-      const stored = { hash, product: product.toString(), value };
-      found.set(nameOf(stored), stored);
-    }
+    const found = new Map(rows.map((row) => [nameOf(row), row]));
     return lookups.map((slots) => slots.map((slot) => found.get(nameOf(slot))).find(Boolean));
   }
 
-  private async write(entries: Entry[]): Promise<undefined[]> {
+  private async write(entries: Entry[]): Promise<void> {
     const rows = entries
       .toSorted((a, b) => a.hash.compare(b.hash))
       .map(({ hash, product, value, ttlMs }) => sql`(${hash},${product},${value},${fromNow(ttlMs)})`);
@@ -170,13 +160,12 @@ export class ResultCache {
           sql`DELETE t FROM ${this.table} t FORCE INDEX (PRIMARY) WHERE ${matching(replaced)}`,
         ),
     ]);
-    return [];
   }
 
   private degrade(action: string, error: unknown): undefined {
     if (error instanceof DatabaseUnavailableError) return;
     // A JSON error would quote the value.
-    this.log.error(
+    this.database.log.error(
       `Could not ${action} a cached result: ${error instanceof SyntaxError ? error.name : describeError(error)}`,
     );
   }

@@ -1,18 +1,8 @@
-import { Batcher } from '../../shared/mysql/batcher.js';
-import { deadlineFor, type Database } from '../../shared/mysql/database.js';
-import { classify, DatabaseUnavailableError } from '../../shared/mysql/errors.js';
+import type { Database } from '../../shared/mysql/database.js';
+import { DatabaseUnavailableError, isNotWritten } from '../../shared/mysql/errors.js';
 import type { Session } from '../../shared/mysql/session.js';
 import type { KeyTable } from './key-table.js';
-import {
-  nameOf,
-  scopeOf,
-  type Claim,
-  type KeyRecord,
-  type Owned,
-  type RecordKey,
-  type Resumption,
-  type Takeover,
-} from './records.js';
+import { scopeOf, type Claim, type KeyRecord, type Owned, type RecordKey, type Takeover } from './records.js';
 
 /**
  * A key can be deleted between the INSERT that found it taken and the read of its row. The claim is then tried
@@ -25,76 +15,48 @@ export class ClaimStore {
   /** Whether the last batch was mostly retries. Reading first saves those a statement, and costs new keys one. */
   private readFirst = false;
 
-  private readonly claims = new Batcher({
-    name: 'claim',
-    tenantOf: scopeOf,
+  /** Resolves to nothing if the key is now the claimant's, else to the record that has it. */
+  readonly claim = this.database.batched<Claim, KeyRecord | undefined>(
     // Reads gain nothing from waiting for a shared commit, so two batches may be in flight at once.
-    concurrency: () => (this.readFirst ? 2 : 1),
-    run: (claims: Claim[]) =>
-      this.database.run((session, tries) => this.claimAll(session, claims, this.readFirst || tries > 0)),
-  });
+    { name: 'claim', tenantOf: scopeOf, concurrency: () => (this.readFirst ? 2 : 1) },
+    (session, claims, tries) => this.claimAll(session, claims, this.readFirst || tries > 0),
+  );
 
-  private readonly lookups = new Batcher({
-    name: 'look_up',
-    tenantOf: scopeOf,
-    run: async (keys: RecordKey[]) => {
-      const records = await this.database.run((session) => this.table.read(session, keys));
-      return keys.map((key) => records.get(nameOf(key)));
-    },
-  });
+  /** Reads a key without claiming it. An expired record counts as absent. */
+  readonly find = this.database.batched(
+    { name: 'look_up', tenantOf: scopeOf },
+    async (session, keys: RecordKey[]) =>
+      (await this.table.read(session, keys)).map((record) => (record?.expired ? undefined : record)),
+  );
 
-  private readonly takeovers = new Batcher({
-    name: 'takeover',
-    maxItems: 32,
-    run: (claims: Takeover[]) => this.database.transaction((session) => this.takeOverAll(session, claims)),
-  });
+  /** Reads a response or steps of this many bytes. Resolves to nothing if the key has had another owner since. */
+  readonly readLarge = this.database.batched<Owned & { bytes: number }, Buffer | null | undefined>(
+    { name: 'large_read', mayBlock: true, tenantOf: scopeOf, bytesOf: ({ bytes }) => bytes },
+    (session, wanted) => this.table.readLarge(session, wanted),
+  );
 
-  private readonly largeReads = new Batcher({
-    name: 'large_read',
-    mayBlock: true,
-    tenantOf: scopeOf,
-    bytesOf: ({ bytes }) => bytes,
-    run: async (wanted: (Owned & { bytes: number })[]) => {
-      const bytes = wanted.reduce((sum, one) => sum + one.bytes, 0);
-      const rows = await this.database.run(
-        (session) => this.table.readLarge(session, wanted),
-        deadlineFor(bytes),
-      );
-      return wanted.map((owned) => {
-        const row = rows.get(nameOf(owned));
-        return row?.owner.equals(owned.owner) ? row.value : null;
-      });
-    },
-  });
+  /** A row also has the claim's token if an earlier try was committed and its answer was lost. */
+  private readonly takeovers = this.database.batched(
+    { name: 'takeover', maxItems: 32 },
+    (connection, claims: Takeover[]) =>
+      connection.transaction(async () => {
+        await this.table.takeOver(connection, claims);
+        return this.table.readResumptions(connection, claims);
+      }),
+  );
 
   constructor(
     private readonly database: Database,
     private readonly table: KeyTable,
   ) {}
 
-  /** Resolves to nothing if the key is now the claimant's, else to the record that has it. */
-  claim(claim: Claim): Promise<KeyRecord | undefined> {
-    return this.claims.submit(claim);
-  }
-
-  /** Reads a key without claiming it. An expired record counts as absent. */
-  async find(key: RecordKey): Promise<KeyRecord | undefined> {
-    const record = await this.lookups.submit(key);
-    return record?.expired ? undefined : record;
-  }
-
   /** Resolves to nothing if another retry, or the old owner, was quicker. */
-  async takeOver(claim: Takeover): Promise<Resumption | undefined> {
-    const taken = await this.takeovers.submit(claim);
+  async takeOver(claim: Takeover) {
+    const taken = await this.takeovers(claim);
     const bytes = Number(taken?.stepBytes ?? 0);
     if (!taken || taken.steps || bytes === 0) return taken;
-    const steps = await this.largeReads.submit({ ...claim, bytes });
+    const steps = await this.readLarge({ ...claim, bytes });
     return steps ? { ...taken, steps } : undefined;
-  }
-
-  /** Resolves to null if the record has been replaced since it was read. */
-  largeResponse(record: KeyRecord): Promise<Buffer | null> {
-    return this.largeReads.submit({ ...record, bytes: record.responseBytes });
   }
 
   private async claimAll(session: Session, claims: Claim[], readFirst: boolean) {
@@ -102,10 +64,10 @@ export class ClaimStore {
     const stillAbsent = async (candidates: Claim[]) => {
       const records = await this.table.read(session, candidates);
       // An expired key is a new key, whether or not the sweep has reached it.
-      const expired = [...records.values()].filter((record) => record.expired);
+      const expired = candidates.filter((_, index) => records[index]?.expired);
       if (expired.length > 0) await this.table.deleteExpired(session, expired);
-      return candidates.filter((claim) => {
-        const record = records.get(nameOf(claim));
+      return candidates.filter((claim, index) => {
+        const record = records[index];
         if (!record || record.expired) return true;
         if (!record.owner.equals(claim.owner)) taken.set(claim, record);
         return false;
@@ -130,19 +92,9 @@ export class ClaimStore {
     try {
       return await this.table.insert(session, claims);
     } catch (error) {
-      // The INSERT was rolled back, so these claims need not be withdrawn later.
-      if (classify(error) === 'contention') for (const claim of claims) claim.unansweredWrites--;
+      // These claims need not be withdrawn later.
+      if (isNotWritten(error)) for (const claim of claims) claim.unansweredWrites--;
       throw error;
     }
-  }
-
-  /** A row also has the claim's token if an earlier try was committed and its answer was lost. */
-  private async takeOverAll(session: Session, claims: Takeover[]) {
-    await this.table.takeOver(session, claims);
-    const rows = await this.table.readResumptions(session, claims);
-    return claims.map((claim) => {
-      const row = rows.get(nameOf(claim));
-      return row?.owner.equals(claim.owner) ? row : undefined;
-    });
   }
 }

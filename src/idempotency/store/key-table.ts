@@ -12,14 +12,13 @@ import {
 } from '../../shared/mysql/sql.js';
 import type { Sweep } from '../../shared/mysql/sweep.js';
 import {
-  nameOf,
+  rowOfEach,
   type Claim,
   type Completion,
   type KeyRecord,
   type Owned,
   type RecordKey,
   type RecordState,
-  type Resumption,
   type SavedStep,
   type Takeover,
 } from './records.js';
@@ -28,6 +27,7 @@ import {
 export const BATCHED_BYTES = 32 * 1024;
 
 const PRIMARY_KEY = [sql`scope`, sql`idempotency_key`] as const;
+const FOR_UPDATE = sql`FOR UPDATE`;
 const OWNER = sql`owner`;
 const INSTANCE = sql`${`${hostname().slice(0, 64)}:${process.pid}`}`;
 
@@ -43,27 +43,19 @@ function ownedBy(owners: readonly Owned[]): Sql {
   return sql`${matching(owners)} AND owner IN (${owners.map(({ owner }) => owner)}) AND state='running'`;
 }
 
-function byName<Row extends RecordKey>(rows: Row[]): Map<string, Row> {
-  return new Map(rows.map((row) => [nameOf(row), row]));
-}
-
 /**
  * The statements of a key's life, each for a whole batch. They force the primary key, because MySQL
- * would scan a small table and wait on the locks of unrelated rows.
+ * would scan a small table and wait on the locks of unrelated rows. A read gives one result for each key, in order.
  */
 export class KeyTable {
-  readonly name: Sql;
-  readonly sweep: Sweep;
-  private readonly keyed: Sql;
+  readonly name = identifier(`${this.tablePrefix}keys`);
+  readonly keyed = sql`${this.name} t FORCE INDEX (PRIMARY)`;
+  readonly sweep: Sweep = { table: this.name, primaryKey: PRIMARY_KEY, expired: EXPIRED };
 
   constructor(
-    tablePrefix: string,
+    private readonly tablePrefix: string,
     private readonly hasSnapshotIsolation: boolean,
-  ) {
-    this.name = identifier(`${tablePrefix}keys`);
-    this.keyed = sql`${this.name} t FORCE INDEX (PRIMARY)`;
-    this.sweep = { table: this.name, primaryKey: PRIMARY_KEY, expired: EXPIRED };
-  }
+  ) {}
 
   /**
    * Resolves to the number of rows that were new; an upsert cannot tell. IGNORE would also cut a long
@@ -82,7 +74,7 @@ export class KeyTable {
       VALUES ${rows}`);
   }
 
-  async read(session: Session, keys: readonly RecordKey[]): Promise<Map<string, KeyRecord>> {
+  async read(session: Session, keys: readonly RecordKey[]): Promise<(KeyRecord | undefined)[]> {
     const records = await session.rows<KeyRecord>(sql`
       SELECT scope, idempotency_key \`key\`, fingerprint, owner, execution_id executionId, state, resumable,
         ${LAPSED} lapsed, ${EXPIRED} expired, LENGTH(response) responseBytes,
@@ -95,39 +87,40 @@ export class KeyTable {
       record.lapsed = Number(record.lapsed) === 1;
       record.expired = Number(record.expired) === 1;
     }
-    return byName(records);
+    return rowOfEach(keys, records);
   }
 
   /** `forUpdate` waits for commits that are still under way, so that their outcome is known. */
-  async readOwners(session: Session, keys: readonly RecordKey[], { forUpdate = false } = {}) {
-    return byName(
-      await session.rows<Owned & { state: RecordState; untilMs: string; lapsedMs: string }>(sql`
-        SELECT scope, idempotency_key \`key\`, owner, state, ${epochMs(sql`lease_until`)} untilMs,
-          TIMESTAMPDIFF(MICROSECOND, lease_until, ${NOW}) DIV 1000 lapsedMs
-        FROM ${this.keyed} WHERE ${matching(keys)} ${forUpdate ? sql`FOR UPDATE` : sql``}`),
-    );
+  readOwned(session: Session, owners: readonly Owned[], { forUpdate = false } = {}) {
+    const columns = sql`
+      state, ${epochMs(sql`lease_until`)} untilMs, TIMESTAMPDIFF(MICROSECOND, lease_until, ${NOW}) DIV 1000 lapsedMs`;
+    type Row = { state: RecordState; untilMs: string; lapsedMs: string };
+    return this.select<Row>(session, owners, columns, forUpdate ? FOR_UPDATE : undefined);
   }
 
-  async readLarge(session: Session, keys: readonly RecordKey[]) {
-    return byName(
-      await session.rows<Owned & { value: Buffer | null }>(sql`
-        SELECT scope, idempotency_key \`key\`, owner, COALESCE(response, steps) value
-        FROM ${this.keyed} WHERE ${matching(keys)}`),
+  async readLarge(session: Session, owners: readonly Owned[]) {
+    const rows = await this.select<{ value: Buffer | null }>(
+      session,
+      owners,
+      sql`COALESCE(response, steps) value`,
     );
+    return rows.map((row) => row?.value);
   }
 
+  /** A write that shows whether the rows can be written. */
   shiftLeases(session: Session, owners: readonly Owned[], byMs: number): Promise<number> {
     return session.write(sql`
       UPDATE ${this.keyed} SET lease_until=lease_until+INTERVAL ${byMs * 1000} MICROSECOND WHERE ${ownedBy(owners)}`);
   }
 
-  /** Moves the end of leases that have lapsed, and resolves to their rows. A locked row is left out. */
-  async shiftLapsed(session: Session, owners: readonly Owned[], byMs: number) {
-    const rows = await session.rows<Owned>(sql`
-      SELECT scope, idempotency_key \`key\`, owner FROM ${this.keyed}
-      WHERE ${ownedBy(owners)} AND ${LAPSED} FOR UPDATE SKIP LOCKED`);
-    if (rows.length > 0) await this.shiftLeases(session, rows, byMs);
-    return byName(rows);
+  /** Locks the rows whose leases have lapsed. One that is locked already is left out. */
+  lockLapsed(session: Session, owners: readonly Owned[]) {
+    return this.select(
+      session,
+      owners,
+      sql`state`,
+      sql`AND state='running' AND ${LAPSED} FOR UPDATE SKIP LOCKED`,
+    );
   }
 
   /**
@@ -151,13 +144,11 @@ export class KeyTable {
   }
 
   /** Call it after `takeOver`, when the old owner can no longer add a step. */
-  async readResumptions(session: Session, keys: readonly RecordKey[]) {
-    return byName(
-      await session.rows<Owned & Resumption & { stepBytes: unknown }>(sql`
-        SELECT scope, idempotency_key \`key\`, owner, execution_id executionId, attempt,
-          LENGTH(steps) stepBytes, IF(LENGTH(steps)<=${BATCHED_BYTES}, steps, NULL) steps
-        FROM ${this.keyed} WHERE ${matching(keys)}`),
-    );
+  readResumptions(session: Session, owners: readonly Owned[]) {
+    const columns = sql`
+      execution_id executionId, attempt, LENGTH(steps) stepBytes, IF(LENGTH(steps)<=${BATCHED_BYTES}, steps, NULL) steps`;
+    type Row = { executionId: Buffer; attempt: number; stepBytes: unknown; steps: Buffer | null };
+    return this.select<Row>(session, owners, columns);
   }
 
   renew(session: Session, owners: readonly Owned[], leaseMs: number): Promise<number> {
@@ -198,20 +189,8 @@ export class KeyTable {
 
   /** Waits for a commit that is still under way, so that its outcome is known. */
   async hasStep(session: Session, step: SavedStep): Promise<boolean> {
-    const [row] = await session.rows<{ steps: Buffer | null }>(sql`
-      SELECT steps FROM ${this.keyed} WHERE ${ownedBy([step])} FOR UPDATE`);
+    const [row] = await this.select<{ steps: Buffer | null }>(session, [step], sql`steps`, FOR_UPDATE);
     return row?.steps?.includes(step.frame) ?? false;
-  }
-
-  /** Waits for a commit that is still under way, so that its outcome is known. */
-  async isCompleted(session: Session, owned: Owned): Promise<boolean> {
-    const rows = await session.rows(sql`
-      SELECT 1 FROM ${this.keyed} WHERE ${matching([owned])} AND owner=${owned.owner} AND state='completed' FOR UPDATE`);
-    return rows.length > 0;
-  }
-
-  complete(session: Session, completions: readonly Completion[], inAppTransaction = false): Promise<number> {
-    return session.write(this.completion(completions, inAppTransaction));
   }
 
   completion(completions: readonly Completion[], inAppTransaction = false): Sql {
@@ -236,6 +215,15 @@ export class KeyTable {
 
   deleteExpired(session: Session, keys: readonly RecordKey[]): Promise<number> {
     return session.write(sql`DELETE t FROM ${this.keyed} WHERE ${matching(keys)} AND ${EXPIRED}`);
+  }
+
+  /** Gives nothing for a key that has another owner, or no row. */
+  private async select<Row>(session: Session, owners: readonly Owned[], columns: Sql, rest = sql``) {
+    const rows = await session.rows<Owned & Row>(sql`
+      SELECT scope, idempotency_key \`key\`, owner, ${columns} FROM ${this.keyed} WHERE ${matching(owners)} ${rest}`);
+    return rowOfEach(owners, rows).map((row, index) =>
+      row?.owner.equals(owners[index]!.owner) ? row : undefined,
+    );
   }
 
   /**

@@ -1,5 +1,5 @@
 import { EntitySchema, type QueryRunner } from 'typeorm';
-import { alterBesideTraffic } from '../../shared/mysql/alter.js';
+import { alterBesideTraffic, hasRows } from '../../shared/mysql/alter.js';
 import { createTable, migration, type MigrationClass } from '../../shared/mysql/migrate.js';
 import { REPORTED } from './key-states.js';
 
@@ -92,8 +92,4 @@ export function keyMigrations(tablePrefix: string): MigrationClass[] {
     migration(`describe_${table}_1798848000000`, addColumns, dropColumns),
     migration(`index_${table}_1798934400000`, addIndex, `ALTER TABLE \`${table}\` DROP INDEX by_state`),
   ];
-}
-
-async function hasRows(runner: QueryRunner, query: string): Promise<boolean> {
-  return ((await runner.query(query)) as unknown[]).length > 0;
 }

@@ -8,6 +8,9 @@ export interface RecordKey {
   key: Buffer;
 }
 
+/** A deferred call has this scope, which no key can have, and its own id as both key and execution id. */
+export const NO_SCOPE = Buffer.alloc(0);
+
 /** Every write by an attempt is fenced: it applies only while the record still has this `owner` token. */
 export interface Owned extends RecordKey {
   owner: Buffer;
@@ -45,12 +48,6 @@ export interface KeyRecord extends Owned {
   responseBytes: number;
 }
 
-export interface Resumption {
-  executionId: Buffer;
-  attempt: number;
-  steps: Buffer | null;
-}
-
 /** Writes that commit with a response. It is called with the items of every request in a batch. */
 export type CommitWriter<Item> = (manager: EntityManager, items: Item[]) => unknown;
 
@@ -80,6 +77,15 @@ export interface SavedStep extends Owned {
 /** A string that is equal for equal keys, for use in a Map. */
 export function nameOf({ scope, key }: RecordKey): string {
   return `${scope.toString('hex')} ${key.toString('hex')}`;
+}
+
+/** The row of each key, in the order of the keys. */
+export function rowOfEach<Row extends RecordKey>(
+  keys: readonly RecordKey[],
+  rows: Row[],
+): (Row | undefined)[] {
+  const byName = new Map(rows.map((row) => [nameOf(row), row]));
+  return keys.map((key) => byName.get(nameOf(key)));
 }
 
 export function scopeOf({ scope }: RecordKey): string {

@@ -1,6 +1,6 @@
-import { EntitySchema, type MigrationInterface, type QueryRunner } from 'typeorm';
-import { alterBesideTraffic } from '../../shared/mysql/alter.js';
-import type { MigrationClass } from '../../shared/mysql/migrate.js';
+import { EntitySchema, type QueryRunner } from 'typeorm';
+import { alterBesideTraffic, hasRows } from '../../shared/mysql/alter.js';
+import { createTable, migration, type MigrationClass } from '../../shared/mysql/migrate.js';
 
 export function recoveryEntity(tablePrefix: string): EntitySchema {
   return new EntitySchema({
@@ -29,50 +29,37 @@ export function recoveryEntity(tablePrefix: string): EntitySchema {
 
 export function recoveryMigrations(tablePrefix: string): MigrationClass[] {
   const table = `${tablePrefix}recoveries`;
+  const columns = `
+    scope VARBINARY(191) NOT NULL,
+    idempotency_key VARBINARY(191) NOT NULL,
+    name VARBINARY(191) NOT NULL,
+    execution_id BINARY(16) NOT NULL,
+    state ENUM('pending', 'done', 'given_up') NOT NULL,
+    tries INT UNSIGNED NOT NULL,
+    due_at DATETIME(3) NOT NULL,
+    PRIMARY KEY (scope, idempotency_key, name),
+    KEY by_due (due_at)`;
 
-  class CreateRecoveries implements MigrationInterface {
-    readonly name = `create_${table}_1798848000002`;
+  // Version 0.2 made this table under another migration's name, so reverting this one must not lose its rows.
+  const dropTable = async (runner: QueryRunner) =>
+    (await runner.hasTable(`${tablePrefix}watchlist`)) || runner.query(`DROP TABLE IF EXISTS \`${table}\``);
 
-    async up(runner: QueryRunner): Promise<void> {
-      await runner.query(`
-        CREATE TABLE IF NOT EXISTS \`${table}\` (
-          scope VARBINARY(191) NOT NULL,
-          idempotency_key VARBINARY(191) NOT NULL,
-          name VARBINARY(191) NOT NULL,
-          execution_id BINARY(16) NOT NULL,
-          state ENUM('pending', 'done', 'given_up') NOT NULL,
-          tries INT UNSIGNED NOT NULL,
-          due_at DATETIME(3) NOT NULL,
-          PRIMARY KEY (scope, idempotency_key, name),
-          KEY by_due (due_at)
-        ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`);
-    }
+  const addDeferred = async (runner: QueryRunner) => {
+    if (await hasRows(runner, `SHOW COLUMNS FROM \`${table}\` LIKE 'run_at'`)) return;
+    await alterBesideTraffic(
+      runner,
+      `ALTER TABLE \`${table}\` ADD cut_offs INT UNSIGNED NOT NULL DEFAULT 0, ADD run_at DATETIME(3) NULL,
+        ADD input MEDIUMBLOB NULL, ADD link VARBINARY(64) NULL, ADD INDEX by_run (run_at), LOCK=NONE`,
+    );
+  };
 
-    // Version 0.2 made this table under another migration's name, so reverting this one must not lose its rows.
-    async down(runner: QueryRunner): Promise<void> {
-      if (!(await runner.hasTable(`${tablePrefix}watchlist`)))
-        await runner.query(`DROP TABLE IF EXISTS \`${table}\``);
-    }
-  }
+  const dropDeferred = async (runner: QueryRunner) => {
+    await runner.query(`DELETE FROM \`${table}\` WHERE scope=''`);
+    await runner.query(`ALTER TABLE \`${table}\` DROP cut_offs, DROP run_at, DROP input, DROP link`);
+  };
 
-  class AddDeferredCalls implements MigrationInterface {
-    readonly name = `defer_${table}_1798934400001`;
-
-    async up(runner: QueryRunner): Promise<void> {
-      if (((await runner.query(`SHOW COLUMNS FROM \`${table}\` LIKE 'run_at'`)) as unknown[]).length > 0)
-        return;
-      await alterBesideTraffic(
-        runner,
-        `ALTER TABLE \`${table}\` ADD cut_offs INT UNSIGNED NOT NULL DEFAULT 0, ADD run_at DATETIME(3) NULL,
-          ADD input MEDIUMBLOB NULL, ADD link VARBINARY(64) NULL, ADD INDEX by_run (run_at), LOCK=NONE`,
-      );
-    }
-
-    async down(runner: QueryRunner): Promise<void> {
-      await runner.query(`DELETE FROM \`${table}\` WHERE scope=''`);
-      await runner.query(`ALTER TABLE \`${table}\` DROP cut_offs, DROP run_at, DROP input, DROP link`);
-    }
-  }
-
-  return [CreateRecoveries, AddDeferredCalls];
+  return [
+    createTable(`create_${table}_1798848000002`, table, columns, dropTable),
+    migration(`defer_${table}_1798934400001`, addDeferred, dropDeferred),
+  ];
 }

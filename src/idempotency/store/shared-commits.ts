@@ -7,10 +7,9 @@ import { assertMatched, Sql, sql } from '../../shared/mysql/sql.js';
 import type { StepValues } from '../codec/step-value.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { Transactions } from '../transaction/transactions.js';
-import { applyWrites } from './commit-writes.js';
+import { applyWrites, plannerOf, type CommitPlan, type Planner } from './commit-writes.js';
 import type { KeyTable } from './key-table.js';
-import { plannerOf, type CommitPlan, type Planner } from './planned-writes.js';
-import { nameOf, type CommitResult, type Completion } from './records.js';
+import type { CommitResult, Completion } from './records.js';
 
 /** An `onCommit` write did not get through: perhaps this request's, perhaps another's in its batch. */
 export class StalledWritesError extends DatabaseBusyError {
@@ -31,16 +30,14 @@ interface Progress {
 
 /** Commits a batch of responses together with their shared `onCommit` writes, in one transaction on a connection of ours. */
 export class SharedCommits {
-  private readonly format: object | undefined;
+  private readonly format = formatOf(this.database.appDataSource);
 
   constructor(
     private readonly database: Database,
     private readonly table: KeyTable,
     private readonly transactions: Transactions,
     private readonly values: StepValues,
-  ) {
-    this.format = formatOf(database.appDataSource);
-  }
+  ) {}
 
   async commit(
     completions: Completion[],
@@ -81,12 +78,9 @@ export class SharedCommits {
   private async commitOn(connection: Connection, all: Completion[], optimistic: boolean, progress: Progress) {
     const results = new Map<Completion, CommitResult>();
     // This waits for a commit whose answer was lost, so that its writes are not made again.
-    const rows = optimistic ? undefined : await this.table.readOwners(connection, all, { forUpdate: true });
-    for (const one of rows ? all : []) {
-      const row = rows!.get(nameOf(one));
-      const state = row?.owner.equals(one.owner) ? row.state : undefined;
-      if (state !== 'running') results.set(one, state === 'completed');
-    }
+    const rows = optimistic ? [] : await this.table.readOwned(connection, all, { forUpdate: true });
+    for (const [index, row] of rows.entries())
+      if (row?.state !== 'running') results.set(all[index]!, row?.state === 'completed');
     const open = all.filter((one) => !results.has(one));
     const planner = open.length > 0 && connection.takesSeveralStatements && plannerOf(open);
     if (planner) {
@@ -105,7 +99,7 @@ export class SharedCommits {
     try {
       await this.callApp(connection, progress, () => applyWrites(transaction, open, this.values));
       await transaction.commit(async () => {
-        if ((await this.table.complete(connection, open)) < open.length) throw new TryAgain();
+        if ((await connection.write(this.table.completion(open))) < open.length) throw new TryAgain();
       });
     } catch (error) {
       // The app may have swallowed MySQL's error, or wrapped it in one of its own.
@@ -159,19 +153,13 @@ export class SharedCommits {
         () => error,
       );
     }
-    void this.afterCommit(plan);
-    return plan;
-  }
-
-  /** The batch is committed, so an error here must not fail it. */
-  private async afterCommit({ onCommitted }: CommitPlan): Promise<void> {
-    try {
-      await onCommitted?.();
-    } catch (error) {
+    // The batch is committed, so an error here must not fail it.
+    (async () => plan.onCommitted?.())().catch((error: unknown) =>
       this.database.log.error(
         `A plannedWrite's onCommitted failed after its transaction: ${describeError(error)}`,
-      );
-    }
+      ),
+    );
+    return plan;
   }
 
   private async callApp<T>(connection: Connection, progress: Progress, work: () => Promise<T>): Promise<T> {

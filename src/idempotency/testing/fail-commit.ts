@@ -18,7 +18,7 @@ export function failNextCommit(app: Pick<INestApplicationContext, 'get'>, fault:
   refuseUnknown(fault, ['answerLost'], 'failNextCommit');
   const engine = app.get<unknown>(Engine, { strict: false });
   if (!(engine instanceof Engine)) throw new Error('failNextCommit needs MySQL, and not PassThroughEngine');
-  commitFaults.set(engine.context, fault);
+  commitFaults.set(engine, fault);
   Attempt.prototype.finish = finishWithFault;
 }
 

@@ -13,7 +13,7 @@ export async function resetIdempotency(app: Pick<INestApplicationContext, 'get'>
   const engine = app.get<unknown>(Engine, { strict: false });
   // PassThroughEngine keeps nothing.
   if (!(engine instanceof Engine)) return;
-  commitFaults.delete(engine.context);
+  commitFaults.delete(engine);
   // A deferred call of the last test must not act during the next.
   await atMost(DEADLINE_MS, engine.runner.whenIdle());
   const { tablePrefix } = engine.settings;

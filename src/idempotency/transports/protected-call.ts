@@ -59,7 +59,7 @@ export abstract class ProtectedCall {
     this.key = settings.key ? optionalKey(await this.select(settings.key)) : this.sentKey();
     if (!this.key && !settings.required) {
       traceOutcome('no_key');
-      if (settings.mode === 'transactional') this.open(Attempt.withoutKey(engine.context, settings));
+      if (settings.mode === 'transactional') this.open(Attempt.withoutKey(engine, settings));
       else this.keyless = engine.unrecordedExecution(settings);
       return true;
     }

@@ -3,11 +3,6 @@ import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:
 /** 32 bytes, or their base64 or hexadecimal form. */
 export type EncryptionKey = string | Uint8Array;
 
-export interface SealerOptions {
-  /** Whether plain values and unkeyed hashes are refused. */
-  requireEncryption?: boolean;
-}
-
 type Context = readonly (Buffer | string)[];
 
 // The first byte of every stored value names its format.
@@ -69,7 +64,8 @@ export class Sealer {
   private readonly keys: Key[];
   private readonly required: boolean;
 
-  constructor(keys: readonly EncryptionKey[] = [], { requireEncryption = false }: SealerOptions = {}) {
+  /** With `requireEncryption`, plain values and unkeyed hashes are refused. */
+  constructor(keys: readonly EncryptionKey[] = [], { requireEncryption = false } = {}) {
     this.keys = keys.map(parseEncryptionKey).map((secret) => {
       const id = derive(secret, ['key id']).subarray(0, KEY_ID_END - 1);
       return { id, secret, hashPrefix: Buffer.concat([KEYED_HASH_PREFIX, id]) };

@@ -26,3 +26,7 @@ export async function alterBesideTraffic(runner: QueryRunner, statement: string)
     await runner.query(`SET SESSION lock_wait_timeout=${Number(seconds)}`);
   }
 }
+
+export async function hasRows(runner: QueryRunner, query: string): Promise<boolean> {
+  return ((await runner.query(query)) as unknown[]).length > 0;
+}

@@ -14,10 +14,12 @@ export interface BatchFacts {
 
 export interface BatcherOptions<Item, Result> {
   name: string;
-  /** Gives one result for each item, in order. If it throws, the items may be run again in smaller batches. */
-  run: (items: Item[], facts: BatchFacts) => Promise<Result[]>;
+  /** Gives one result for each item, in order, or none. If it throws, the items may be run again in smaller batches. */
+  run: (items: Item[], facts: BatchFacts) => Promise<Result[] | void>;
   maxItems?: number;
   bytesOf?: (item: Item) => number;
+  /** Items of more bytes are batched apart, so that they do not delay small ones. */
+  largeBytes?: number;
   /** Whose item it is. When more is waiting than a batch can take, the tenants get equal shares. */
   tenantOf?: (item: Item) => Tenant;
   /** One tenant can hold a batch up, by a lock on its rows or by its size, and must then be kept from the others. */
@@ -64,7 +66,7 @@ interface Waiter<Item, Result> {
  * With `mayBlock`, the next batch does not wait for one that is overdue. The overdue batch's tenants are split into
  * groups that are batched apart, again and again until the slow tenant is alone. A group ends with its first quick batch.
  */
-export class Batcher<Item, Result> {
+export class Batcher<Item, Result = void> {
   private queue: Waiter<Item, Result>[] = [];
   private inFlight = 0;
   /** How many of the batches in flight are overdue, and do not count against `concurrency`. */
@@ -74,17 +76,22 @@ export class Batcher<Item, Result> {
   /** The tenants of the overdue batches that are still running. Their other items wait. */
   private readonly blocked = new Set<Tenant>();
   private readonly groups = new Map<Tenant, object>();
+  private readonly large?: Batcher<Item, Result>;
 
-  constructor(private readonly options: BatcherOptions<Item, Result>) {}
+  constructor(private readonly options: BatcherOptions<Item, Result>) {
+    const { largeBytes, ...rest } = options;
+    if (largeBytes) this.large = new Batcher({ ...rest, name: `large_${rest.name}`, mayBlock: true });
+  }
 
   /** Resolves once the item's batch has committed. */
-  submit(item: Item): Promise<Result> {
+  readonly submit = (item: Item): Promise<Result> => {
+    if (this.large && this.options.bytesOf!(item) > this.options.largeBytes!) return this.large.submit(item);
     return new Promise((resolve, reject) => {
       if (this.queue.length >= MAX_QUEUED) return reject(new DatabaseUnavailableError('the queue is full'));
       this.queue.push({ item, since: performance.now(), tenant: undefined, resolve, reject });
       this.schedule();
     });
-  }
+  };
 
   /** The batch starts after the event loop has read every socket, so requests that arrived together stay together. */
   private schedule(): void {
@@ -205,7 +212,7 @@ export class Batcher<Item, Result> {
         batch.map((waiter) => waiter.item),
         facts,
       );
-      batch.forEach((waiter, index) => waiter.resolve(results[index]!));
+      batch.forEach((waiter, index) => waiter.resolve(results?.[index] as Result));
       return true;
     } catch (error) {
       if (isQueuedAgain?.(error)) {

@@ -27,12 +27,6 @@ const SET_UP = [
 
 const prepared = new WeakSet<PoolConnection>();
 
-function hangUp(raw: PoolConnection): void {
-  raw.destroy();
-  // The driver only half-closes its socket, which a stalled peer would keep open for ever.
-  (raw as PoolConnection & { stream?: { destroy(): void } }).stream?.destroy();
-}
-
 /** A pooled connection, on loan for one try at a piece of work. */
 export class Connection extends Session {
   private inTransaction = false;
@@ -115,7 +109,9 @@ export class Connection extends Session {
   destroy(): void {
     if (this.closed) return;
     this.closed = true;
-    hangUp(this.raw);
+    this.raw.destroy();
+    // The driver only half-closes its socket, which a stalled peer would keep open for ever.
+    (this.raw as PoolConnection & { stream?: { destroy(): void } }).stream?.destroy();
   }
 
   private send(query: string | QueryOptions): Promise<unknown> {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DataSource } from 'typeorm';
+import { Batcher, type BatcherOptions } from './batcher.js';
 import { LOCK_WAIT_S, SILENCE_LIMIT_S, type Connection } from './connection.js';
 import { withDeadline } from './deadline.js';
 import {
@@ -105,6 +106,20 @@ export class Database {
 
   write(statement: Sql): Promise<number> {
     return this.run((connection) => connection.write(statement));
+  }
+
+  /** Gives a function whose concurrent calls share one run of `work`, with a deadline that allows for their size. */
+  batched<Item, Result = void>(
+    options: Omit<BatcherOptions<Item, Result>, 'run'>,
+    work: (connection: Connection, items: Item[], tries: number) => Promise<Result[] | void>,
+  ): (item: Item) => Promise<Result> {
+    const { bytesOf } = options;
+    const run = (items: Item[]) =>
+      this.run(
+        (connection, tries) => work(connection, items, tries),
+        bytesOf && deadlineFor(items.reduce((sum, item) => sum + bytesOf(item), 0)),
+      );
+    return new Batcher({ ...options, run }).submit;
   }
 
   /**

@@ -19,7 +19,7 @@ export class DatabaseBusyError extends DatabaseUnavailableError {
   }
 }
 
-/** Work throws this to be rolled back and run again, because what it had assumed was wrong. */
+/** Work that `Database` runs throws this to be rolled back and run again, because what it had assumed was wrong. */
 export class TryAgain extends Error {}
 
 /**
@@ -86,8 +86,15 @@ const REJECTED = new Set([
   3988, // text that the collation cannot hold
 ]);
 
-const CONNECTION = new Set([
+const READ_ONLY = new Set([
   1036, // the table is read-only, as all are with innodb_read_only
+  1290, // a primary that was demoted
+  1792, // read-only transaction
+  1836, // read-only mode
+  1874, // InnoDB is read-only
+]);
+
+const CONNECTION = new Set([
   1047, // a Galera node that is not ready
   1053, // the server is shutting down
   1152, // aborted connection
@@ -96,11 +103,7 @@ const CONNECTION = new Set([
   1160, // network write error
   1161, // network write timeout
   1180, // error during COMMIT
-  1290, // read only: a primary that was demoted
   1317, // the statement was killed
-  1792, // read-only transaction
-  1836, // read-only mode
-  1874, // InnoDB is read-only
   1927, // MariaDB: the connection was killed
   3100, // Group Replication: the member has left the group
   3169, // the session was killed
@@ -127,9 +130,14 @@ export function classify(error: unknown): Failure {
   if (error instanceof DatabaseUnavailableError) return 'connection';
   const { errno = 0, fatal, sqlState = '' } = driverErrorOf(error);
   if (CONTENTION.has(errno) || error instanceof TryAgain) return 'contention';
-  if (fatal || CONNECTION.has(errno)) return 'connection';
+  if (fatal || CONNECTION.has(errno) || READ_ONLY.has(errno)) return 'connection';
   const isPassing = TOO_MANY_CONNECTIONS.has(errno) || (SERVER_STATES.test(sqlState) && !REJECTED.has(errno));
   return isPassing ? 'trouble' : 'rejected';
+}
+
+/** Whether MySQL has answered that it did not make a write. After any other error, the write may have been committed. */
+export function isNotWritten(error: unknown): boolean {
+  return classify(error) === 'contention' || READ_ONLY.has(driverErrorOf(error).errno ?? 0);
 }
 
 /** Whether the error is MySQL's answer, and not the driver's or the app's. */
@@ -158,10 +166,6 @@ export function isDenied(error: unknown): boolean {
 /** The server will never run this statement. A strict Percona cluster says so with the catch-all error. */
 export function isUnsupported(error: unknown): boolean {
   return isServerError(error) && (classify(error) === 'rejected' || driverErrorOf(error).errno === 1105);
-}
-
-export function isDuplicateKey(error: unknown): boolean {
-  return driverErrorOf(error).errno === 1062;
 }
 
 export function isMissingTable(error: unknown): boolean {

@@ -20,12 +20,12 @@ export function migration(name: string, up: Change, down: Change): MigrationClas
 }
 
 /** `body` lists the table's columns and keys. */
-export function createTable(name: string, table: string, body: string): MigrationClass {
+export function createTable(name: string, table: string, body: string, down?: Change): MigrationClass {
   const quoted = identifier(table).text;
   return migration(
     name,
     `CREATE TABLE IF NOT EXISTS ${quoted} (${body}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin`,
-    `DROP TABLE IF EXISTS ${quoted}`,
+    down ?? `DROP TABLE IF EXISTS ${quoted}`,
   );
 }
 

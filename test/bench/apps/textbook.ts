@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import { ConflictException, Injectable, type CallHandler, type ExecutionContext } from '@nestjs/common';
 import { concatMap, of } from 'rxjs';
 import { DataSource, EntitySchema } from 'typeorm';
-import { isDuplicateKey } from '../../../src/shared/mysql/errors.js';
 
 interface TextbookRecord {
   scope: string;
@@ -42,7 +41,7 @@ export class TextbookInterceptor {
     try {
       await records.insert(record);
     } catch (error) {
-      if (!isDuplicateKey(error)) throw error;
+      if ((error as { code?: string }).code !== 'ER_DUP_ENTRY') throw error;
       const earlier = await records.findOneByOrFail(where);
       if (earlier.fingerprint !== record.fingerprint || !earlier.response) throw new ConflictException();
       return of(JSON.parse(earlier.response));

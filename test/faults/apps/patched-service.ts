@@ -2,12 +2,10 @@
 import { writeSync } from 'node:fs';
 import 'reflect-metadata';
 import { Leases } from '../../../src/idempotency/core/leases.js';
-import { AttemptStore } from '../../../src/idempotency/store/attempt-store.js';
-import { ClaimStore } from '../../../src/idempotency/store/claim-store.js';
+import { Engine } from '../../../src/idempotency/engine.js';
 import { KeyTable, matching } from '../../../src/idempotency/store/key-table.js';
 import type { Completion, Owned } from '../../../src/idempotency/store/records.js';
 import { SharedCommits } from '../../../src/idempotency/store/shared-commits.js';
-import type { Transactions } from '../../../src/idempotency/transaction/transactions.js';
 import { BillingService } from '../../../src/service/billing/billing.service.js';
 import { VendorRouter } from '../../../src/service/vendors/index.js';
 import { Connection } from '../../../src/shared/mysql/connection.js';
@@ -41,16 +39,26 @@ function signalAfter<T extends object>(prototype: T, name: keyof T): void {
   wrap(prototype, name, (original, args) => original(...args).finally(signal));
 }
 
+function onEngine(patch: (engine: Engine) => void): void {
+  wrap(Engine, 'open', async (original, args) => {
+    const engine = (await original(...args)) as Engine;
+    patch(engine);
+    return engine;
+  });
+}
+
 const POINTS = {
-  'after the claim': () => signalAfter(ClaimStore.prototype, 'claim'),
+  'after the claim': () => onEngine(({ claims }) => signalAfter(claims, 'claim')),
   'after the hold': () => signalAfter(BillingService.prototype, 'hold'),
   "after the vendor's answer": () => signalAfter(VendorRouter.prototype, 'check'),
-  'after the step': () => signalAfter(AttemptStore.prototype, 'saveStep'),
+  'after the step': () => onEngine(({ attempts }) => signalAfter(attempts, 'saveStep')),
   'before the final commit': () =>
-    wrap(AttemptStore.prototype, 'complete', (original, args) => {
-      signal();
-      return original(...args);
-    }),
+    onEngine(({ attempts }) =>
+      wrap(attempts, 'commit', (original, args) => {
+        signal();
+        return original(...args);
+      }),
+    ),
   'inside the final commit': () =>
     // The transaction is one round trip, so its COMMIT is held back to give it an inside.
     wrap(Connection.prototype, 'rowsOfEach', async (original, args) => {
@@ -59,7 +67,7 @@ const POINTS = {
       await original(statements.slice(0, -1)).finally(signal);
       return original(statements.slice(-1));
     }),
-  'after the final commit': () => signalAfter(AttemptStore.prototype, 'complete'),
+  'after the final commit': () => onEngine(({ attempts }) => signalAfter(attempts, 'commit')),
 };
 
 const DEFECTS = {
@@ -83,15 +91,16 @@ const DEFECTS = {
     });
   },
   'the charge outside the commit': () =>
-    wrap(AttemptStore.prototype, 'complete', async (original, args, store) => {
-      const [completion, ...rest] = args as [Completion];
-      const transactions = Reflect.get(store, 'shared').transactions as Transactions;
-      const transaction = transactions.create({ policy: { ...transactions.settings, handler: 'A defect' } });
-      await transactions.runStep(undefined, transaction, async (manager) => {
-        for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
-      });
-      return original({ ...completion, writes: [] }, ...rest);
-    }),
+    onEngine(({ attempts, transactions, settings }) =>
+      wrap(attempts, 'commit', async (original, args) => {
+        const [completion] = args as [Completion];
+        const transaction = transactions.create({ policy: { ...settings, handler: 'A defect' } });
+        await transactions.runStep(undefined, transaction, async (manager) => {
+          for (const { writer, item } of completion.writes) await writer(manager, [item] as never[]);
+        });
+        return original({ ...completion, writes: [{ writer: () => undefined, item: 0 }] });
+      }),
+    ),
 };
 
 export type Point = keyof typeof POINTS;

@@ -19,7 +19,7 @@ const queues = new WeakMap<Engine, Promise<void>>();
 
 /** `Lifecycle.begin` for a message. */
 export function beginMessage(engine: Engine, call: Call, { former, lastChance }: MessageOptions) {
-  const { lifecycle, pending, context } = engine;
+  const { lifecycle, pending, inFlight } = engine;
   // Both calls count as in flight at once, before the next event in the queue looks for room.
   const begin = async () => {
     const isFormer = former && (await lifecycle.isRecorded({ ...call, ...former }));
@@ -29,7 +29,7 @@ export function beginMessage(engine: Engine, call: Call, { former, lastChance }:
 
   if (lastChance.stopIntake) pending.atStop(lastChance.stopIntake);
   const hasRoom = (queues.get(engine) ?? Promise.resolve()).then(async () => {
-    while (context.inFlight.isFull) await sleep(ROOM_POLL_MS);
+    while (inFlight.isFull) await sleep(ROOM_POLL_MS);
   });
   queues.set(engine, hasRoom);
   return pending.during(() => hasRoom.then(begin));
