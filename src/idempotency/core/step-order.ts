@@ -15,7 +15,7 @@ export class StepOrder {
   private readonly expected = new Set(this.saved);
   /** The entries of steps that ran alone. They wait for no other, since the handler may need them to reach its race. */
   private readonly alone = new Set(this.earlier.flatMap((entry) => entry[4]));
-  /** The steps that have run beside another, and so may be in a race. Only these need a record. */
+  /** The steps that have run beside another, and so may be in a race. Without one of these, no order is saved. */
   private readonly overlapped = new Set(this.earlier.flatMap((entry) => entry[3]));
   private readonly unsaved = { ended: [] as string[], overlapped: [] as string[], alone: [] as string[] };
   private readonly underWay = new Set<string>();

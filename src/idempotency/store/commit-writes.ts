@@ -60,9 +60,8 @@ export async function applyWrites(
   completions: readonly Completion[],
   values: StepValues,
 ): Promise<void> {
-  transaction.deadlineMs = deadlineFor(
-    completions.reduce((sum, one) => sum + one.response.length, 0),
-  ).deadlineMs;
+  const bytes = completions.reduce((sum, { response }) => sum + response.length, 0);
+  transaction.deadlineMs = deadlineFor(bytes).deadlineMs;
   for (const [writer, writes] of groupWrites(completions)) {
     const { context } = writes[0]!;
     const items = context ? [] : writes.map(({ item }) => values.copy(item));

@@ -7,8 +7,6 @@ import type { RecordKey } from './records.js';
 /** Version 0.2 deletes a row that has no key once its `due_at` has passed, so a deferred call uses `run_at`. */
 const NEVER = sql`'9999-01-01'`;
 
-export type CallState = 'pending' | 'done' | 'given_up';
-
 /** One call of a `@Recoverable` or `@Deferred` method. */
 export interface SavedCall extends RecordKey {
   name: Buffer;
@@ -20,7 +18,7 @@ export interface SavedCall extends RecordKey {
 }
 
 export interface DueCall extends SavedCall {
-  state: CallState;
+  state: 'pending' | 'done' | 'given_up';
   tries: number;
   /** How many tries in a row have begun and never ended, as when their process died. */
   cutOffs: number;

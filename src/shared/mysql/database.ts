@@ -155,10 +155,8 @@ export class Database {
     await this.pool.close(DEADLINE_MS);
   }
 
-  private runAnyway<T>(
-    work: Work<T>,
-    { deadlineMs = DEADLINE_MS, failOnLockTimeout, whyLate }: RunOptions = {},
-  ) {
+  private runAnyway<T>(work: Work<T>, options: RunOptions = {}) {
+    const { deadlineMs = DEADLINE_MS, failOnLockTimeout, whyLate } = options;
     const loan: Loan = { failOnLockTimeout, lastWaitAt: performance.now() + deadlineMs - 1500 * LOCK_WAIT_S };
     return withDeadline(this.repeat(work, loan), deadlineMs, () => {
       loan.expired = true;

@@ -40,8 +40,6 @@ const CONTENTION = new Set([
   3101, // Group Replication rolled the transaction back at certification
 ]);
 
-const TOO_MANY_CONNECTIONS = new Set([1040, 1203, 1226]);
-
 /** The SQLSTATE classes for faults of the server or the transaction, and the one for errors that have no class. */
 const SERVER_STATES = /^(08|25|40|70|HY|XA)/;
 
@@ -131,7 +129,7 @@ export function classify(error: unknown): Failure {
   const { errno = 0, fatal, sqlState = '' } = driverErrorOf(error);
   if (CONTENTION.has(errno) || error instanceof TryAgain) return 'contention';
   if (fatal || CONNECTION.has(errno) || READ_ONLY.has(errno)) return 'connection';
-  const isPassing = TOO_MANY_CONNECTIONS.has(errno) || (SERVER_STATES.test(sqlState) && !REJECTED.has(errno));
+  const isPassing = isTooManyConnections(error) || (SERVER_STATES.test(sqlState) && !REJECTED.has(errno));
   return isPassing ? 'trouble' : 'rejected';
 }
 
@@ -145,31 +143,23 @@ export function isServerError(error: unknown): boolean {
   return driverErrorOf(error).sqlState !== undefined;
 }
 
-export function isLockWaitTimeout(error: unknown): boolean {
-  return driverErrorOf(error).errno === LOCK_WAIT_TIMEOUT;
+function hasErrno(...errnos: number[]): (error: unknown) => boolean {
+  return (error) => errnos.includes(driverErrorOf(error).errno ?? 0);
 }
+
+export const isLockWaitTimeout = hasErrno(LOCK_WAIT_TIMEOUT);
+export const isTooManyConnections = hasErrno(1040, 1203, 1226);
+export const isMissingTable = hasErrno(1146);
 
 /** InnoDB rolls back the statement, and keeps the transaction. */
-export function isTableFull(error: unknown): boolean {
-  return driverErrorOf(error).errno === 1114;
-}
-
-export function isTooManyConnections(error: unknown): boolean {
-  return TOO_MANY_CONNECTIONS.has(driverErrorOf(error).errno ?? 0);
-}
+export const isTableFull = hasErrno(1114);
 
 /** The user lacks a privilege on a table or a column. */
-export function isDenied(error: unknown): boolean {
-  return [1142, 1143].includes(driverErrorOf(error).errno ?? 0);
-}
+export const isDenied = hasErrno(1142, 1143);
 
 /** The server will never run this statement. A strict Percona cluster says so with the catch-all error. */
 export function isUnsupported(error: unknown): boolean {
   return isServerError(error) && (classify(error) === 'rejected' || driverErrorOf(error).errno === 1105);
-}
-
-export function isMissingTable(error: unknown): boolean {
-  return driverErrorOf(error).errno === 1146;
 }
 
 /** Safe to log: MySQL's messages quote the values of a statement, so only their codes are given. */

@@ -49,20 +49,14 @@ export async function migrate(
     const runner = forceAutocommit(dataSource).createQueryRunner();
     const executor = new MigrationExecutor(dataSource, runner);
     executor.transaction = 'none';
-    if (!(await isUpToDate(runner, migrations, migrationsTableName))) await lock(runner);
+    const applied = runner.query(sql`SELECT name FROM ${identifier(migrationsTableName)}`.text);
+    if (!areApplied(migrations, (await applied.catch(() => [])) as { name: string }[])) await lock(runner);
     await check?.(runner);
     return (await executor.executePendingMigrations()).map((migration) => migration.name);
   } finally {
     // Closing the connection frees the lock.
     await dataSource.destroy();
   }
-}
-
-async function isUpToDate(runner: QueryRunner, migrations: MigrationClass[], table: string) {
-  const reading = runner.query(sql`SELECT name FROM ${identifier(table)}`.text) as Promise<
-    { name: string }[]
-  >;
-  return areApplied(migrations, await reading.catch(() => []));
 }
 
 /** Takes the rows of the migrations table. */
