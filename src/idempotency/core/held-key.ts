@@ -41,7 +41,8 @@ class CommitFailed extends Error {}
 export class HeldKey {
   private readonly context = this.attempt.context;
   private readonly ownership = this.attempt.ownership;
-  private onOutage?: () => void;
+  /** Set while a caller waits for its response to be stored. */
+  private answer?: (failure: Failure) => void;
 
   constructor(private readonly attempt: Attempt) {}
 
@@ -70,8 +71,7 @@ export class HeldKey {
   /** Stores a response, with the writes of `run` if that is given. If this takes too long, the caller's retry gets it. */
   async store(toStore: () => StoredResponse, run?: Run): Promise<void> {
     const failure = await new Promise<Failure>((resolve) => {
-      const stopWaiting = () => resolve(new IdempotencyError('idempotency_commit_failed'));
-      this.onOutage = () => void setTimeout(stopWaiting, SECOND_TRY_MS).unref();
+      this.answer = resolve;
       void this.keepingLease(this.record(toStore, run)).then(resolve);
     });
     if (failure) throw failure;
@@ -200,12 +200,16 @@ export class HeldKey {
       throw new DatabaseUnavailableError(describeError(error));
     }
     const probe = () => database.run((session) => table.shiftLeases(session, [completion], 1));
-    transaction.patience = { onOutage: this.onOutage!, untilUnlocked: () => this.persist(probe) };
+    transaction.patience = { onOutage: () => this.onOutage(), untilUnlocked: () => this.persist(probe) };
     return transaction;
   }
 
   private persist<T>(write: () => Promise<T>): Promise<T> {
-    return this.context.pending.persist(write, this.onOutage);
+    return this.context.pending.persist(write, () => this.onOutage());
+  }
+
+  private onOutage(): void {
+    setTimeout(() => this.answer?.(new IdempotencyError('idempotency_commit_failed')), SECOND_TRY_MS).unref();
   }
 
   /** Keeps the lease until `work` has ended. It never rejects. */

@@ -3,6 +3,7 @@ import { DEADLINE_MS, type Database } from '../../shared/mysql/database.js';
 import { Periodic } from '../../shared/mysql/periodic.js';
 import { renewAfterMs, renewIntervalMs } from '../durations.js';
 import type { Owned } from '../store/records.js';
+import { ArraySet } from './array-set.js';
 import type { LifecycleContext } from './context.js';
 
 const RENEW_ROWS = 500;
@@ -10,12 +11,13 @@ const RENEW_ROWS = 500;
 export interface Lease extends Owned {
   /** On this process's monotonic clock, a time no later than the start of the current lease. */
   renewedAt: number;
+  onLost?: () => void;
 }
 
 /** Renews all of a process's leases together, on a pool that does nothing else. */
 export class Leases {
   private readonly leaseMs = this.context.settings.leaseMs;
-  private readonly held = new Map<Lease, () => void>();
+  private readonly held = new ArraySet<Lease>();
   private readonly renewal = new Periodic(
     renewIntervalMs(this.leaseMs),
     () => this.renewDue(),
@@ -34,7 +36,8 @@ export class Leases {
 
   /** `onLost` is called if a renewal finds that the key has another owner, or none. */
   hold(lease: Lease, onLost: () => void): void {
-    this.held.set(lease, onLost);
+    lease.onLost = onLost;
+    this.held.add(lease);
     this.context.inFlight.add(lease.scope, 1);
   }
 
@@ -44,7 +47,7 @@ export class Leases {
 
   /** After an outage, a lease can look lapsed for a moment though its owner is alive here. */
   isHeldHere(owner: Buffer): boolean {
-    return [...this.held.keys()].some((lease) => lease.owner.equals(owner));
+    return [...this.held].some((lease) => lease.owner.equals(owner));
   }
 
   /** Whether the lease is certain to be still ours. It is false after a long pause of the process, or an outage. */
@@ -76,9 +79,7 @@ export class Leases {
 
   private async renewDue(): Promise<void> {
     const now = performance.now();
-    const due = [...this.held.keys()].filter(
-      ({ renewedAt }) => now - renewedAt >= renewAfterMs(this.leaseMs),
-    );
+    const due = [...this.held].filter(({ renewedAt }) => now - renewedAt >= renewAfterMs(this.leaseMs));
     for (let start = 0; start < due.length; start += RENEW_ROWS) {
       const batch = due.slice(start, start + RENEW_ROWS);
       if (!(await this.renew(batch, 'renewUnlocked'))) await this.findLost(batch);
@@ -91,6 +92,6 @@ export class Leases {
    */
   private async findLost(leases: Lease[]): Promise<void> {
     const rows = await this.database.run((session) => this.context.table.readOwned(session, leases));
-    for (const [index, lease] of leases.entries()) if (!rows[index]) this.held.get(lease)?.();
+    for (const [index, lease] of leases.entries()) if (!rows[index] && this.held.has(lease)) lease.onLost!();
   }
 }

@@ -4,6 +4,7 @@ import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import { FIRST_NOTICE_MS, NOTICE_MS, RETRY_MS } from '../durations.js';
 import type { Mode, Policy } from '../options.js';
+import { ArraySet } from './array-set.js';
 
 const MAX_NAMED = 10;
 const CHECK_MS = 5;
@@ -15,7 +16,7 @@ export interface Work {
 
 /** Knows what a shutdown must wait for, and repeats the writes that an outage refused. */
 export class PendingWork {
-  private readonly works = new Set<Work>();
+  private readonly works = new ArraySet<Work>();
   private waits = 0;
   private readonly intakes = new Set<() => Promise<unknown>>();
   private stoppingSince?: number;

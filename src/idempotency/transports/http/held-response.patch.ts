@@ -35,11 +35,27 @@ function flag(name: string, isSet: (hold: HeldResponse) => boolean): PropertyDes
   };
 }
 
+function intercept(name: keyof Methods, held: (hold: HeldResponse, args: unknown[]) => unknown): Method {
+  return function (...args) {
+    const hold = (this as Patched)[HOLD];
+    return hold.passing ? hold.original[name].apply(this, args) : held(hold, args);
+  };
+}
+
 /**
  * Keeps a response off the wire until it has been recorded. Only the raw response sees what is really
  * sent, after serializers, filters and `@Res()`, on every platform.
  */
 export class HeldResponse {
+  // All responses share these. V8 allocates a closure that is assigned to a property in the old generation, where it
+  // would keep its whole request in memory until a full garbage collection.
+  private static readonly METHODS: Methods = {
+    writeHead: intercept('writeHead', (hold, args) => hold.writeHead(args)),
+    flushHeaders: intercept('flushHeaders', (hold) => void hold.writeHead([hold.raw.statusCode])),
+    write: intercept('write', (hold, args) => hold.write(args)),
+    end: intercept('end', (hold, args) => hold.end(args)),
+  };
+
   head?: Omit<Outgoing, 'body'>;
   ended = false;
   passing = false;
@@ -48,7 +64,7 @@ export class HeldResponse {
   private chunks: Buffer[] = [];
   private bytes = 0;
   private endCallback?: Callback;
-  private readonly original: Methods;
+  readonly original: Methods;
 
   /** `onReady` is called once: at the end, or with `whole` false when the body has outgrown `limitBytes`. */
   constructor(
@@ -62,10 +78,8 @@ export class HeldResponse {
     const earlier = (raw as Partial<Patched>)[HOLD];
     this.original = earlier?.original ?? { writeHead, flushHeaders, write, end };
     (raw as Patched)[HOLD] = this;
-    this.intercept('writeHead', (args) => this.writeHead(args));
-    this.intercept('flushHeaders', () => void this.writeHead([raw.statusCode]));
-    this.intercept('write', (args) => this.write(args));
-    this.intercept('end', (args) => this.end(args));
+    if (earlier) return;
+    Object.assign(raw, HeldResponse.METHODS);
     Object.defineProperties(raw, HELD_FLAGS);
   }
 
@@ -99,12 +113,6 @@ export class HeldResponse {
     this.chunks = [];
     this.ready = this.replaced = this.ended = true;
     this.onReady({ status, headers, body }, whole);
-  }
-
-  private intercept(name: keyof Methods, held: (args: unknown[]) => unknown): void {
-    const { raw, original } = this;
-    (raw as unknown as Methods)[name] = (...args) =>
-      this.passing ? original[name].apply(raw, args) : held(args);
   }
 
   private sendHead(status: number, headers: OutgoingHttpHeaders): void {
