@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
@@ -19,6 +20,8 @@ import { untilSignal } from './until-signal.js';
 
 /** Serves on the environment's settings until SIGTERM or SIGINT. */
 export async function serveUntilSignal(appModule: Type): Promise<void> {
+  // After a burst, V8 can take requests' objects for long-lived and allocate them as old, which costs a fifth more time.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const { app, url, log } = await serve(appModule, await loadSettings()).catch((error: unknown) => {
     // When a provider fails, Nest does not close the pools of the others, which would keep the process alive.
     setTimeout(() => process.exit(1), 1000).unref();
