@@ -123,6 +123,9 @@ export class Lifecycle {
   }
 
   private async claimOrRead(call: Call): Promise<Decision> {
+    // A call that is already admitted must count as in flight at once.
+    if (call.policy.mode === 'transactional' && !call.admitted)
+      await this.context.transactions.pool.whenQueueIsShort();
     if (this.obstacleTo(call)) {
       // Only new work is refused. A replay costs no more than this read.
       const found = await this.context.claims.find(call);

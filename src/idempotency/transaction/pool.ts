@@ -15,6 +15,8 @@ const POOL_WAIT_MS = 30_000;
 const DRIVER_POOL_SIZE = 10;
 const UNLIMITED_POOL_SIZE = 100_000;
 const IDLE_MS = 1000;
+/** The longest that a busy pool delays a call's claim. The call may be a retry, which needs no connection. */
+const MAX_GATHER_MS = 25;
 
 /** What we use of TypeORM's driver for MySQL. It has no `pool` if it has replicas. */
 interface Driver {
@@ -40,6 +42,10 @@ export class TransactionPool {
   private readonly driver: Driver;
   private pool?: Pool;
   private keepAlive?: Periodic;
+  private size = Infinity;
+  private waiting = 0;
+  private gathering?: Promise<unknown>;
+  private endGathering?: () => void;
 
   constructor(
     private readonly database: Database,
@@ -47,6 +53,16 @@ export class TransactionPool {
   ) {
     this.driver = database.appDataSource.driver as unknown as Driver;
     this.heartbeatMs = Math.max(1000, leaseMs / 4);
+  }
+
+  /**
+   * While enough transactions are waiting to keep every connection busy, new calls would only join them. They wait
+   * here instead, and then claim their keys together, in one commit.
+   */
+  whenQueueIsShort(): Promise<unknown> | undefined {
+    if (this.gathering || this.waiting <= this.size) return this.gathering;
+    const isShort = new Promise<void>((resolve) => (this.endGathering = resolve));
+    return (this.gathering = atMost(MAX_GATHER_MS, isShort).then(() => (this.gathering = undefined)));
   }
 
   async borrow(): Promise<Connection> {
@@ -102,7 +118,12 @@ export class TransactionPool {
 
   private async obtain(): Promise<Connection> {
     const pool = (this.pool ??= this.open());
-    return new Connection(await untraced(promisify<PoolConnection>(pool.getConnection.bind(pool))));
+    this.waiting++;
+    try {
+      return new Connection(await untraced(promisify<PoolConnection>(pool.getConnection.bind(pool))));
+    } finally {
+      if (--this.waiting <= this.size) this.endGathering?.();
+    }
   }
 
   private open(): Pool {
@@ -111,15 +132,15 @@ export class TransactionPool {
       driver.options,
       driver.options.replication?.master ?? driver.options,
     );
-    const size = Number(apps.connectionLimit ?? DRIVER_POOL_SIZE) || UNLIMITED_POOL_SIZE;
+    this.size = Number(apps.connectionLimit ?? DRIVER_POOL_SIZE) || UNLIMITED_POOL_SIZE;
     // The driver lends its most recent connection first, so this keeps one open and lets the rest close.
     const ping = async () => releaseAfter(await this.obtain(), sql`DO 0`);
     this.keepAlive = new Periodic(heartbeatMs, () => answered(ping()).catch(() => {}), this.database.log);
     return driver.mysql.createPool({
       ...apps,
-      connectionLimit: size,
+      connectionLimit: this.size,
       // The driver closes idle connections only while this is under the limit.
-      maxIdle: size - 0.5,
+      maxIdle: this.size - 0.5,
       idleTimeout: 2 * heartbeatMs,
       gracefulEnd: true,
       waitForConnections: true,

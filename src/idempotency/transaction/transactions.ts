@@ -13,7 +13,7 @@ import { patchTypeorm } from './typeorm.patch.js';
 
 /** Begins the transactions of one module: on the app's DataSource, or through its `transaction` option. */
 export class Transactions {
-  private readonly pool: TransactionPool;
+  readonly pool: TransactionPool;
 
   constructor(
     private readonly database: Database,
