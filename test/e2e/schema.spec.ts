@@ -70,8 +70,8 @@ describe('migrating', () => {
     await migrateService(migrated.options);
     const names = (await migrated.query('SHOW TABLES')).flatMap(Object.values);
     await migrated.drop();
-    expect(names.filter((name) => !name.startsWith('onceover_')).sort()).toEqual(
-      Object.keys(ORIGINAL_COLUMNS).sort(),
+    expect(new Set(names.filter((name) => !name.startsWith('onceover_')))).toEqual(
+      new Set(Object.keys(ORIGINAL_COLUMNS)),
     );
 
     await database.query('CREATE VIEW ledger AS SELECT 1 amount');

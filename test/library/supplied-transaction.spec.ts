@@ -88,7 +88,7 @@ describe.each(Object.entries(ORMS))('on %s', (_orm, { open, run }) => {
   });
 
   it('a 4xx is rolled back and stored, and the handle takes no leftover work', async () => {
-    let leftover;
+    let leftover = Promise.resolve<unknown>('');
     bank.script = async ({ tx }) => {
       await insert(tx, 'a');
       leftover = sleep(100)
