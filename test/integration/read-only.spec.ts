@@ -82,6 +82,10 @@ test('calls that a read-only server has refused leave no work behind', async () 
   await execute(servers[0]!, 'SET GLOBAL read_only=ON');
   for (const key of ['failed', 'another'])
     expect(await refused.ask(key, { resumable: true })).toBe('idempotency_store_unavailable');
-  await until('no work to be left', () => Reflect.get(refused.engine.pending, 'works').size === 0, 5000);
+  await until(
+    'no work to be left',
+    () => [...Reflect.get(refused.engine.pending, 'works')].length === 0,
+    5000,
+  );
   await refused.close();
 });
