@@ -49,9 +49,9 @@ export async function record(
     const { context, policy } = attempt;
     context.log.error(`The result of ${policy.handler} cannot be saved for a retry: ${describeError(error)}`);
   }
-  let stored: StoredResponse | undefined;
-  await attempt.finish(status, () => (stored = withinLimit(status, encoded, maxResponseBytes)));
-  return stored;
+  const stored = withinLimit(status, encoded, maxResponseBytes);
+  const ending = await attempt.finish(status, () => stored);
+  return ending === 'free' || ending === 'suspend' ? undefined : stored;
 }
 
 function encodeResult(codec: StepValues, status: number, { values, failure }: CallResult): StoredResponse {
