@@ -1,7 +1,8 @@
 import { swcOptions } from './scripts/compile.js';
 
 const suites = {
-  main: ['**/test/**/*.spec.ts', '!**/test/{package,browser,brokers}/**'],
+  main: ['**/test/**/*.spec.ts', '!**/test/{package,browser,brokers}/**', '!**/test/faults/storm.spec.ts'],
+  storm: ['**/test/faults/storm.spec.ts'],
   faults: ['**/test/faults/**/*.long.ts'],
   browser: ['**/test/browser/**/*.spec.ts'],
   nest11: [
