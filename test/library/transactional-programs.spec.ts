@@ -87,8 +87,10 @@ it(
       const refused = { answer: undefined, rows: UNTOUCHED };
       check(decorated, refusal ? refused : expected);
       check(retried, retried.answer || !refusal ? expected : refused);
-      // What bare code reads depends on which connection asks, but a success must leave the same rows.
-      if (!refusal) check({ rows: (await through('/bare', script)).rows }, { rows: decorated.rows });
+      // What bare code reads depends on which connection asks, and its branches can deadlock. But a success must leave
+      // the same rows.
+      const bare = refusal ? undefined : await through('/bare', script);
+      if (bare?.answer) check({ rows: bare.rows }, { rows: decorated.rows });
     }
     if (process.env.PROGRAMS) process.stderr.write(`${JSON.stringify(Object.fromEntries(tally), null, 2)}\n`);
     expect(tally.get('succeeded')).toBeGreaterThan(count / 2);
