@@ -1,5 +1,5 @@
 import type { QueryRunner } from 'typeorm';
-import { alterBesideTraffic } from '../../shared/mysql/alter.js';
+import { alterBesideTraffic, hasRows } from '../../shared/mysql/alter.js';
 import { migration } from '../../shared/mysql/migrate.js';
 import { matchPairs, sql } from '../../shared/mysql/sql.js';
 import { uuidFromBytes } from '../../shared/mysql/uuid.js';
@@ -11,7 +11,6 @@ const PAGE_KEYS = 2000;
 export const AttributeCharges = migration(
   'attribute_charges_1798934401001',
   async (runner) => {
-    const has = async (query: string) => ((await runner.query(query)) as unknown[]).length > 0;
     // As `daily_usage`, but it leaves out the entries that name no API key.
     await runner.query(`
       CREATE TABLE IF NOT EXISTS daily_key_usage (
@@ -37,7 +36,7 @@ export const AttributeCharges = migration(
     // The columns are added at once, and the index is built while charges go on. One statement would rebuild the table.
     if (!(await runner.hasColumn('ledger', 'vendor'))) {
       // MySQL writes faster to a table that has been rebuilt since its columns changed, and an empty one takes no time.
-      const rebuild = (await has('SELECT 1 FROM ledger LIMIT 1')) ? '' : ', FORCE';
+      const rebuild = (await hasRows(runner, 'SELECT 1 FROM ledger LIMIT 1')) ? '' : ', FORCE';
       await alterBesideTraffic(
         runner,
         `ALTER TABLE ledger ADD api_key_id INT UNSIGNED NULL, ADD vendor VARCHAR(64) NULL${rebuild}`,
@@ -45,7 +44,7 @@ export const AttributeCharges = migration(
     }
     // An instance of version 0.1 may have written more such keys after that migration first ran.
     await new RemoveBulkKeys().up(runner);
-    if (!(await has("SHOW INDEX FROM ledger WHERE Key_name='by_key'")))
+    if (!(await hasRows(runner, "SHOW INDEX FROM ledger WHERE Key_name='by_key'")))
       await alterBesideTraffic(
         runner,
         'ALTER TABLE ledger ADD KEY by_key (account_id, idempotency_key), LOCK=NONE',
