@@ -2,7 +2,7 @@ import { isISO8601 } from 'class-validator';
 import { sql, type Sql } from '../../shared/mysql/sql.js';
 import { DAY_MS } from '../../shared/time.js';
 import { invalidRequest } from '../platform/api/api-error.js';
-import { dayAt, dayToSql, formatDay } from '../platform/days.js';
+import { dayAt, dayToSql } from '../platform/days.js';
 
 export const MAX_PERIOD_DAYS = 366;
 
@@ -22,10 +22,10 @@ export function periodOf({ month, from, to }: Partial<Period> & { month?: string
     if (from !== undefined || to !== undefined) throw invalidRequest('give either month, or from and to');
     const first = new Date(`${month}-01`);
     const lastMs = Date.UTC(first.getUTCFullYear(), first.getUTCMonth() + 1, 0);
-    return { from: `${month}-01`, to: formatDay(dayAt(lastMs)) };
+    return { from: `${month}-01`, to: dayAt(lastMs) };
   }
 
-  to ??= formatDay(dayAt(Date.now()));
+  to ??= dayAt(Date.now());
   from ??= `${to.slice(0, 7)}-01`;
   const days = (Date.parse(to) - Date.parse(from)) / DAY_MS + 1;
   if (days < 1) throw invalidRequest('from must not be after to');
@@ -35,5 +35,5 @@ export function periodOf({ month, from, to }: Partial<Period> & { month?: string
 
 /** Tests a `day` column. */
 export function within({ from, to }: Period): Sql {
-  return sql`day BETWEEN ${dayToSql(dayAt(Date.parse(from)))} AND ${dayToSql(dayAt(Date.parse(to)))}`;
+  return sql`day BETWEEN ${dayToSql(from)} AND ${dayToSql(to)}`;
 }

@@ -1,5 +1,5 @@
-import { datetime, sql, type Sql } from '../../shared/mysql/sql.js';
-import { dayAt, formatDay } from '../platform/days.js';
+import { sql, type Sql } from '../../shared/mysql/sql.js';
+import { dayAt, dayToSql } from '../platform/days.js';
 import type { SentCall } from '../vendors/index.js';
 
 /** `refused`: the vendor said that it did nothing. `in_doubt`: the attempt was cut off before it could count. */
@@ -30,7 +30,7 @@ export type CountedCall = Omit<SentCall, 'outcome'> & {
 };
 
 export function planOf(attempt: number, calls: CallPlan['calls']): CallPlan | undefined {
-  return calls.length > 0 ? { attempt, day: formatDay(dayAt(Date.now())), calls } : undefined;
+  return calls.length > 0 ? { attempt, day: dayAt(Date.now()), calls } : undefined;
 }
 
 /** Without the report of the attempt that planned them, each call may or may not have been made. */
@@ -50,7 +50,7 @@ export function addVendorCalls(calls: readonly CountedCall[]): Sql {
   const rows = Array.from(
     sums.values(),
     ({ call: { accountId, day, vendor, product, outcome }, count }) =>
-      sql`(${accountId},DATE(${datetime(Date.parse(day))}),${vendor},${product},${outcome},${count})`,
+      sql`(${accountId},${dayToSql(day)},${vendor},${product},${outcome},${count})`,
   );
   return sql`
     INSERT INTO daily_vendor_calls (account_id, day, vendor, product, outcome, calls) VALUES ${rows}

@@ -3,7 +3,7 @@ import { sql } from '../../../shared/mysql/sql.js';
 import { isOfCall, type StoredEntry } from '../../billing/ledger-reader.js';
 import { formatMoney } from '../../billing/money.js';
 import { countEntry, noUsage, selectUsage, type UsageRow, type UsageSums } from '../../billing/usage.js';
-import { dayAt, formatDay } from '../../platform/days.js';
+import { dayAt } from '../../platform/days.js';
 import type { AuditReport, Problem } from './report.js';
 
 type Figure = 'balance' | 'held' | 'entries' | 'lastEntry' | 'holds' | 'holdsSum';
@@ -84,7 +84,7 @@ function* faultsOf(
 
 function addUsage(usage: Map<string, UsageSums>, entry: StoredEntry): void {
   const { product, apiKeyId: keyId, createdAtMs } = entry;
-  const names = [usageName({ product, day: formatDay(dayAt(createdAtMs)) })];
+  const names = [usageName({ product, day: dayAt(createdAtMs) })];
   if (keyId) names.push(usageName({ keyId }));
   for (const name of names) {
     if (!usage.has(name)) usage.set(name, noUsage());

@@ -1,17 +1,18 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '../../../shared/mysql/database.js';
 import { sql } from '../../../shared/mysql/sql.js';
+import { DAY_MS } from '../../../shared/time.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { formatMoney } from '../../billing/money.js';
 import { Catalog } from '../../catalog/index.js';
-import { DAY_COLUMN, dayAt, dayToSql, formatDay, type Day } from '../../platform/days.js';
+import { dayAt, dayToSql } from '../../platform/days.js';
 import { databaseTimeMs } from '../database-time.js';
 import { accountIdGroups } from '../in-groups.js';
 import { ReplayCounter } from './replay-counter.js';
 
 type Figure =
   'spend' | 'checks' | 'cacheHits' | 'vendorCallsSaved' | 'cacheSaved' | 'replays' | 'replaysSaved';
-type Row = { day: Day } & Partial<Record<Figure, string>>;
+type Row = { day: string } & Partial<Record<Figure, string>>;
 
 function sum(rows: readonly Row[]) {
   const total = (name: Figure) => rows.reduce((soFar, row) => soFar + BigInt(row[name] ?? 0), 0n);
@@ -39,23 +40,24 @@ export class Activity {
   /** The last `length` days, today included. */
   async over(length: number) {
     await this.replays.flush().catch(() => undefined);
-    const from = dayAt(await databaseTimeMs(this.database)) - length + 1;
+    const fromMs = (await databaseTimeMs(this.database)) - (length - 1) * DAY_MS;
+    const from = dayAt(fromMs);
     const rows = [...(await this.usageSince(from)), ...(await this.replaysSince(from))];
-    const days = Array.from({ length }, (): Row[] => []);
-    for (const row of rows) days[row.day - from]?.push(row);
+    const days = new Map(Array.from({ length }, (_, index) => [dayAt(fromMs + index * DAY_MS), [] as Row[]]));
+    for (const row of rows) days.get(row.day)?.push(row);
     return {
-      total: sum(days.flat()),
-      days: days.map((day, index) => ({ day: formatDay(from + index), ...sum(day) })),
+      total: sum([...days.values()].flat()),
+      days: Array.from(days, ([day, ofDay]) => ({ day, ...sum(ofDay) })),
     };
   }
 
-  private async usageSince(from: Day): Promise<Row[]> {
+  private async usageSince(from: string): Promise<Row[]> {
     const paid = this.catalog.products.filter((product) => !product.isLocal);
     const byVendor = paid.length > 0 ? sql`product IN (${paid.map(({ id }) => id)})` : sql`FALSE`;
     const rows: Row[] = [];
     for (const ids of await accountIdGroups(this.accounts)) {
       const part = await this.database.rows<Row>(sql`
-        SELECT ${DAY_COLUMN} day, SUM(charged-refunded) spend, SUM(calls) checks, SUM(cache_hits) cacheHits,
+        SELECT CAST(day AS CHAR) day, SUM(charged-refunded) spend, SUM(calls) checks, SUM(cache_hits) cacheHits,
           SUM(IF(${byVendor},cache_hits,0)) vendorCallsSaved,
           SUM(IF(${byVendor} AND cache_hits>0,CAST(charged AS DECIMAL(40))*cache_hits DIV calls,0)) cacheSaved
         FROM daily_usage FORCE INDEX (PRIMARY)
@@ -65,9 +67,9 @@ export class Activity {
     return rows;
   }
 
-  private replaysSince(from: Day): Promise<Row[]> {
+  private replaysSince(from: string): Promise<Row[]> {
     return this.database.rows<Row>(sql`
-      SELECT ${DAY_COLUMN} day, SUM(replays) replays, SUM(saved) replaysSaved
+      SELECT CAST(day AS CHAR) day, SUM(replays) replays, SUM(saved) replaysSaved
       FROM daily_replays WHERE day>=${dayToSql(from)} GROUP BY daily_replays.day`);
   }
 }

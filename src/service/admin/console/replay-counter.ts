@@ -6,9 +6,10 @@ import { describeError } from '../../../shared/mysql/errors.js';
 import { Periodic } from '../../../shared/mysql/periodic.js';
 import { datetime, epochMs, fromNow, NOW, sql, type Sql } from '../../../shared/mysql/sql.js';
 import { sweep, SWEEP_INTERVAL_MS } from '../../../shared/mysql/sweep.js';
+import { DAY_MS } from '../../../shared/time.js';
 import { isId } from '../../accounts/account-name.js';
 import { parseMoney, type Micros } from '../../billing/money.js';
-import { dayAt, dayToSql, type Day } from '../../platform/days.js';
+import { dayAt, dayToSql } from '../../platform/days.js';
 import { Settings } from '../../platform/settings.js';
 import { inGroups } from '../in-groups.js';
 
@@ -31,8 +32,8 @@ const CHARGED = /"charged":"(\d{1,12}(?:\.\d{1,6})?)"/;
 export class ReplayCounter implements BeforeApplicationShutdown {
   private readonly logger = new Logger('Replays');
   private readonly processId = randomBytes(16);
-  /** Totals since the process started. */
-  private readonly days = new Map<Day, { replays: number; saved: Micros; changed: boolean }>();
+  /** Totals since the process started, by the time at which their UTC day began. */
+  private readonly days = new Map<number, { replays: number; saved: Micros; changed: boolean }>();
   /** Counts since the last save. */
   private readonly calls = new Map<string, { replays: number; lastAtMs: number }>();
   /** Writes that have yet to succeed, in order. One that is repeated or late counts nothing twice. */
@@ -60,8 +61,9 @@ export class ReplayCounter implements BeforeApplicationShutdown {
   /** A stored error has no `id`. */
   count(id: string | undefined, charged: Micros): void {
     const now = Date.now();
-    const { replays = 0, saved = 0n } = this.days.get(dayAt(now)) ?? {};
-    this.days.set(dayAt(now), { replays: replays + 1, saved: saved + charged, changed: true });
+    const dayStartMs = now - (now % DAY_MS);
+    const { replays = 0, saved = 0n } = this.days.get(dayStartMs) ?? {};
+    this.days.set(dayStartMs, { replays: replays + 1, saved: saved + charged, changed: true });
     if (id === undefined) return;
     const before = this.calls.get(id)?.replays ?? 0;
     if (before === 0 && this.calls.size >= MAX_CALLS) this.uncounted++;
@@ -108,12 +110,12 @@ export class ReplayCounter implements BeforeApplicationShutdown {
   }
 
   private queueDays(): void {
-    for (const [day, total] of this.days) {
+    for (const [dayStartMs, total] of this.days) {
       if (!total.changed) continue;
       total.changed = false;
       this.unsaved.push(sql`
         INSERT INTO daily_replays (day, process_id, replays, saved)
-        VALUES (${dayToSql(day)},${this.processId},${total.replays},${total.saved})
+        VALUES (${dayToSql(dayAt(dayStartMs))},${this.processId},${total.replays},${total.saved})
         ON DUPLICATE KEY UPDATE replays=GREATEST(replays,VALUES(replays)), saved=GREATEST(saved,VALUES(saved))`);
     }
   }
