@@ -1,4 +1,4 @@
-import { getMetadataStorage, ValidateBy, ValidateIf, validateSync, ValidationTypes } from 'class-validator';
+import { getMetadataStorage, ValidateBy, ValidateIf, ValidationTypes } from 'class-validator';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -35,6 +35,16 @@ export function rulesOf(Fields: new () => object): FieldRule[] {
     });
 }
 
+/** A message for each rule that `fields` breaks, which begins with the field's name. */
+export function brokenRules(rules: readonly FieldRule[], fields: Record<string, unknown>): string[] {
+  return rules
+    .filter(
+      ({ name, isOptional, validate }) =>
+        !(isOptional && fields[name] === undefined) && !validate(fields[name]),
+    )
+    .map(({ name, defaultMessage }) => `${name} ${defaultMessage()}`);
+}
+
 export function WholeNumber(min: number, max: number): PropertyDecorator {
   return MustBe(
     `a whole number from ${min} to ${max}`,
@@ -57,15 +67,14 @@ export function OneOf(values: readonly string[]): PropertyDecorator {
 /** Lays one object of the products file over its class's defaults, or throws naming each bad field. */
 export function readFields<T extends object>(Fields: new () => T, value: unknown, path: string): T {
   if (!isRecord(value)) throw new Error(`${path || 'the file'} must be an object`);
-  const name = (field: string) => (path ? `${path}.${field}` : field);
-  // The validator looks fields up in a plain object, so it would take `constructor` for a known one.
-  const inherited = Object.keys(value).find((field) => field in Object.prototype);
-  if (inherited) throw new Error(`${name(inherited)} is not a known field`);
-
+  const rules = rulesOf(Fields);
   const fields = Object.assign(new Fields(), value);
-  const problems = validateSync(fields, { whitelist: true, forbidNonWhitelisted: true }).map(
-    ({ property, constraints }) => `${name(property)} ${constraints?.mustBe ?? 'is not a known field'}`,
-  );
-  if (problems.length > 0) throw new Error(problems.join('; '));
+  const unknown = Object.keys(value).filter((field) => !rules.some((rule) => rule.name === field));
+  const problems = [
+    ...unknown.map((field) => `${field} is not a known field`),
+    ...brokenRules(rules, fields),
+  ];
+  if (problems.length > 0)
+    throw new Error(problems.map((problem) => (path ? `${path}.${problem}` : problem)).join('; '));
   return fields;
 }

@@ -128,16 +128,17 @@ function readProduct(entry: unknown, path: string, env: Env) {
 
 function openRoute(value: unknown, path: string, { id, identifier }: ProductFields, env: Env): OpenRoute {
   if (!isRecord(value)) throw new Error(`${path} must be an object`);
-  const vendor = typeof value.vendor === 'string' ? VENDORS.get(value.vendor) : undefined;
+  const { vendor: name, ...fields } = value as { vendor: string };
+  const vendor = VENDORS.get(name);
   if (!vendor) throw new Error(`${path}.vendor must be one of ${[...VENDORS.keys()].join(', ')}`);
   if (vendor.identifier && vendor.identifier !== identifier) {
     throw new Error(
       `${path}.vendor checks ${vendor.identifier} identifiers, but the product's is ${identifier}`,
     );
   }
-  const route = readFields(vendor.Route, value, path);
-  const adapter = withErrorPrefix(`${path} (${route.vendor})`, () => route.open(env));
-  return new OpenRoute(id, route.vendor, vendor.description !== undefined, adapter);
+  const route = readFields(vendor.Route, fields, path);
+  const adapter = withErrorPrefix(`${path} (${name})`, () => route.open(env));
+  return new OpenRoute(id, name, vendor.description !== undefined, adapter);
 }
 
 function withErrorPrefix<T>(place: string, work: () => T): T {

@@ -1,4 +1,3 @@
-import { Allow } from 'class-validator';
 import { MustBe, WholeNumber } from '../catalog/index.js';
 import type { Answer } from './outcome.js';
 
@@ -7,11 +6,8 @@ export type Env = Readonly<Record<string, string | undefined>>;
 /** A vendor that takes a timeout is given this much less than ours, so that a slow check is a free unknown. */
 export const VENDOR_MARGIN_MS = 3000;
 
-/** A route as the products file gives it. Each vendor extends this with its own fields. */
+/** A route as the products file gives it, apart from its `vendor`. Each vendor extends this with its own fields. */
 export abstract class Route {
-  @Allow()
-  vendor!: string;
-
   /** Connects to nothing yet. Throws if a setting that it needs is missing or wrong. */
   abstract open(env: Env): Adapter;
 }
