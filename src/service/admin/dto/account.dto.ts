@@ -2,7 +2,8 @@ import { ApiProperty, OmitType } from '@nestjs/swagger';
 import { DEFAULT_RATE_LIMIT, MAX_RATE_LIMIT } from '../../accounts/rate-limit.js';
 import { BalanceDto } from '../../billing/billing.dto.js';
 import { Flag } from '../../catalog/index.js';
-import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
+import { OptionalField } from '../../platform/openapi/decorators.js';
+import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalInteger } from './fields.js';
 
 class RateLimitDto {
   @OptionalInteger('The most paid calls per second.', 1, MAX_RATE_LIMIT)

@@ -1,15 +1,11 @@
-import { applyDecorators } from '@nestjs/common';
-import { ApiProperty, ApiPropertyOptional, ApiSchema, type ApiPropertyOptions } from '@nestjs/swagger';
-import { MustBe, Optional, WholeNumber } from '../../catalog/index.js';
+import { ApiProperty, ApiSchema } from '@nestjs/swagger';
+import { MustBe, WholeNumber } from '../../catalog/index.js';
 import { invalidRequest } from '../../platform/api/api-error.js';
+import { OptionalField } from '../../platform/openapi/decorators.js';
 
 /** A request's body. `/docs` fills `example` in, so it must work as it stands and hold nothing needless. */
 export const ApiRequest = (example: object) =>
   ApiSchema({ additionalProperties: false, examples: [example] });
-
-/** Describes and checks a field that a request may leave out. */
-export const OptionalField = (description: string, rule: PropertyDecorator, schema?: ApiPropertyOptions) =>
-  applyDecorators(ApiPropertyOptional({ ...schema, description }), Optional(), rule);
 
 export const OptionalInteger = (description: string, minimum: number, maximum: number) =>
   OptionalField(description, WholeNumber(minimum, maximum), { type: 'integer', minimum, maximum });

@@ -1,6 +1,6 @@
 import { ApiProperty } from '@nestjs/swagger';
-import { ApiCurrency, ApiMoney } from '../../platform/openapi/decorators.js';
-import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
+import { ApiCurrency, ApiMoney, OptionalField } from '../../platform/openapi/decorators.js';
+import { ApiAccountId, ApiRequest, IsString } from './fields.js';
 
 @ApiRequest({ amount: '25', reference: 'INV-1042' })
 export class TopUpDto {

@@ -1,8 +1,8 @@
 import { ApiProperty } from '@nestjs/swagger';
 import { MAX_GRACE_S } from '../../accounts/api-key.js';
 import { Flag } from '../../catalog/index.js';
-import { ApiNullableText } from '../../platform/openapi/decorators.js';
-import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalField, OptionalInteger } from './fields.js';
+import { ApiNullableText, OptionalField } from '../../platform/openapi/decorators.js';
+import { ApiAccountId, ApiNewKey, ApiRequest, IsString, OptionalInteger } from './fields.js';
 
 @ApiRequest({ name: 'staging' })
 export class NewKeyDto {

@@ -1,10 +1,16 @@
-import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
+import { ApiProperty } from '@nestjs/swagger';
 import { LedgerEntryDto } from '../../billing/billing.dto.js';
-import { IDENTIFIER_KINDS, OneOf, Optional, Text, type IdentifierKind } from '../../catalog/index.js';
-import { ApiCount, ApiCurrency, ApiMoney, ApiNullableText } from '../../platform/openapi/decorators.js';
+import { IDENTIFIER_KINDS, OneOf, Text, type IdentifierKind } from '../../catalog/index.js';
+import {
+  ApiCount,
+  ApiCurrency,
+  ApiMoney,
+  ApiNullableText,
+  OptionalField,
+} from '../../platform/openapi/decorators.js';
 import type { KeyView } from '../explain/explanation.js';
 import { STATE_MEANINGS, type ExplainedState } from '../explain/states.js';
-import { ApiAccountId, ApiRequest, IsString, OptionalField } from './fields.js';
+import { ApiAccountId, ApiRequest, IsString } from './fields.js';
 
 const ApiState = () => ApiProperty({ type: String, enum: Object.keys(STATE_MEANINGS) });
 
@@ -13,13 +19,11 @@ class ReadingDto {
   @OptionalField('For a national phone number, or a VAT number without its prefix.', IsString('US'))
   country?: string;
 
-  @ApiPropertyOptional({
-    type: String,
-    enum: IDENTIFIER_KINDS,
-    description: 'Give `text` for an identifier of your own checker, such as a bare number.',
-  })
-  @Optional()
-  @OneOf(IDENTIFIER_KINDS)
+  @OptionalField(
+    'Give `text` for an identifier of your own checker, such as a bare number.',
+    OneOf(IDENTIFIER_KINDS),
+    { type: String, enum: IDENTIFIER_KINDS },
+  )
   kind?: IdentifierKind;
 }
 

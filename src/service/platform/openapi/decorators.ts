@@ -1,7 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { applyDecorators } from '@nestjs/common';
-import { ApiProperty, ApiResponse } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional, ApiResponse, type ApiPropertyOptions } from '@nestjs/swagger';
 import { IdempotencyError, type IdempotencyErrorCode } from '../../../index.js';
+import { Optional } from '../../catalog/index.js';
 import { API_ERRORS, type ApiErrorCode } from '../api/api-error.js';
 
 export type ErrorCode = ApiErrorCode | IdempotencyErrorCode;
@@ -57,6 +58,11 @@ export function ApiWriteErrors(...own: ErrorCode[]) {
     'idempotency_store_unavailable',
     ...own,
   );
+}
+
+/** Describes and checks a field that a request may leave out. */
+export function OptionalField(description: string, rule: PropertyDecorator, schema?: ApiPropertyOptions) {
+  return applyDecorators(ApiPropertyOptional({ ...schema, description }), Optional(), rule);
 }
 
 export function ApiMoney(description: string): PropertyDecorator {
