@@ -43,8 +43,8 @@ export function print<T>({ json }: OutputOptions, value: T, describe: (value: T)
   console.log(printableLines(json ? [JSON.stringify(value)] : describe(value)));
 }
 
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`;
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** The line for a search that had to skip records, or false if it skipped none. */

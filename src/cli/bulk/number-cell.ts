@@ -31,8 +31,9 @@ const DAYS_FROM_1900_TO_1904 = 1462;
 const MAX_DATE_SERIAL = 2_958_466;
 
 export function numberCell(value: number, format = 'General', date1904 = false): FormattedCell {
-  const plain = Math.abs(value) < MAX_EXACT ? String(value) : value.toExponential();
-  if (format === 'General' || Math.abs(value) >= MAX_EXACT) return { text: plain, value, format };
+  if (isRounded(value)) return { text: value.toExponential(), value, format };
+  const plain = String(value);
+  if (format === 'General') return { text: plain, value, format };
   const { isDate, maxDecimals, scale } = getFormatInfo(withAllDigits(format));
   if (isDate) {
     if (value < 0 || value >= MAX_DATE_SERIAL) return { text: plain, value, format };
@@ -60,8 +61,8 @@ export function isQuantity({ value, format = 'General' }: TypedCell): boolean {
   );
 }
 
-/** Whether a cell holds a number with more digits than a spreadsheet keeps. */
-export function isRounded({ value }: TypedCell): boolean {
+/** Whether a cell's value is a number with more digits than a spreadsheet keeps. */
+export function isRounded(value: TypedCell['value']): boolean {
   return typeof value === 'number' && Math.abs(value) >= MAX_EXACT;
 }
 

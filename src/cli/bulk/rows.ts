@@ -42,7 +42,7 @@ export async function* readRows(table: Table, column: number, kind: IdentifierKi
     const typedCell = typed?.find((cell) => cell.column === column);
     if (typedCell && isQuantity(typedCell))
       return bad('The cell holds a date, a time or an amount. Format the column as text and enter it again.');
-    if (typedCell && isRounded(typedCell)) return bad(ROUNDED_PROBLEM);
+    if (typedCell && isRounded(typedCell.value)) return bad(ROUNDED_PROBLEM);
     if (isGarbled(cells[column] ?? ''))
       return bad(
         'The cell is UTF-8 text that was read as Windows-1252. Export the file again, all in UTF-8.',

@@ -7,7 +7,7 @@ export type Attributes = Record<string, string | undefined>;
 
 /** Element names come without their prefix, which programs choose freely. */
 export interface XmlVisitor {
-  open?(name: string, attributes: Attributes): void;
+  open(name: string, attributes: Attributes): void;
   text?(text: string): void;
   close?(name: string): void;
 }
@@ -36,7 +36,7 @@ export class XmlArchive {
     const entry = this.entries.get(file.toLowerCase());
     if (!entry) throw new Error(`The archive has no ${file}`);
     const parser = new SaxesParser({ position: false, xmlns: false });
-    parser.on('opentag', ({ name, attributes }) => visitor.open?.(withoutPrefix(name), attributes));
+    parser.on('opentag', ({ name, attributes }) => visitor.open(withoutPrefix(name), attributes));
     parser.on('closetag', ({ name }) => visitor.close?.(withoutPrefix(name)));
     for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => visitor.text?.(text));
     let decoder: InstanceType<typeof TextDecoder> | undefined;

@@ -85,7 +85,7 @@ export class UsageTotalDto {
   spend!: string;
 }
 
-export class UsageRowDto extends UsageTotalDto {
+class UsageRowDto extends UsageTotalDto {
   @ApiProperty({ format: 'date' })
   day!: string;
 

@@ -1,6 +1,7 @@
 export function isWholeNumber(value: unknown, min: number, max: number): boolean {
-  if (typeof value !== 'string' && typeof value !== 'number') return false;
-  return /^\d+$/.test(String(value).trim()) && Number(value) >= min && Number(value) <= max;
+  return (
+    typeof value === 'string' && /^\d+$/.test(value.trim()) && Number(value) >= min && Number(value) <= max
+  );
 }
 
 export function describeWholeNumber(min: number, max: number): string {

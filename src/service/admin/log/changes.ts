@@ -11,7 +11,7 @@ type LoggedKey = Record<'hash' | 'ends_with', string>;
  * What each action writes, given the details that the log keeps of it. The action itself and `reapply` both use
  * these functions, so the log always holds enough to repeat it. Repeating one changes nothing more.
  */
-export const CHANGES = {
+const CHANGES = {
   update_account: (session: Session, id: number, changes: { suspended?: boolean; rate_limit?: number }) =>
     session.write(sql`
       UPDATE accounts SET suspended=COALESCE(${changes.suspended ?? null},suspended),
