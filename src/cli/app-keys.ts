@@ -6,7 +6,10 @@ import { commandSettings } from './command-settings.js';
 
 export interface AppKeys {
   idempotency: IdempotencyService;
-  /** Throws if the app's latest response shows that it could not read one that this process stored. */
+  /**
+   * Throws if this process's ENCRYPTION_KEYS do not fit the app's latest response, so the app could not read a response
+   * that this process stored.
+   */
   requireSameEncryption(this: void): Promise<void>;
 }
 

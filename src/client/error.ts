@@ -11,7 +11,10 @@ export class OnceoverError extends Error {
   declare readonly key: string | undefined;
   /** The work may have been done, and charged. Only a call with the same key is safe. */
   declare readonly uncertain: boolean;
-  /** The client stopped for its deadline or signal. The same call, with the same key, may yet succeed. */
+  /**
+   * The client gave up because its deadline came or its signal aborted. The same call, with the same key, may yet
+   * succeed.
+   */
   declare readonly retryable: boolean;
   declare readonly attempts: number;
   /** The last attempt's status and body, if it was answered. */

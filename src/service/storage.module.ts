@@ -12,7 +12,10 @@ import { dataSourceOptions } from './platform/schema.js';
 import { Settings } from './platform/settings.js';
 import { SettingsModule } from './platform/settings.module.js';
 
-/** For an operator's change. By default, MySQL would wait 50 s for a row lock, and a year for a table lock. */
+/**
+ * How long an operator's change waits for a lock. By default, MySQL would wait 50 s for a row lock, and a year for a
+ * table lock.
+ */
 const LOCK_WAIT_S = 5;
 
 /** All of the service that needs only MySQL. Commands run on this alone, without a catalogue. */

@@ -7,7 +7,7 @@ import type { Pacer } from './pacer.js';
 import { unanswered, type RowResult } from './row-result.js';
 import type { Spending } from './spending.js';
 
-/** `resent` says that it took more than one attempt. */
+/** `resent` is true if the call took more than one attempt. */
 type CallAnswer = { verification: Verification; resent: boolean };
 
 const PATH = '/v1/verifications';
@@ -80,7 +80,10 @@ export class Caller {
     }
   }
 
-  /** Asks with an empty body, which can never be charged: it conflicts with a key in use, and is invalid otherwise. */
+  /**
+   * Whether the service has a record of this idempotency key. It sends an empty body, which is never charged: a key in
+   * use gets a 409, and a new key a 400.
+   */
   async isInUse(key: string): Promise<boolean> {
     if (this.stopped !== undefined) return false;
     try {
@@ -112,7 +115,8 @@ export class Caller {
     const running = error.code === 'request_in_progress';
     if (this.stopped !== undefined)
       return this.drain && mayBeCharged && (running || error.code === 'aborted');
-    // A vendor with few slots refuses some calls for as long as it is busy with the others.
+    // A vendor with a low concurrency limit refuses some calls while it serves others, so resend while others are
+    // answered.
     return running || othersAnswered;
   }
 

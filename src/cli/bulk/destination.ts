@@ -23,7 +23,10 @@ export class Destination {
     private readonly existing: BigIntStats | undefined,
   ) {}
 
-  /** Checks everything and writes nothing. `work` is what, beside the input's path, identifies the job. */
+  /**
+   * Checks the output's path and opens the job's record, without writing. The input's path and `work` together identify
+   * the job.
+   */
   static async inspect(options: RunOptions, work: unknown): Promise<Destination> {
     const { file, out, overwrite } = options;
     const path = await resolveOutput(file, out);
@@ -40,7 +43,7 @@ export class Destination {
         digests.length > 0 ? 'was changed after this job wrote it' : 'exists, and this job did not write it';
       throw new Error(`${out} ${cause}. Give --out another name, or pass --overwrite to replace it.`);
     }
-    // From here on, the record speaks only of the output that is there now.
+    // Keep only the digest and the count of answers of the output that exists now, if this job wrote it.
     Object.assign(record.fields, ours ? { digests: [digest] } : { answered: 0, digests: [] });
     return new Destination(path, record, existing);
   }
@@ -52,13 +55,16 @@ export class Destination {
     this.draft = await open(draftPath(this.path), 'wx', mode);
   }
 
-  /** Synchronous, because the job starts no call while it awaits a write. */
+  /** It is synchronous because the job would start no new call while it awaited a write. */
   write(data: string | Uint8Array): void {
     this.digest.update(data);
     appendFileSync(this.draft!.fd, data);
   }
 
-  /** Renames the draft to the output, unless the run stopped with no more answers than that has. Says whether it did. */
+  /**
+   * Renames the draft to the output, and resolves to true. A run that stopped early with no more answers than the
+   * existing output has leaves that file alone, and resolves to false.
+   */
   async publish(progress: Progress): Promise<boolean> {
     if (progress.stoppedEarly && progress.answered <= this.record.fields.answered) {
       this.record.end(progress);
@@ -75,7 +81,8 @@ export class Destination {
         `${this.path} changed while the job ran, so it was left alone. Move it away and run again.`,
       );
     }
-    // The record is saved first and lists both digests, so after a kill between the steps it still knows the output.
+    // The record is saved first, with the digests of the old output and the new. So after a kill between these two
+    // steps, the next run still knows that this job wrote the output.
     this.record.end(progress, this.digest.digest('hex'));
     await rename(draftPath(this.path), this.path);
     return true;

@@ -11,8 +11,9 @@ export interface Reading {
 }
 
 /**
- * Finds the row that names the column, which also decides the delimiter or the sheet. `rival` is another reading
- * that has the column. A sheet of notes may name it too, but has no identifier below the name.
+ * Finds the row that names the column, which also decides the delimiter or the sheet. `rival` is another delimiter or
+ * sheet that has the column too, with an identifier below its name. A sheet of notes that only mentions the name is
+ * therefore no rival.
  */
 export function findHeader<Found extends Reading>(path: string, readings: Found[], name: string) {
   const candidates = readings.flatMap((reading) =>
@@ -31,7 +32,8 @@ export function findHeader<Found extends Reading>(path: string, readings: Found[
   if (!best) throw missingColumn(path, name, readings);
   // Taking a row of data for the header would leave that row unchecked.
   if (isIdentifier(name)) throw missingHeader(path, name);
-  // A repeat of the header may rank higher, and the rows above it would go unchecked.
+  // If the header is repeated, take its first occurrence. A later one may rank higher, but the rows above it would go
+  // unchecked.
   const { reading, names } = best;
   const index = reading.head.findIndex((cells) => cells.map(fold).join() === names.map(fold).join());
   const rival = candidates.find(

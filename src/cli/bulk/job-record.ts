@@ -8,7 +8,7 @@ export interface JobFields {
   /** The input's path, the column, the products and the job's name. */
   job: string;
   startedAt: string;
-  /** Shortly before the first of its keys can expire. Set by the first run that sends any. */
+  /** The job cannot be resumed after this time, which is shortly before its first idempotency key can expire. */
   resumableUntil?: string;
   /** The most times that a row has been asked again for having no verdict. */
   round: number;
@@ -38,7 +38,7 @@ export interface JobFields {
 export interface RunOptions {
   file: string;
   out: string;
-  /** For a job whose record has none yet. */
+  /** The secret that goes into the job's idempotency keys, unless its record already has one. */
   keySecret: string;
   fresh?: boolean;
   overwrite?: boolean;
@@ -112,7 +112,10 @@ export class JobRecord {
     return new JobRecord(path, fields, false);
   }
 
-  /** Must come before the run's first call. It never extends the job's life, since earlier keys keep their expiry. */
+  /**
+   * Saves the record, and must be called before the run's first call. It never moves `resumableUntil` later, since the
+   * keys of earlier runs keep their expiry.
+   */
   begin({ products, retentionDays, serviceTimeMs }: RunStart): void {
     if (!this.resumed) {
       const cutoff = ({ cache_ttl_s }: Product) =>
@@ -133,7 +136,10 @@ export class JobRecord {
     return Date.parse(checked_at) < (staleness.checkedBeforeMs[product] ?? 0);
   }
 
-  /** A run reaches a row's later round only by replaying the earlier one, so the job expires with that older key. */
+  /**
+   * Makes the job expire no later than the key that was answered at this time. Call it when a row is asked again
+   * because of a replayed answer: a resumed run must replay that answer to find the row's next key.
+   */
   dependOnKeyFrom(answeredAtMs: number): void {
     // Whole minutes, so that few rows cause a write.
     if (this.shortenTo(Math.floor((answeredAtMs + this.retentionMs) / MINUTE_MS) * MINUTE_MS)) this.save();
@@ -165,7 +171,8 @@ export class JobRecord {
 function continues(earlier: JobFields, input: string, run: RunOptions): boolean {
   if (run.fresh && earlier.freshSalt === undefined) return false;
   if (earlier.finishedAt === undefined) return true;
-  // A kill can come after the output is in place, so for a day even a fresh job is only replayed.
+  // The command may be run again because it was killed just after it wrote the output. So for a day, repeating a
+  // `--fresh` job replays it, and does not pay again.
   const freshAgain = run.fresh && Date.now() > Date.parse(earlier.finishedAt) + DAY_MS;
   return earlier.input === input && !freshAgain;
 }

@@ -11,7 +11,10 @@ import { readRows, type Row } from './rows.js';
 import { shapeProblem } from './shapes.js';
 import { Summary } from './summary.js';
 
-/** How much may be held while the oldest row is still running. Past either limit, no new row starts. */
+/**
+ * The most rows and characters that may wait in memory for an earlier row to finish. Past either limit, no new row
+ * starts.
+ */
 const WINDOW_ROWS = 8192;
 const WINDOW_CHARS = 16 * 1024 * 1024;
 

@@ -27,8 +27,8 @@ export class RowVerifier {
   retries: number;
   private readonly record: JobRecord;
   /**
-   * Running calls, since a duplicate row would get a 409 and wait a second for the same answer. Rows with no
-   * verdict stay here too, since each duplicate would ask the vendor again.
+   * The calls that are running, which duplicate rows share. A duplicate's own call would get a 409, and wait a second
+   * for the same answer. Results with no verdict stay here too, or each duplicate would ask the vendor again.
    */
   private readonly shared = new LRUCache<string, Promise<RowResult>>({ max: 10_000 });
   private readonly legacySample: Promise<KeyedSubject | undefined>[] = [];
@@ -60,7 +60,8 @@ export class RowVerifier {
 
   /** The subject under which version 0.1 paid for the row, if it did and this job relies on that. */
   private async findLegacy(spellings: Subject[]): Promise<KeyedSubject | undefined> {
-    // A record with no `staleness` is from 0.1. Version 0.2 looked past the sample only if that had such an answer.
+    // A record with no `staleness` is from version 0.1, so every row is looked up. Version 0.2 looked up its first rows
+    // as a sample, and the rest only if version 0.1 had paid for one of those. Resuming its job must do the same.
     const { legacySample: sample } = this;
     const sampled = sample.length >= LEGACY_SAMPLE_ROWS;
     if (sampled && this.record.fields.staleness && !(await Promise.all(sample)).some(Boolean))
@@ -95,7 +96,7 @@ export class RowVerifier {
       if ('status' in answer) return { ...answer, results: [...results.values()] };
 
       const { verification, resent } = answer;
-      // A replay that follows a lost answer may be this run's own call.
+      // If the call was resent, the replay may be of this run's own first attempt, so it does not count as free.
       const replayed = verification.replayed && !resent;
       const answeredAt = timeOfUuid(verification.id);
       const stale = verification.results.filter(

@@ -105,7 +105,10 @@ function readIdentifier(text: string, kind: IdentifierKind): Meaning {
   return { kind: 'data', identifier };
 }
 
-/** As `josÃ©` is. One damaged byte, or joining two exports, makes a whole UTF-8 file read so. */
+/**
+ * Whether the cell is UTF-8 that was decoded as Windows-1252, such as `josÃ©`. One damaged byte, or joining two
+ * exports, makes a whole UTF-8 file be decoded that way.
+ */
 function isGarbled(cell: string): boolean {
   try {
     return /[Â-ô]/.test(cell) && isUtf8(windows1252fromString(cell));

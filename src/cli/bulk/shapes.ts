@@ -15,7 +15,10 @@ export const SHAPES: Record<IdentifierKind, { plural: string; fits(text: string)
   text: { plural: 'text', fits: () => true },
 };
 
-/** The service would charge to call `Total` or `Leeds` invalid, though it is no attempt at an identifier. */
+/**
+ * Why a cell such as `Total` or `Leeds` should not be sent. The service would charge for the verdict `invalid`, though
+ * nobody meant the text as an identifier.
+ */
 export function shapeProblem(kind: IdentifierKind, text: string, country?: string): string | undefined {
   if (SHAPES[kind].fits(text)) return undefined;
   const read = tryNormalize(kind, text, country);

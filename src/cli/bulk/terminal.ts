@@ -71,7 +71,7 @@ async function runWithProgress(plan: Plan, caller: Caller) {
     barCompleteChar: '█',
     barIncompleteChar: '░',
     etaBuffer: 40,
-    // Cutting long lines would switch the terminal's wrapping off, and a kill would leave it so.
+    // Without this, the progress bar switches the terminal's line wrapping off, and a kill would leave it off.
     linewrap: true,
     barsize: 30,
     noTTYOutput: true,

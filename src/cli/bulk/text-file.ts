@@ -37,7 +37,8 @@ export async function* readText({ path, encoding, assertUnchanged }: TextFile): 
     }
   };
   for await (const bytes of createReadStream(path, { highWaterMark: 16 * 1024 })) {
-    // After a save, the bytes that follow would give rows that nobody approved, or half of one row and half of another.
+    // If the file has been saved meanwhile, reading on would give rows that nobody approved, or half of an old row
+    // joined to half of a new one.
     assertUnchanged();
     yield decode(bytes as Buffer);
   }

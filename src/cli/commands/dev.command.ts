@@ -76,7 +76,10 @@ async function readOrCreateSecret(path: string, make: () => string | Promise<str
   return (await readFile(path, 'utf8')).trim();
 }
 
-/** If the file of its key is lost, the account is still there, and gets a new key. */
+/**
+ * Resolves to an API key of the demo account. If the account exists because only the key's file was lost, it gets a new
+ * key.
+ */
 async function createDemoAccount(app: INestApplicationContext): Promise<string> {
   const { actor, accountActions, keyActions } = (await import('../operations.js')).operationsOf(app);
   const demo = (await accountActions.list()).find(({ name }) => name.toLowerCase() === 'demo');

@@ -96,7 +96,8 @@ export class LocalMysql {
     ];
     // Detached, so that Ctrl-C reaches only us and running requests can still commit.
     const child = spawn(server, args, { detached: true, stdio: 'ignore' });
-    // Its input closes when this process ends, even by SIGKILL.
+    // The watchdog stops the server when its standard input closes, which happens when this process ends, even by
+    // SIGKILL.
     const watchdog = spawn('/bin/sh', ['-c', `read _; kill -CONT ${child.pid}; kill ${child.pid}`], {
       detached: true,
       stdio: ['pipe', 'ignore', 'ignore'],
@@ -109,7 +110,7 @@ export class LocalMysql {
     return child;
   }
 
-  /** The server of an owner that was killed a moment ago may still be shutting down. */
+  /** If an earlier onceover process was killed a moment ago, its server may still be shutting down. */
   private async waitForPredecessor(): Promise<void> {
     const pid = Number(await readFile(this.pidPath, 'utf8').catch(() => ''));
     const deadline = Date.now() + 30_000;

@@ -21,10 +21,13 @@ export interface Caller {
 
 type KeyRow = Pick<Caller, 'accountId' | 'apiKeyId'> & { hash: Buffer; suspended: number };
 
-/** No account has this id. Test calls are noted under it, so that no search takes one for a live call with its key. */
+/**
+ * No account has this id. The `call_notes` rows of test calls are stored under it, so that a search never mistakes a
+ * test call for a live call with the same idempotency key.
+ */
 export const NO_ACCOUNT = 0;
 
-/** Whose ledger, usage and call notes a caller reads. */
+/** The account id under which a caller's ledger, usage and call notes are stored. */
 export function booksOf({ isTest, accountId }: Caller): number {
   return isTest ? NO_ACCOUNT : accountId;
 }

@@ -1,4 +1,4 @@
-/** How long a scan may go on. A request gives its scans one, and a command lets them run to their end. */
+/** How long a scan may go on. An HTTP request sets a limit, while a command lets its scans run to their end. */
 export class TimeLimit {
   private readonly endsAt: number;
 

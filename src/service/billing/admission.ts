@@ -18,7 +18,7 @@ export type Denial =
 
 export type Charge = Pick<Entry, 'product' | 'amount' | 'cached' | 'vendor'>;
 
-/** An attempt drops its own hold, and reports the vendor calls that it made. */
+/** Names the hold that an attempt drops, with the vendor calls that the attempt has made. */
 export type Release = HoldKey & CallReport;
 
 export interface Bill extends Pick<CallReport, 'calls'> {
@@ -54,7 +54,8 @@ export function hold(books: Books, request: HoldRequest): Denial | undefined {
   const earlier = books.holdOf(executionId);
   const denial = admit(books, accountId, amount, request.first && !earlier, earlier?.amount);
   if (denial) return denial;
-  // This attempt has called no vendor yet, so only an earlier attempt's calls are in doubt.
+  // Dropping a hold counts its planned vendor calls as in doubt. The empty report prevents that if the hold is this
+  // attempt's own, since this attempt has called no vendor yet.
   books.dropHold(executionId, plan && { attempt: plan.attempt, calls: [] });
   books.placeHold(request, request.ttlMs);
   return undefined;

@@ -5,7 +5,7 @@ import { Books } from './books.js';
 import { selectEntries } from './ledger-reader.js';
 import { formatMoney, type Micros } from './money.js';
 
-/** Half of what the column holds, which leaves room for every refund. */
+/** Half of what the `balance` column holds, so that no refund can overflow it. */
 const MAX_BALANCE = 2n ** 62n;
 
 export interface Credit {

@@ -33,7 +33,10 @@ export function planOf(attempt: number, calls: CallPlan['calls']): CallPlan | un
   return calls.length > 0 ? { attempt, day: dayAt(Date.now()), calls } : undefined;
 }
 
-/** Without the report of the attempt that planned them, each call may or may not have been made. */
+/**
+ * The vendor calls to count when a hold is dropped. They are the reported ones if the report is from the attempt that
+ * made the plan. Otherwise each planned call may or may not have been made, and counts as `in_doubt`.
+ */
 export function callsToCount(accountId: number, plan: CallPlan, report?: CallReport): CountedCall[] {
   const { day } = plan;
   if (report?.attempt === plan.attempt) return report.calls.map((call) => ({ ...call, accountId, day }));

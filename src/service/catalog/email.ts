@@ -53,7 +53,9 @@ function unwrap(text: string): string {
   return text.includes('@') ? text.replace(LABEL, '').replace(COMMENT, '') : text;
 }
 
-/** A malformed address is charged for, so refuse a text in which a good one may stand. */
+/**
+ * Refuses text that may hold a good address beside something else, since the verdict `invalid` would be charged for.
+ */
 function assertAlone(text: string): void {
   const parts = text.split('@');
   if (parts.length === 1) return;

@@ -66,8 +66,9 @@ export function normalizeIdentifier(kind: IdentifierKind, raw: string, country?:
       untilStable(text, (wrapped) => reader.clean(wrapped)),
       code,
     );
-  // Wrappers nest (`"<mailto:a@b.example>"`), and the result is a cache key, so it must read as itself.
-  // After the first pass the identifier has its country's prefix, so later passes need no country.
+  // Wrappers nest (`"<mailto:a@b.example>"`), so repeat until nothing changes: the result is a cache key, and
+  // normalising it again must give the same text. After the first pass the identifier has its country's prefix, so
+  // later passes need no country.
   const once = read(raw, region);
   return once === raw ? once : untilStable(once, read);
 }

@@ -195,7 +195,10 @@ function isLocalOnly(digits: string, country: CountryCode, phone: PhoneNumber | 
   return /^[1-9]\d{6,7}$/.test(digits) && !phone?.isPossible();
 }
 
-/** A wrong number is charged for, so refuse a text in which a good one stands beside other digits. */
+/**
+ * Refuses an invalid number that may be a valid one with digits added or lost, since the verdict `invalid` would be
+ * charged for.
+ */
 function assertCertainlyWrong(phone: PhoneNumber | undefined, text: string, country?: CountryCode): void {
   const groups: string[] = text.match(/\d+/g) ?? [];
   const all = groups.join('');

@@ -139,7 +139,10 @@ function assertNoStrayDigits({ prefix, number }: Reading, typed: string): void {
   refuseIf(!vatProblem(prefix, number.slice(0, -tail.length)));
 }
 
-/** A wrong number is charged for, so refuse one that some other way of reading would make right. */
+/**
+ * Refuses an invalid number that another way of reading would make valid, since the verdict `invalid` would be charged
+ * for.
+ */
 function assertCertainlyWrong(reading: Reading, { words, home, typed }: Words, start: number): void {
   const { prefix, number, bare } = reading;
   // A CNPJ may have letters, so a mask or a label such as `IE` can give other digits its shape.

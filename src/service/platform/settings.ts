@@ -58,7 +58,10 @@ export class Settings {
   /** Without it, the currency stays as it is stored. */
   readonly currency = this.read('CURRENCY', currencyCode);
   readonly logLevel = this.read('LOG_LEVEL', logLevel) ?? 'info';
-  /** False in a command. An unfinished key is reported only once, and a serving instance should do it. */
+  /**
+   * Whether this process looks for unfinished keys and reports them. It is false in a command, because each key is
+   * reported only once, and a serving instance should do that.
+   */
   readonly watch?: boolean;
 
   /** Vendors find their secrets in `env`. */

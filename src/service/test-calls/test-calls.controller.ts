@@ -115,7 +115,10 @@ export class TestCallsController {
     return calls <= TEST_RATE_LIMIT;
   }
 
-  /** A refusal leaves its key free, as a live one does. So a second record, which every instance sees, remembers the try. */
+  /**
+   * Whether this is the first request with this key. A refusal frees the key, as it does for a live call. So the try is
+   * recorded under a second scope, where every instance sees it.
+   */
   private async isFirstTry({ scope, key }: Execution): Promise<boolean> {
     let isFirst = false;
     const options = { scope: `refused ${scope}`, key, retentionMs: TEST_RETENTION_MS, resumable: true };

@@ -4,7 +4,10 @@ import { Breaker } from './breaker.js';
 import { failed, isFault, UNREACHABLE, unsent, type Answer } from './outcome.js';
 import type { Adapter, Remote } from './vendor.js';
 
-/** How long a halted route pauses. Even many instances, each with one trial call per pause, do not get our address blocked. */
+/**
+ * How long a route pauses after an answer with the impact `halt`. It is long enough that one trial call per pause, even
+ * from each of many instances, does not get our IP address blocked.
+ */
 const HALT_MS = 5 * 60_000;
 /** A vendor that refuses our account refuses every call in flight, so that is logged once in this time. */
 const LOG_INTERVAL_MS = 60_000;
@@ -23,7 +26,7 @@ export class OpenRoute {
   onCall?: CallListener;
   /** The concurrency limit, queue and circuit breaker of the route, or of each country on it. */
   private readonly bulkheads = new Map<string, { slots: Slots; breaker: Breaker }>();
-  /** Stops every bulkhead at once. */
+  /** A breaker for the whole route, which one answer with the impact `halt` opens for every country. */
   private readonly halt = new Breaker(1, HALT_MS, ({ impact }) => impact === 'halt');
   /** Calls since the process started, by how they ended. */
   private readonly counts = { settled: 0, unknown: 0, failed: 0, unsent: 0 };
@@ -62,7 +65,7 @@ export class OpenRoute {
     return this.halt.admits && breaker.admits && slots.hasRoomFor(accountId);
   }
 
-  /** A call that is sent joins `sent`. Never rejects. */
+  /** Checks the identifier on this route. If a request reaches the vendor, it is added to `sent`. Never rejects. */
   async check(identifier: string, key: string, accountId: number, sent: SentCall[]): Promise<Answer> {
     const start = performance.now();
     const prechecked = this.precheck(identifier);
@@ -121,7 +124,10 @@ export class OpenRoute {
     return this.record(answer, start);
   }
 
-  /** With a second route, callers see nothing wrong, so the operator hears of it only here. */
+  /**
+   * Logs that the vendor refused our account. If another route answers, callers see nothing wrong, so only this line
+   * tells the operator.
+   */
   private logRefusal({ details, impact }: Answer): void {
     if (Date.now() < this.nextLogAt) return;
     this.nextLogAt = Date.now() + LOG_INTERVAL_MS;

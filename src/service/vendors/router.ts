@@ -58,7 +58,10 @@ export class VendorRouter implements OnApplicationShutdown {
     return this.catalog.products.flatMap(({ routes }) => routes.map((route, index) => route.health(index)));
   }
 
-  /** Sets the listener for each try of a route, which hears of it once however many checks share it. It must not throw. */
+  /**
+   * Sets the listener that is called after each try of a route, once however many checks share that try. It must not
+   * throw.
+   */
   onCall(listener: CallListener): void {
     for (const { routes } of this.catalog.products) for (const route of routes) route.onCall = listener;
   }

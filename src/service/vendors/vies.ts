@@ -10,7 +10,7 @@ const NUMBER = new RegExp(`^(?:${MEMBERS})[0-9A-Z+*]{2,12}$`);
 
 export class Vies extends HttpRoute {
   override timeout_ms = 30_000;
-  /** For each country. Member states refuse more than a few calls at once, from all users together. */
+  /** The limit applies to each country. Member states refuse more than a few calls at once, from all users together. */
   override concurrency = 4;
   override queue = 200;
   override breaker_cooldown_ms = 30_000;

@@ -15,9 +15,9 @@ const IDS_PER_LOG_ENTRY = 1000;
 
 /** The calls to erase. */
 interface Target {
-  /** Undefined if the record does not say. */
+  /** Whether this key's call is to be erased. Undefined if its record does not name an identifier. */
   isCall(details: KeyDetails): boolean | undefined;
-  /** For a call whose record has expired, so that only the ledger knows it. */
+  /** Whether a ledger entry belongs to a call that is to be erased. It finds the calls whose records have expired. */
   isEntry(key: string, verificationId: string): boolean;
   /** Gets the ids of the stored calls before they are erased, even if there are none, and then of any found later. */
   onFound?(verificationIds: string[]): Promise<void>;
@@ -65,8 +65,8 @@ export class Eraser {
   }
 
   /**
-   * Erases the logged calls again after a restore. No id leads to a cached result, so the whole cache goes.
-   * Resolves to false if one of the calls is running.
+   * Erases the logged calls again after a restore. A cached result cannot be found from a call's id, so this clears the
+   * whole cache. Resolves to false if one of the calls is running.
    */
   async eraseAgain(ids: ReadonlySet<string>): Promise<boolean> {
     const target: Target = {
@@ -85,12 +85,18 @@ export class Eraser {
   private async eraseCalls(target: Target, waitMs: number) {
     const { idempotency } = this;
     const counts = { keys: 0, unreadable: 0, unnamed: 0 };
-    /** It includes the calls of earlier erasures, which may have been cut off before they came to the ledger. */
+    /**
+     * The keys that are erased. Those of earlier erasures are included, since one may have been cut off before it
+     * removed its keys from the ledger.
+     */
     const erased = new Set<string>();
     const reported = new Set<string>();
     const found: Call[] = [];
     const running: Call[] = [];
-    /** An erased key stays spent until it expires, and its caller may have made it from the identifier. */
+    /**
+     * When the last erased key expires. Until then the key itself stays stored, and its caller may have made it from
+     * the identifier.
+     */
     let lastExpiryMs = 0;
 
     const search = (keys: (KeyDetails | undefined)[]): void => {

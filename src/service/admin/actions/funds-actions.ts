@@ -83,7 +83,10 @@ export class FundsActions {
     return { account: String(id), available: formatMoney(balance - held), currency: this.currency.code };
   }
 
-  /** A key that expired and was used again names two calls, and so may a key that looks like an id. */
+  /**
+   * The id of the one call that `call` names, as an idempotency key or an id. It refuses text that names two: a key
+   * that expired and was used again, or a key that is also another call's id.
+   */
   private async findVerification(accountId: number, call: string): Promise<string> {
     const [key] = spellingsOf(call) as [Buffer];
     const record = await this.idempotency.inspect({ scope: accountId, key });

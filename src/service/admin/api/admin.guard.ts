@@ -37,7 +37,10 @@ export const RequestActor = createParamDecorator((_data, context): Actor => {
   return `api from ${ip}, request ${id}`;
 });
 
-/** For a controller whose routes check their own query. `AdminGuard` refuses any other's. */
+/**
+ * Marks a controller whose routes validate their own query parameters. On any other, `AdminGuard` refuses every query
+ * parameter.
+ */
 export const ReadsQuery = Reflector.createDecorator<void, true>({ transform: () => true });
 
 @Injectable()

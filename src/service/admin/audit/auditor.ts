@@ -38,8 +38,8 @@ class EntrySet {
 }
 
 /**
- * Proves that the books agree, beside traffic and without a lock. A response and its charges commit
- * together, so whichever is read first, the other must be there when it is read after.
+ * Proves that balances, holds, ledger and stored responses agree. It takes no lock, so it can run beside traffic. A
+ * response and its charges commit together, so once either has been read, a later read must find the other.
  */
 @Injectable()
 export class Auditor {
@@ -90,7 +90,7 @@ export class Auditor {
       );
       for (const key of keys) {
         const charges = chargesOf(Number(key.scope), key.executionId);
-        // The ledger may no longer name a charge's key, but it must not name another.
+        // A charge may have had its idempotency key removed. If it still has one, it must be this key.
         for (const charge of charges)
           if (charge.idempotencyKey?.equals(Buffer.from(key.key)) !== false) answered.add(charge);
         const problem = responseProblem(key, charges);

@@ -15,7 +15,9 @@ import { inGroups } from '../in-groups.js';
 
 const FLUSH_MS = 5000;
 
-/** The most calls that are counted between two saves. While MySQL is away, one more such set waits in memory. */
+/**
+ * The most distinct calls that are counted between two saves. While MySQL is down, as many again can wait in `unsaved`.
+ */
 export const MAX_CALLS = 50_000;
 const BATCH_CALLS = 1000;
 
@@ -58,7 +60,9 @@ export class ReplayCounter implements BeforeApplicationShutdown {
     });
   }
 
-  /** A stored error has no `id`. */
+  /**
+   * Counts one replay. `id` is undefined for the replay of a stored error, which counts only towards the day's total.
+   */
   count(id: string | undefined, charged: Micros): void {
     const now = Date.now();
     const dayStartMs = now - (now % DAY_MS);
@@ -86,7 +90,7 @@ export class ReplayCounter implements BeforeApplicationShutdown {
   }
 
   async flush(): Promise<void> {
-    // While MySQL is away this throws, so new counts stay in `calls`, which is bounded.
+    // While MySQL is down this throws, so new counts stay in `calls`, which is bounded, and `unsaved` does not grow.
     await this.save();
     this.queueDays();
     this.queueCalls();

@@ -97,7 +97,9 @@ export class Explainer {
     return { matches, unreadable, cursor: undefined };
   }
 
-  /** Every use of a key. `known` are entries that were found by their id. */
+  /**
+   * Explains every use of an idempotency key. `known` are ledger entries that were already found by a verification id.
+   */
   private async explain(address: Address, known: StoredEntry[] = []): Promise<ExplanationDto> {
     const { account, key } = address;
     const details = await this.idempotency.inspect({ scope: account.id, key });
@@ -142,7 +144,10 @@ export class Explainer {
     );
   }
 
-  /** Neither the ledger nor a note names the key of an unfinished or erased call, so this reads the accounts' keys. */
+  /**
+   * Finds a call by its id by reading all the accounts' keys. For an unfinished or erased call, neither the ledger nor
+   * `call_notes` has the key.
+   */
   private async scanFor(id: string, accounts: AccountName[], limit: TimeLimit) {
     const scope = accounts.length === 1 ? accounts[0]!.id : undefined;
     for await (const page of keyPages(this.idempotency, scope)) {

@@ -64,7 +64,10 @@ export class Reports {
     return { ...period, rows, total: sumUsage(all), currency: this.currency.code };
   }
 
-  /** The planned calls of an open hold are in doubt too: its attempt may be running, or may have crashed. */
+  /**
+   * Counts the requests to vendors. A hold that is still open lists the requests that its attempt may make. These count
+   * as `in_doubt`, since the attempt may be running or may have crashed.
+   */
   async vendorCalls(period: Period): Promise<VendorCallsDto> {
     const sums = new Map<string, VendorCallsRowDto>();
     const add = ({ day, vendor, product, accountId, outcome }: CountedCall, calls: number) => {

@@ -44,7 +44,10 @@ function answerTo(code: ApiErrorCode): Answer {
   return { status, final: status < 429, retryAfterS: status === 429 || status === 503 ? 1 : undefined };
 }
 
-/** An error of the service, as its callers see it. A code of the library comes with the library's `answer`. */
+/**
+ * An error of the service, as its callers see it. For one of the library's codes, pass the `IdempotencyError` as
+ * `answer`, which gives the status and the retry headers.
+ */
 export class ApiError extends HttpException {
   readonly headers: Record<string, string>;
 

@@ -12,7 +12,8 @@ import type { Metrics } from './metrics.js';
 export function observeRequests(server: FastifyInstance, log: Logger, metrics: Metrics | null): void {
   server.decorateRequest('caller', undefined);
   server.addHook('onRequest', (request, reply, done) => {
-    // With one header set on it, the raw response also keeps those that the library writes past Fastify.
+    // The library calls `writeHead` past Fastify. Node keeps those headers for `getHeader`, which the hook below uses,
+    // only if `setHeader` has been called before.
     reply.raw.setHeader(REQUEST_ID_HEADER, request.id);
     done();
   });
