@@ -5,10 +5,7 @@ import { stateOf } from './runner-state.js';
 import { currentScope, enterScope, releaseScopes, retainScopes } from './scope.js';
 import { changesSession, controlOf, describeStatement } from './statements.js';
 
-let open = 0;
 let followsCallers = false;
-
-export const appHasTransaction = () => open > 0;
 
 /** From now on, the async context tells which of them the running code is in. That costs a little before Node 24. */
 export function followCallers(): void {
@@ -30,7 +27,6 @@ export function noteOwnBegin(runner: QueryRunner): void {
   const state = stateOf(runner);
   if (state.own) return;
   state.own = { startedAt: performance.now(), hasLocks: false };
-  open++;
   retainScopes();
   if (followsCallers) enterScope({ ...currentScope(), outer: runner });
 }
@@ -39,7 +35,6 @@ export function noteOwnEnd(runner: QueryRunner): void {
   const state = stateOf(runner);
   if (!state.own) return;
   state.own = state.isolation = undefined;
-  open--;
   releaseScopes();
 }
 

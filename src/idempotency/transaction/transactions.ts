@@ -4,9 +4,9 @@ import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Policy, Settings } from '../options.js';
 import { JoinedTransaction } from './joined-transaction.js';
-import { appHasTransaction, followCallers, outerRunner, stepInTransaction } from './own-transactions.js';
+import { followCallers, outerRunner, stepInTransaction } from './own-transactions.js';
 import { TransactionPool } from './pool.js';
-import { currentScope, withScope } from './scope.js';
+import { currentScope, inScope } from './scope.js';
 import { SuppliedTransaction } from './supplied-transaction.js';
 import type { Transaction, TransactionOwner } from './transaction.js';
 import { patchTypeorm } from './typeorm.patch.js';
@@ -75,12 +75,11 @@ export class Transactions {
     }
   }
 
-  /** Runs the function of a step, and refuses its writes to a transaction that was open before it. */
-  guardStep<T>(name: string, work: () => T | Promise<T>): T | Promise<T> {
+  /** Runs a step's function, and refuses its writes to a transaction that was open before it. Call it inside `withScope`. */
+  guardStep<T>(name: string, work: () => T): T {
     const transaction = currentScope()?.transaction;
     if (transaction instanceof SuppliedTransaction && transaction.isOpen) throw stepInTransaction(name);
-    if (!transaction && !appHasTransaction()) return work();
-    return withScope({ step: { name, transaction, startedAt: performance.now() } }, work);
+    return inScope({ step: { name, transaction, startedAt: performance.now() } }, work);
   }
 
   close(): Promise<void> {
