@@ -100,9 +100,10 @@ export class Run implements Execution {
         await context.recoveries.add({ ...ownership, name: Buffer.from(name), link: traceLink() });
       // All of an input is kept, since it is not on its way to a caller.
       const values = context.codec.values.keeping([]);
-      return method(execution, await steps.step(inputStep(name), () => input, values));
+      return method(execution, await steps.step(inputStep(name), () => input, { values }));
     };
-    return steps.step(name, call);
+    // The recoverer stores the result itself, after the call has given up its slot in the backlog.
+    return steps.step(name, call, { skipFlush: this.recovers === name });
   }
 
   /** Runs a function that has no pipes, to its end or until it is cut off. */
@@ -178,6 +179,6 @@ export class Run implements Execution {
 
   private openSteps(): Steps {
     if (this.joined) throw noStepsIn(this.ownership.policy.handler);
-    return (this.steps ??= new Steps(this.host, this.recovers));
+    return (this.steps ??= new Steps(this.host, this.recovers === undefined ? 'handler' : 'recovery'));
   }
 }

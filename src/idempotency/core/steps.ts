@@ -9,6 +9,13 @@ import { StepOrder } from './step-order.js';
 /** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
 const failureName = (name: string, calls: number) => `error ${calls + 1} of ${name}`;
 
+interface StepOptions {
+  /** Encodes the result, in place of the module's codec. */
+  values?: StepValues;
+  /** The step ends before its result is stored. The journal's next `flush` stores it. */
+  skipFlush?: boolean;
+}
+
 /** The steps of one run of a handler. */
 export class Steps {
   private readonly context = this.attempt.context;
@@ -18,20 +25,20 @@ export class Steps {
   /** How often each name has thrown in this run. */
   private readonly throws = new Map<string, number>();
   /** The errors that the handler has seen since it began a step of another name, by the names of their entries. */
-  private readonly unsaved = new Map<string, { name: string; path: string; error: unknown }>();
+  private readonly unsaved = new Map<string, { name: string; path: string[]; error: unknown }>();
   /** The errors that every later attempt will get too. */
   private readonly final = new Set<unknown>();
-  /** By the quoted name of the step that encloses the steps which they order. */
+  /** One for the outermost steps, under `root`, and one for the steps inside each step, under its name in JSON. */
   private readonly orders = new Map<string, StepOrder>();
   private handlerEnded = false;
 
-  /** `recovers` is the name of the `@Recoverable` call, if this run is a recovery. */
+  /** `root` names the saved order of the outermost steps. A recovery has its own, since it skips the handler's other steps. */
   constructor(
     private readonly attempt: Attempt,
-    private readonly recovers?: string,
+    private readonly root: 'handler' | 'recovery',
   ) {}
 
-  step<T>(name: string, fn: () => T | Promise<T>, values?: StepValues): Promise<T> {
+  step<T>(name: string, fn: () => T | Promise<T>, { values, skipFlush }: StepOptions = {}): Promise<T> {
     const perform = async () => {
       const result = await this.context.transactions.guardStep(name, fn);
       try {
@@ -40,8 +47,7 @@ export class Steps {
         // It has acted, so it must not run again.
         this.journal.note(name, ['unsaved', (error as Error).message]);
       }
-      // A recovery stores its own result afterwards, when it no longer holds up the next call of a backlog.
-      if (name !== this.recovers) await this.journal.flush();
+      if (!skipFlush) await this.journal.flush();
     };
     return this.once(name, perform);
   }
@@ -58,8 +64,8 @@ export class Steps {
 
   /** The names of the steps around the running code, outermost first. */
   enclosingNames(): string[] {
-    const [, ...quoted] = this.currentPath().split('\n');
-    return quoted.map((name) => JSON.parse(name) as string);
+    const enclosing = currentScope()?.enclosing;
+    return enclosing?.steps === this ? enclosing.path : [];
   }
 
   /** Says whether the error is that of a step and final, so that a retry could only end in the same way. */
@@ -79,7 +85,7 @@ export class Steps {
     const throws = this.throws.get(name) ?? 0;
     let entryName = failureName(name, throws);
     let failure: { error: unknown } | undefined;
-    const path = this.currentPath();
+    const path = this.enclosingNames();
     await this.orderIn(path).inOrder(name, async () => {
       try {
         // A run that an interceptor gave up on may still be in this step.
@@ -109,18 +115,10 @@ export class Steps {
     throw error;
   }
 
-  /** The quoted names of the steps around the running code, each after a newline. */
-  private currentPath(): string {
-    const enclosing = currentScope()?.enclosing;
-    return enclosing?.steps === this ? enclosing.path : '';
-  }
-
-  private orderIn(path: string): StepOrder {
+  private orderIn(path: string[]): StepOrder {
     const { journal, orders } = this;
-    // A recovery asks for none of the handler's other steps, nor those around its own. So it has an outermost order
-    // of its own, and only the innermost step counts.
-    const root = this.recovers === undefined ? 'handler' : 'recovery';
-    const parent = path.slice(path.lastIndexOf('\n') + 1) || root;
+    // Only the innermost step names the order, because a recovery does not run the steps around its own.
+    const parent = path.length > 0 ? JSON.stringify(path.at(-1)) : this.root;
     const onMissing = (name: string) => {
       this.context.log.error(
         `${this.attempt.policy.handler} has not asked for the step "${name}", which an earlier attempt got first. It was stopped, since a race could have another winner`,
@@ -131,11 +129,11 @@ export class Steps {
     return orders.get(parent)!;
   }
 
-  private call(name: string, perform: () => Promise<void>, path: string): Promise<void> {
+  private call(name: string, perform: () => Promise<void>, path: string[]): Promise<void> {
     // The handler has gone on after these errors. A later attempt must meet them too, or it would take another path.
     for (const [entryName, failed] of this.handlerEnded ? [] : this.unsaved) {
       // Code outside a step sees the errors inside it only as that step's own error.
-      if (failed.name === name || !path.startsWith(failed.path)) continue;
+      if (failed.name === name || failed.path.some((step, depth) => step !== path[depth])) continue;
       this.journal.noteFailure(entryName, failed.error);
       // A recovery, and an instance of version 0.2, look under the step's own name.
       if (!this.journal.isAnswered(failed.name)) this.journal.noteFailure(failed.name, failed.error);
@@ -143,7 +141,7 @@ export class Steps {
       this.unsaved.delete(entryName);
     }
     this.orderIn(path).save();
-    const enclosing = { steps: this, path: `${path}\n${JSON.stringify(name)}` };
+    const enclosing = { steps: this, path: [...path, name] };
     return this.journal.track(name, () => withScope({ enclosing }, perform));
   }
 

@@ -17,8 +17,8 @@ export interface Scope {
   outer?: QueryRunner;
   /** The step that it is part of, with the transactions that were open before that step began. */
   step?: { name: string; transaction?: Transaction; startedAt: number };
-  /** The steps of the run that it is part of, and the quoted names of those that enclose it. */
-  enclosing?: { steps: object; path: string };
+  /** The `Steps` of the handler that the code runs in, and the names of the steps around it, outermost first. */
+  enclosing?: { steps: object; path: string[] };
   /** An object that stands for its request. Only `strictTransactions` sets it. */
   request?: object;
 }
