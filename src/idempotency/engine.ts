@@ -153,7 +153,7 @@ export class Engine implements LifecycleContext {
     await Promise.all([
       this.leases.close(),
       this.database.close(),
-      this.transactions.close(),
+      this.transactions.pool.close(),
       this.ownDataSource?.destroy(),
     ]);
   }

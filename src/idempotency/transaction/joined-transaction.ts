@@ -2,9 +2,8 @@ import type { QueryRunner } from 'typeorm';
 import { sql } from '../../shared/mysql/sql.js';
 import type { Isolation } from '../options.js';
 import { ConnectedTransaction, textOf, type Answer, type Query } from './connected-transaction.js';
-import { outerRunner } from './own-transactions.js';
 import { SessionRules, SnapshotRules } from './rules.js';
-import { stateOf } from './runner-state.js';
+import { outerRunner, stateOf } from './runner-state.js';
 import { Savepoints, type Savepoint } from './savepoints.js';
 import { currentScope, inScope } from './scope.js';
 import type { Statement } from './statements.js';
@@ -76,9 +75,10 @@ export class JoinedTransaction extends ConnectedTransaction {
 
   /** Runs a statement of the app's, when its turn on the one connection comes. */
   async run(runner: QueryRunner, query: Query, statement: Statement): Promise<Answer> {
+    const state = stateOf(runner);
     const scope = currentScope() ?? {};
-    if (scope.begunOn === runner && statement.locks && !statement.writes)
-      stateOf(runner).hasLockedInScope = true;
+    if (state.own) await this.joinOuter(runner);
+    if (scope.begunOn === runner && statement.locks && !statement.writes) state.hasLockedInScope = true;
     // A write waits for a savepoint that it is no part of, whose rollback would undo it and whose locks would not stop it.
     const savepoint = await this.savepoints.take(
       (open) => !statement.locks || open.runner === runner || open.mayHold(scope),

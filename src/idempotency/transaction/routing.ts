@@ -1,13 +1,12 @@
 import type { PoolConnection } from 'mysql2';
 import type { DataSource, QueryRunner } from 'typeorm';
-import { commitEventOf } from './commit-events.js';
 import { sendOn, textOf, type Answer, type Query } from './connected-transaction.js';
 import { outsideTransaction } from './hooks.js';
 import type { JoinedTransaction } from './joined-transaction.js';
-import { noteOwnStatement, stepInTransaction } from './own-transactions.js';
-import { stateOf } from './runner-state.js';
+import { noteOwnStatement, stateOf, stepInTransaction } from './runner-state.js';
 import { currentScope } from './scope.js';
 import { controlOf, describeStatement, type Control } from './statements.js';
+import type { Listener } from './transaction.js';
 
 type Callback = (error: unknown, rows?: unknown, fields?: unknown) => void;
 
@@ -63,10 +62,7 @@ export class RoutingConnection {
         : this.isFromTypeorm && !transaction.policy.isolation;
       if (!transaction.isOpen || (isAlone && readsOutside)) return this.sendOnPool(query);
     }
-    return transaction.during(async () => {
-      if (state.own) await transaction.joinOuter(runner);
-      return transaction.run(runner, query, statement);
-    });
+    return transaction.during(() => transaction.run(runner, query, statement));
   }
 
   private async routeControl(query: Query, control: Control): Promise<Answer | void> {
@@ -130,4 +126,36 @@ export class RoutingConnection {
       return sendOn(raw, query).finally(() => raw.release());
     });
   }
+}
+
+/** A released runner still remembers the connection that it has given back. */
+const NOT_RELEASED = {
+  isReleased: false,
+  databaseConnection: undefined,
+  databaseConnectionPromise: undefined,
+};
+
+/**
+ * Tells TypeORM's subscribers how a nested transaction really ended. They get its own runner, with the `data`
+ * that it had at its commit, and may query through it although it was released.
+ */
+function commitEventOf(runner: QueryRunner): Listener {
+  const { data } = runner;
+  const state = stateOf(runner);
+  return (outcome) => {
+    if (outcome === 'in doubt') return undefined;
+    const broadcast = async () => {
+      const before = { data: runner.data, isReleased: runner.isReleased };
+      Object.assign(runner, { data }, before.isReleased && NOT_RELEASED);
+      try {
+        await runner.broadcaster.broadcast(
+          outcome === 'committed' ? 'AfterTransactionCommit' : 'AfterTransactionRollback',
+        );
+      } finally {
+        runner.data = before.data;
+        if (before.isReleased) await runner.release();
+      }
+    };
+    return (state.lastEvent = state.lastEvent?.then(broadcast, broadcast) ?? broadcast());
+  };
 }

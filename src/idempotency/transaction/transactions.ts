@@ -4,8 +4,8 @@ import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
 import type { Policy, Settings } from '../options.js';
 import { JoinedTransaction } from './joined-transaction.js';
-import { followCallers, outerRunner, stepInTransaction } from './own-transactions.js';
 import { TransactionPool } from './pool.js';
+import { followCallers, outerRunner, stepInTransaction } from './runner-state.js';
 import { currentScope, inScope } from './scope.js';
 import { SuppliedTransaction } from './supplied-transaction.js';
 import type { Transaction, TransactionOwner } from './transaction.js';
@@ -17,7 +17,7 @@ export class Transactions {
 
   constructor(
     private readonly database: Database,
-    readonly settings: Settings,
+    private readonly settings: Settings,
   ) {
     patchTypeorm(database.appDataSource);
     this.pool = new TransactionPool(database, settings.leaseMs);
@@ -80,9 +80,5 @@ export class Transactions {
     const transaction = currentScope()?.transaction;
     if (transaction instanceof SuppliedTransaction && transaction.isOpen) throw stepInTransaction(name);
     return inScope({ step: { name, transaction, startedAt: performance.now() } }, work);
-  }
-
-  close(): Promise<void> {
-    return this.pool.close();
   }
 }

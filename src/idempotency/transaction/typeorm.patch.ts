@@ -3,9 +3,8 @@
 import { Readable } from 'node:stream';
 import type { DataSource, QueryRunner, SelectQueryBuilder } from 'typeorm';
 import { afterCommit, outsideTransaction } from './hooks.js';
-import { noteOwnBegin, noteOwnEnd, noteOwnStatement } from './own-transactions.js';
 import { RoutingConnection } from './routing.js';
-import { stateOf } from './runner-state.js';
+import { noteOwnBegin, noteOwnEnd, noteOwnStatement, stateOf } from './runner-state.js';
 import { Savepoint } from './savepoints.js';
 import { currentScope, enterScope, withScope } from './scope.js';
 import { textOf, type Query } from './connected-transaction.js';
