@@ -5,8 +5,7 @@ import type { Engine } from '../engine.js';
 import { refuseUnknown } from '../options.js';
 import { NO_SCOPE } from '../store/records.js';
 import type { DeferredCall, DeferredQuery, DeferredSelection } from './key-details.js';
-
-const MAX_PAGE = 1000;
+import { checkLimit, MAX_PAGE } from './key-reader.js';
 
 const STATE = sql`CASE WHEN state='given_up' THEN 'abandoned' WHEN run_at<=${fromNow(-UNCLAIMED_MS)} THEN 'overdue' ELSE 'waiting' END`;
 
@@ -23,8 +22,7 @@ export class DeferredOperator {
   async list(query: DeferredQuery): Promise<DeferredCall[]> {
     refuseUnknown(query, ['state', 'name', 'after', 'limit'], 'IdempotencyService.listDeferred');
     const { state = ['abandoned', 'overdue'], name, after, limit = 100 } = query;
-    if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
-      throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
+    checkLimit(limit);
     const rows = await this.engine.database.rows<DeferredCall & { id: Buffer }>(sql`
       SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.engine.recoveries.keyed} WHERE scope=${NO_SCOPE}
         AND idempotency_key>${after ? bytesOf(after) : ''} AND ${name === undefined || sql`name=${name}`}

@@ -21,7 +21,7 @@ import {
   type KeyStats,
 } from './key-details.js';
 
-const MAX_PAGE = 1000;
+export const MAX_PAGE = 1000;
 
 /** A list comes in key order, so a filter reads the primary key. Each statement covers at most this many rows. */
 const SCAN_ROWS = 20_000;
@@ -39,6 +39,11 @@ export interface Row extends RecordIdentity, Owned {
   label: Buffer | null;
   steps: Buffer | null;
   response: Buffer | null;
+}
+
+export function checkLimit(limit: number): void {
+  if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
+    throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
 }
 
 function recordKeyOf({ scope, key }: KeyAddress): RecordKey {
@@ -67,8 +72,7 @@ export class KeyReader {
       'IdempotencyService.list',
     );
     const { scope, keyPrefix, state, olderThanMs, cursor, limit = 100 } = query;
-    if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE)
-      throw new RangeError(`limit must be 1 to ${MAX_PAGE}`);
+    checkLimit(limit);
     const states = state === undefined ? undefined : [state].flat();
     const filter = this.filterOf(states, olderThanMs);
     const inScope = scope === undefined ? sql`TRUE` : sql`scope=${scopeBytes(scope)}`;

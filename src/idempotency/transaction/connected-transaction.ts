@@ -9,7 +9,7 @@ import type { Isolation } from '../options.js';
 import { outsideTransaction } from './hooks.js';
 import { answered, type TransactionPool } from './pool.js';
 import type { Statement } from './statements.js';
-import { Transaction, type TransactionOwner } from './transaction.js';
+import { GRACE_MS, Transaction, type TransactionOwner } from './transaction.js';
 
 /** A statement as the driver takes it, and its answer. */
 export type Query = [text: string | QueryOptions, values?: unknown];
@@ -19,7 +19,6 @@ export type Answer = [rows: unknown, fields?: unknown];
 const IN_TRANSACTION = 1;
 
 const TICK_MS = 250;
-const ROLLBACK_WAIT_MS = 1000;
 
 /** How long work may wait for a `save` or a nested transaction that sends nothing, and may be waiting for that work. */
 const STALL_MS = 10_000;
@@ -130,7 +129,7 @@ export abstract class ConnectedTransaction extends Transaction {
     clearInterval(this.timer);
     if (!connection) return;
     try {
-      if (underWay) await withDeadline(Promise.allSettled([underWay]), ROLLBACK_WAIT_MS, noAnswer);
+      if (underWay) await withDeadline(Promise.allSettled([underWay]), GRACE_MS, noAnswer);
       // A connection to a demoted primary still answers, and must not go back to the pool.
       if (classify(this.failure) === 'connection') throw noAnswer();
       await answered(connection.write(sql`ROLLBACK`));

@@ -14,6 +14,7 @@ import type { Isolation } from '../options.js';
 const POOL_WAIT_MS = 30_000;
 const DRIVER_POOL_SIZE = 10;
 const UNLIMITED_POOL_SIZE = 100_000;
+/** A connection that was used within this time is taken to be alive, and needs no check. */
 const IDLE_MS = 1000;
 /** The longest that a busy pool delays a call's claim. The call may be a retry, which needs no connection. */
 const MAX_GATHER_MS = 25;
@@ -53,7 +54,7 @@ export class TransactionPool {
     private readonly leaseMs: number,
   ) {
     this.driver = database.appDataSource.driver as unknown as Driver;
-    this.heartbeatMs = Math.max(1000, leaseMs / 4);
+    this.heartbeatMs = Math.max(IDLE_MS, leaseMs / 4);
     this.size = Number(this.appsOptions().connectionLimit ?? DRIVER_POOL_SIZE) || UNLIMITED_POOL_SIZE;
   }
 

@@ -15,6 +15,9 @@ export type Listener = (outcome: Outcome) => unknown;
 export type Listeners = (Listener | Listeners)[];
 type LastWrite = (session: Session) => Promise<unknown>;
 
+/** How long a statement in flight gets to finish once we have stopped waiting for it in the usual way. */
+export const GRACE_MS = DEADLINE_MS / 3;
+
 /** What a transaction needs of the attempt that it belongs to. */
 export interface TransactionOwner {
   policy: Pick<Policy, 'handler' | 'isolation' | 'strictTransactions' | 'leaseMs' | 'retentionMs'>;
@@ -220,7 +223,7 @@ export abstract class Transaction {
     const answered = statement.then(() => true);
     if (await atMost(this.deadlineMs, answered)) return;
     if (this.patience) await Promise.race([answered, this.patience.untilUnlocked()]);
-    if (!this.patience || !(await atMost(DEADLINE_MS / 3, answered))) throw noAnswer();
+    if (!this.patience || !(await atMost(GRACE_MS, answered))) throw noAnswer();
   }
 
   private settle(outcome: Outcome): Promise<void> {
