@@ -46,8 +46,8 @@ export async function loadTransformer(): Promise<void> {
   let loaded;
   try {
     loaded = named(await import('class-transformer'));
-    // The package does not export its storage, and has one in each of its builds. Node runs the first,
-    // and a bundler may take the second. The right one is that which a decorator writes to.
+    // class-transformer does not export its metadata storage, and each of its builds has one. Node loads the cjs build,
+    // and a bundler may take esm5. The storage in use is the one that this decorator writes to.
     class Probe {}
     loaded.Exclude()(Probe);
     const inUse = ({ defaultMetadataStorage: storage }: { defaultMetadataStorage: MetadataStorage }) =>

@@ -28,7 +28,7 @@ const SAVED_METHODS = 'onceover:saved-methods';
  */
 export function Recoverable(name: string, options: RecoverableOptions = {}): MethodDecorator {
   return savedMethod('Recoverable', name, options, (method, [execution, ...input]) =>
-    // A call without a key, or one in the app's unit tests, has nothing to be saved with.
+    // A call without a key, or one in the app's unit tests, has no record in which to save its input.
     execution instanceof Run
       ? execution.recoverable(name, input, (inner, saved) => method(inner, ...saved))
       : method(execution, ...input),

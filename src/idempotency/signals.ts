@@ -8,7 +8,7 @@ const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 /** A Ctrl-C under npm arrives twice: from the terminal, and forwarded by npm. */
 const DUPLICATE_SIGNAL_MS = 100;
 
-/** Nest raises the signal again when an app has closed, though another in the process may still be closing. */
+/** Nest raises the signal again when an app has closed. To another app in the process, that is no second signal. */
 const RAISED_AGAIN_MS = 1000;
 
 const apps = new Set<PendingWork>();

@@ -3,7 +3,7 @@ import { isDate, isMap, isSet } from 'node:util/types';
 /** Matches every declaration of a `#field`, which must follow a space, a brace, a semicolon or a comment. */
 const PRIVATE_FIELD = /[\s{};/]#[\p{ID_Start}$_\\]/u;
 
-/** A compiler for an older target keeps such a field in a WeakMap, and this matches the line that puts it there. */
+/** Compiled for an older target, a `#field` is kept in a WeakMap. This matches the line that puts it there. */
 const COMPILED_PRIVATE_FIELD = /(\.set|private\w*)\(this,/i;
 
 /** The prototypes of an object, up to but without `Object.prototype` of whichever realm. */
@@ -47,7 +47,7 @@ export function gettersOf(value: object): string[] {
 }
 
 /**
- * The getters of an entity's class that it also has as its own, which is how some apps get them into JSON. They are
+ * The getters that an entity has copied from its class to itself, which is how some apps get them into JSON. They are
  * not data, and may throw while a relation is not loaded.
  */
 export function computedMembersOf(entity: object): string[] {
@@ -60,7 +60,7 @@ export function membersExcept(value: object, names: string[]): Record<string, un
   return Object.fromEntries(kept.map((name) => [name, Reflect.get(value, name)]));
 }
 
-/** Gives an entity these getters of its class as its own again. */
+/** Copies these getters from an entity's class to the entity, which restores what `computedMembersOf` found. */
 export function withComputed(entity: object, names: string[]): object {
   for (const prototype of names.length > 0 ? classPrototypes(entity).reverse() : [])
     for (const name of names) {

@@ -12,7 +12,8 @@ export interface StoredError {
 export const isError = (value: unknown): value is Error => value instanceof Error || isNativeError(value);
 
 export function toStoredError(error: Error): StoredError {
-  // Nested members stay out: a client library's error holds the request that failed, with its credentials.
+  // Members that are objects are left out: a client library's error holds the request that failed, with its
+  // credentials.
   const members = Object.entries(error).filter(
     ([name, value]) => name === 'extensions' || Object(value) !== value,
   );

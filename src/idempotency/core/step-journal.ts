@@ -25,7 +25,7 @@ export class StepJournal {
   /** Once a save is in doubt or the key is lost, no later step can be trusted to run once. */
   failure?: IdempotencyError;
   private bytes = this.attempt.ownership.savedSteps?.bytes ?? 0;
-  /** Entries that the next step, or the end of the attempt, must store first. */
+  /** Encoded entries that are not in MySQL yet. The next step, or the end of the attempt, stores them first. */
   private readonly notes: Buffer[] = [];
   private flushing?: Promise<void>;
 
@@ -35,7 +35,7 @@ export class StepJournal {
     return this.running.size > 0;
   }
 
-  /** Whether some step has done its work, or yet may. */
+  /** Whether any step has done its work or is still running. The saved input of a recoverable call does not count. */
   get anySaved(): boolean {
     const done = (entry: StepEntry) => ['result', 'unsaved'].includes(kindOfEntry(entry));
     const inputs = Array.from(this.recoverables, inputStep);
@@ -63,7 +63,7 @@ export class StepJournal {
     return running;
   }
 
-  /** It throws if the entry would take the key's steps, inherited ones included, past their limit. */
+  /** Encodes an entry. If `limited`, it throws when the steps of all the key's attempts would be too large. */
   frame(name: string, entry: StepEntry, limited = true): Buffer {
     const { context, ownership } = this.attempt;
     const frame = context.codec.encodeStep(ownership, name, entry);
@@ -73,7 +73,7 @@ export class StepJournal {
     return frame;
   }
 
-  /** Records an entry now, and stores it before anything that follows. */
+  /** Adds an entry in memory. The next `flush` stores it, which happens before any further step runs. */
   note(name: string, entry: StepEntry, frame = this.frame(name, entry, false)): void {
     this.entries.set(name, entry);
     this.notes.push(frame);
@@ -83,7 +83,7 @@ export class StepJournal {
     this.note(name, failureEntry(this.attempt.context.codec.values, error));
   }
 
-  /** Stores the notes. Those that an outage refuses stay, so that the next attempt need not pay for them again. */
+  /** Stores the noted entries. After an outage they are kept for a later flush, so that their steps need not run again. */
   async flush(): Promise<void> {
     while (this.flushing) await this.flushing.catch(() => undefined);
     if (this.notes.length === 0) return;

@@ -1,29 +1,33 @@
 import type { OrderEntry } from '../codec/step-entry.js';
 import type { StepJournal } from './step-journal.js';
 
-/** How long a step waits for one that ended before it in an earlier attempt, and that the handler has not asked for. */
+/** How long a step waits for the handler to call another step, which an earlier attempt saw end first. */
 const MAX_WAIT_MS = 5000;
 
 /**
- * Ends steps in the order in which they ended before, so that `Promise.race` has the same winner on every attempt.
- * The steps inside another step have an order of their own, since they are not asked for once that step is saved.
+ * Resolves steps in the order in which an earlier attempt saw them end, so that `Promise.race` has the same winner on
+ * every attempt. The steps inside another step have an order of their own, since they are not called once that step is
+ * saved.
  */
 export class StepOrder {
   private readonly earlier = this.journal.ordersIn(this.parent);
-  /** The entries in the order on which an earlier run has acted. */
+  /** The names of the entries whose order is saved, in that order. */
   private readonly saved = new Set(this.earlier.flatMap((entry) => entry[1]));
+  /** The part of `saved` that this run has not resolved yet. */
   private readonly expected = new Set(this.saved);
   /** The entries of steps that ran alone. They wait for no other, since the handler may need them to reach its race. */
   private readonly alone = new Set(this.earlier.flatMap((entry) => entry[4]));
   /** The steps that have run beside another, and so may be in a race. Without one of these, no order is saved. */
   private readonly overlapped = new Set(this.earlier.flatMap((entry) => entry[3]));
+  /** What the next `save` adds to the journal. */
   private readonly unsaved = { ended: [] as string[], overlapped: [] as string[], alone: [] as string[] };
   private readonly underWay = new Set<string>();
+  /** The steps that have their result and are waiting to be resolved, by the names of their entries. */
   private readonly ready = new Map<string, { end: () => void; step: string }>();
   private isScheduled = false;
   private timer?: NodeJS.Timeout;
 
-  /** `onMissing` must fail the attempt. It gets the entry of a step that may have won a race, and is not asked for. */
+  /** `onMissing` must fail the attempt. It gets the entry of a step that may have won a race, but was not called. */
   constructor(
     private readonly journal: StepJournal,
     private readonly parent: string,
@@ -50,7 +54,7 @@ export class StepOrder {
     if (!ranAlone) (overlapped.has(step) ? unsaved.ended : unsaved.alone).push(name);
   }
 
-  /** Call before a step acts. */
+  /** Adds the order so far to the journal. Call it before a step runs, since that step may depend on who won a race. */
   save(): void {
     const { journal, saved, unsaved } = this;
     const names = unsaved.ended.splice(0).filter((name) => journal.entries.has(name) && !saved.has(name));

@@ -6,7 +6,7 @@ import { currentScope, withScope } from '../transaction/scope.js';
 import type { Attempt } from './attempt.js';
 import { StepOrder } from './step-order.js';
 
-/** The entry for the error of a step's call. A handler may call a step again after it has thrown. */
+/** The journal's name for a step's error. It is numbered, because a handler may call a step again after it has thrown. */
 const failureName = (name: string, calls: number) => `error ${calls + 1} of ${name}`;
 
 interface StepOptions {
@@ -24,7 +24,7 @@ export class Steps {
   private readonly used = new Set<string>();
   /** How often each name has thrown in this run. */
   private readonly throws = new Map<string, number>();
-  /** The errors that the handler has seen since it began a step of another name, by the names of their entries. */
+  /** Step errors that will be saved if the handler begins another step, by the names of their entries. */
   private readonly unsaved = new Map<string, { name: string; path: string[]; error: unknown }>();
   /** The errors that every later attempt will get too. */
   private readonly final = new Set<unknown>();
@@ -74,6 +74,7 @@ export class Steps {
     return this.final.has(error);
   }
 
+  /** Returns the step's saved result or throws its saved error. If it has neither, `perform` runs it first. */
   private async once<T>(name: string, perform: () => Promise<void>): Promise<T> {
     const { journal } = this;
     if (journal.failure) throw journal.failure;
@@ -88,10 +89,11 @@ export class Steps {
     const path = this.enclosingNames();
     await this.orderIn(path).inOrder(name, async () => {
       try {
-        // A run that an interceptor gave up on may still be in this step.
+        // An earlier run of the handler, which an interceptor timed out and retried, may still be in this step.
         while (journal.running.has(name)) await journal.running.get(name)!.catch(() => undefined);
         if (journal.entries.has(entryName)) return entryName;
-        // The error under a step's own name is that of its first call.
+        // An error that is saved under the step's own name is that of its first call, so it does not answer a second
+        // call.
         const isRetry = throws > 0 && kindOfEntry(journal.entries.get(name)) === 'failure';
         if (isRetry || !journal.isAnswered(name)) await this.call(name, perform, path);
         entryName = name;

@@ -23,7 +23,7 @@ import {
 
 export const MAX_PAGE = 1000;
 
-/** A list comes in key order, so a filter reads the primary key. Each statement covers at most this many rows. */
+/** A list comes in key order, so a filter has to scan the primary key. Each statement scans at most this many rows. */
 const SCAN_ROWS = 20_000;
 
 export interface Row extends RecordIdentity, Owned {

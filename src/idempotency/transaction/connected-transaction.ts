@@ -20,7 +20,7 @@ const IN_TRANSACTION = 1;
 
 const TICK_MS = 250;
 
-/** How long work may wait for a `save` or a nested transaction that sends nothing, and may be waiting for that work. */
+/** How long work may wait for a silent `save` or nested transaction. The two may be waiting for each other. */
 const STALL_MS = 10_000;
 
 /** How long work that cannot be repeated keeps its connection and its locks in the hope of disk space. */
@@ -39,11 +39,12 @@ export function sendOn(raw: Connection['raw'], [text, values]: Query): Promise<A
 /** A transaction on a connection of ours. It sends one statement at a time, and fails when MySQL has ended it. */
 export abstract class ConnectedTransaction extends Transaction {
   protected holdsLocks = false;
-  /** Whether the last statement was ours, which leaves nothing of the app's `ROW_COUNT()`. */
+  /** Whether the last statement was the library's. `ROW_COUNT()` then no longer describes the app's last statement. */
   protected wasLastOurs = false;
   /** A statement that can commit was sent, and MySQL has not confirmed that it did not. */
   private mayHaveCommitted = false;
   private hasClosedKey = false;
+  /** The app may have left variables, settings or named locks on the connection. */
   private isDirty = false;
   private underWay?: Promise<unknown>;
   private abort?: (error: unknown) => void;
@@ -51,7 +52,10 @@ export abstract class ConnectedTransaction extends Transaction {
   private stalledMs = 0;
   private usedAt = 0;
 
-  /** In place of a `pool`, a shared write has the `connection` of its batch, on which a transaction is open already. */
+  /**
+   * A shared `onCommit` write passes no `pool`. It passes its batch's `connection`, where a transaction is already
+   * open.
+   */
   constructor(
     owner: TransactionOwner,
     database: Database,
@@ -64,7 +68,7 @@ export abstract class ConnectedTransaction extends Transaction {
   /** Whether the commit, or some of the handler's work, is waiting for other work to end. */
   protected abstract get isWaiting(): boolean;
 
-  /** The level of the app's sessions. It is known once the transaction has begun. */
+  /** The default isolation level of the app's connections. It is known once the transaction has begun. */
   get defaultIsolation(): Isolation {
     return this.pool?.defaultIsolation ?? 'REPEATABLE READ';
   }
@@ -86,7 +90,7 @@ export abstract class ConnectedTransaction extends Transaction {
     return super.rollBack();
   }
 
-  /** Makes the next statement begin a transaction of this level, or of the app's default. */
+  /** Borrows a connection, whose next statement begins a transaction with this isolation, or else the app's default. */
   protected async begin(isolation: Isolation | undefined): Promise<void> {
     const { pool } = this;
     if (!pool) return;
@@ -145,7 +149,7 @@ export abstract class ConnectedTransaction extends Transaction {
     this.abort?.(this.failure);
   }
 
-  /** Notes that the connection is in use until `work` has ended. */
+  /** Runs `work` on the connection, and tracks it so that a rollback can wait for it and `disconnect` can reject it. */
   private use<T>(work: (connection: Connection) => Promise<T>, isOurs = true): Promise<T> {
     this.assertAlive();
     this.wasLastOurs = isOurs;
@@ -159,7 +163,7 @@ export abstract class ConnectedTransaction extends Transaction {
     }));
   }
 
-  /** A full disk rolls back only the statement, so one can be sent again where the app's function cannot be called again. */
+  /** A full disk rolls back only the statement, so with `patience` the statement is repeated until there is space. */
   private async waitingForSpace<T>(send: (connection: Connection) => Promise<T>, isOurs = true): Promise<T> {
     for (let waitedMs = 0; ; waitedMs += TICK_MS) {
       try {
@@ -173,8 +177,8 @@ export abstract class ConnectedTransaction extends Transaction {
   }
 
   /**
-   * Sends a statement that may end the transaction, such as a CALL. First the key is closed to retries, inside the
-   * transaction, so that whatever commits the handler's writes commits that too. A savepoint that is gone
+   * Sends a statement that may end the transaction, such as a CALL. First the key is set to not resumable, inside the
+   * transaction, so if the statement commits the handler's writes, no retry can repeat them. A savepoint that is gone
    * afterwards shows that the transaction has ended.
    */
   private async sendAndCheck(connection: Connection, query: Query): Promise<Answer> {
@@ -206,6 +210,7 @@ export abstract class ConnectedTransaction extends Transaction {
     return answer;
   }
 
+  /** Stops retries from taking the key over. The transaction's last writes allow that again. */
   private async closeKey(connection: Connection): Promise<void> {
     if (!this.hasClosedKey) this.lastWrites.push(async (session) => this.owner.setResumable?.(session, true));
     this.hasClosedKey = true;
@@ -222,7 +227,8 @@ export abstract class ConnectedTransaction extends Transaction {
   /** Whether the transaction cannot go on after this error, even if the app catches it. */
   private isFatal(error: unknown): boolean {
     const kind = classify(error);
-    // A batch waits only a second for a lock, so it is tried again and the app's answer to that error is ignored.
+    // A shared write waits only a second for a lock, and its batch is then retried. So it fails even if the app catches
+    // that timeout.
     if (!this.pool) return kind !== 'rejected';
     // After a timeout in the driver, MySQL is still running the statement.
     return (
@@ -235,7 +241,7 @@ export abstract class ConnectedTransaction extends Transaction {
     return ((answer?.serverStatus ?? 0) & IN_TRANSACTION) !== 0;
   }
 
-  /** Ends a wait that makes no progress, and keeps MySQL from closing the connection as a frozen process's. */
+  /** Refuses a transaction that is stalled, and pings an idle connection so that MySQL does not close it. */
   private tick(): void {
     if (this.underWay) return;
     // Counted in ticks, so that a blocked event loop adds little.

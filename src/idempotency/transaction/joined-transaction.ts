@@ -14,12 +14,12 @@ export class JoinedTransaction extends ConnectedTransaction {
   readonly dataSource = this.database.appDataSource;
   readonly handle = this.dataSource.manager;
   readonly savepoints = new Savepoints(this);
-  /** Unset until the transaction has begun. */
+  /** The isolation level. It is unset until the transaction has begun. */
   level?: Isolation;
-  /** Set if the app's first transaction chose a level that the rest of the handler does not expect. */
+  /** Set if the app's first transaction chose a level other than the READ COMMITTED that other code expects. */
   snapshot?: SnapshotRules;
   /** True for a transactional handler's transaction, and false for that of a step or of `onCommit`. */
-  isHandlers = false;
+  wrapsHandler = false;
   private readonly sessionRules = new SessionRules(this);
   private running = 0;
   /** Set once the commit waits for the app's work. */
@@ -28,13 +28,13 @@ export class JoinedTransaction extends ConnectedTransaction {
   /** If an outer interceptor has a transaction open, that joins before the handler starts. */
   runHandler<T>(handler: () => T): T | Promise<T> {
     const outer = outerRunner(this.dataSource);
-    this.isHandlers = true;
+    this.wrapsHandler = true;
     return this.enter(() =>
       outer ? this.joinOuter(outer, delayCommitHooks(this)).then(handler) : handler(),
     );
   }
 
-  /** To TypeORM and its subscribers, the callback's manager is in a transaction of its own. */
+  /** Gives `work` a manager with a runner of its own, which TypeORM and its subscribers see as in a transaction. */
   runCallback<T>(work: (manager: never) => T | Promise<T>, step?: string): Promise<T> {
     const runner = this.dataSource.createQueryRunner();
     const state = stateOf(runner);
@@ -68,18 +68,19 @@ export class JoinedTransaction extends ConnectedTransaction {
     }
   }
 
-  /** Runs one call of TypeORM's. The commit waits for it. */
+  /** Runs a `save`, an `insert` or a `manager.transaction` as the savepoint `call`. The commit waits for it. */
   runCall(call: Savepoint, work: () => unknown): Promise<unknown> {
     return this.during(() => inScope({ call }, work));
   }
 
-  /** Runs a statement of the app's, when its turn on the one connection comes. */
+  /** Runs a statement of the app's, once the transaction's one connection is free for it. */
   async run(runner: QueryRunner, query: Query, statement: Statement): Promise<Answer> {
     const state = stateOf(runner);
     const scope = currentScope() ?? {};
     if (state.own) await this.joinOuter(runner);
     if (scope.begunOn === runner && statement.locks && !statement.writes) state.hasLockedInScope = true;
-    // A write waits for a savepoint that it is no part of, whose rollback would undo it and whose locks would not stop it.
+    // A write or a locking read waits for the end of a savepoint that it is not part of. Otherwise that savepoint's
+    // rollback would undo it, and that savepoint's locks would not block it.
     const savepoint = await this.savepoints.take(
       (open) => !statement.locks || open.runner === runner || open.mayHold(scope),
     );
@@ -102,11 +103,12 @@ export class JoinedTransaction extends ConnectedTransaction {
   }
 
   /**
-   * Takes the connection and begins. If `runner` is beginning a transaction of the app's, or is that of
-   * `execution.transaction`, the whole gets the level that it would have had alone.
+   * Begins the transaction. If `runner` is starting one of the app's own transactions, or belongs to
+   * `execution.transaction`, ours gets the isolation level that that one would have had without us.
    */
-  async start(runner?: QueryRunner, isApps = false): Promise<void> {
-    const owner = runner && (isApps || stateOf(runner).givenTo === 'transaction') ? runner : undefined;
+  async start(runner?: QueryRunner, isAppTransaction = false): Promise<void> {
+    const owner =
+      runner && (isAppTransaction || stateOf(runner).givenTo === 'transaction') ? runner : undefined;
     const wanted = this.policy.isolation ?? (owner ? stateOf(owner).isolation : 'READ COMMITTED');
     await this.begin(wanted);
     this.level = wanted ?? this.defaultIsolation;
@@ -121,12 +123,12 @@ export class JoinedTransaction extends ConnectedTransaction {
     this.level = this.snapshot = undefined;
   }
 
-  /** Makes a transaction that was open before the handler started a savepoint of ours. Its own connection is left idle. */
+  /** Makes a transaction that was open before the handler a savepoint of ours. Its own connection stays idle. */
   async joinOuter(runner: QueryRunner, reroutesRepositories = false): Promise<void> {
     const state = stateOf(runner);
     const own = state.own!;
     this.assertAlive();
-    if (own.hasLocks || !this.isHandlers)
+    if (own.hasLocks || !this.wrapsHandler)
       throw this.refuse(
         `it runs inside a transaction that ${own.hasLocks ? 'has already written or locked rows' : 'the app has opened'}, and cannot commit with that`,
         'Take that transaction off this route, or begin it inside',

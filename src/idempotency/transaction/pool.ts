@@ -10,7 +10,7 @@ import { Sql, sql } from '../../shared/mysql/sql.js';
 import { outsideRequests, untraced } from '../../shared/outside-requests.js';
 import type { Isolation } from '../options.js';
 
-/** Only a pool whose holders each wait for a second connection stays empty for this long. */
+/** The longest wait for a connection. The pool stays empty that long only if every holder wants a second one. */
 const POOL_WAIT_MS = 30_000;
 const DRIVER_POOL_SIZE = 10;
 const UNLIMITED_POOL_SIZE = 100_000;
@@ -34,13 +34,13 @@ export const answered = <T>(statement: Promise<T>) => withDeadline(statement, DE
  * waiting handlers cannot starve its other routes, nor work that runs outside their own transaction.
  */
 export class TransactionPool {
-  /** The level that the app's own transactions get when they name none. */
+  /** The isolation level that the app's own transactions get when they name none. */
   defaultIsolation?: Isolation;
   /** A live process must use a connection this often. MySQL closes that of a frozen one, which frees its locks. */
   readonly heartbeatMs: number;
   /** The size of the app's pool, and so of this one. */
   readonly size: number;
-  /** Each connection's `isolation` is unset until our other settings are in force. */
+  /** The connections that we have seen. `isolation` is unset while a connection still needs our session settings. */
   private readonly sessions = new WeakMap<PoolConnection, { isolation?: Isolation; givenBackAt?: number }>();
   private readonly driver: Driver;
   private pool?: Pool;
@@ -84,8 +84,8 @@ export class TransactionPool {
   }
 
   /**
-   * Makes the next statement begin a transaction of this level, or of the app's default.
-   * With autocommit off, a statement that follows a deadlock cannot commit by itself.
+   * Makes the connection's next statement begin a transaction with this isolation, or else the app's default.
+   * Autocommit is turned off, so that a statement which follows a deadlock cannot commit by itself.
    */
   async prepare(connection: Connection, wanted: Isolation | undefined): Promise<void> {
     if (!this.sessions.has(connection.raw)) await answered(this.learn(connection));
@@ -98,7 +98,8 @@ export class TransactionPool {
         wait_timeout=${limit}, net_read_timeout=${limit}, net_write_timeout=${limit}${overrides}`;
       await answered(connection.write(settings));
     }
-    // The app's statements have no deadline, so ours finds out whether an idle connection still answers.
+    // The app's statements have no deadline, so after an idle time this statement checks that the connection still
+    // answers.
     const wasIdle = performance.now() - (session.givenBackAt ?? 0) > IDLE_MS;
     if (session.isolation !== isolation || wasIdle)
       await answered(connection.write(sql`SET SESSION TRANSACTION ISOLATION LEVEL ${new Sql(isolation)}`));
@@ -147,7 +148,8 @@ export class TransactionPool {
     return driver.mysql.createPool({
       ...this.appsOptions(),
       connectionLimit: this.size,
-      // The driver closes idle connections only while this is under the limit.
+      // mysql2 closes idle connections only if `maxIdle` is below the limit. Half a connection less still lets all be
+      // idle.
       maxIdle: this.size - 0.5,
       idleTimeout: 2 * heartbeatMs,
       gracefulEnd: true,

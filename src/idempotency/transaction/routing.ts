@@ -14,7 +14,7 @@ const NO_ROWS: Answer = [{ affectedRows: 0 }];
 
 const MULTI_STATEMENTS = 0x10000;
 
-/** Where the driver does not say, as with replicas, we assume that it does. */
+/** Whether the app has `multipleStatements` on. Where that cannot be read, as with replicas, we assume so. */
 function takesSeveralStatements({ driver }: DataSource): boolean {
   const { pool } = driver as { pool?: { config: { connectionConfig?: { clientFlags: number } } } };
   return ((pool?.config.connectionConfig?.clientFlags ?? MULTI_STATEMENTS) & MULTI_STATEMENTS) !== 0;
@@ -55,6 +55,7 @@ export class RoutingConnection {
     const statement = describeStatement(textOf(query), takesSeveralStatements(transaction.dataSource));
     if (statement.writes && scope?.step?.transaction === transaction)
       throw stepInTransaction(scope.step.name);
+    // A plain read stays out of a transaction that has not begun, that has ended, or whose snapshot is too old for it.
     if (!statement.locks && !statement.usesSession && !state.hasSetSession) {
       const isAlone = !state.transaction && !state.own;
       const readsOutside = transaction.level
@@ -65,6 +66,7 @@ export class RoutingConnection {
     return transaction.during(() => transaction.run(runner, query, statement));
   }
 
+  /** Turns the app's BEGIN, COMMIT and ROLLBACK into operations on savepoints. */
   private async routeControl(query: Query, control: Control): Promise<Answer | void> {
     const { transaction, runner, state } = this;
     if (control.action === 'choose') {
@@ -77,8 +79,9 @@ export class RoutingConnection {
       if (isNested || !state.givenTo) await transaction.savepoints.begin(runner, isNested);
       return;
     }
-    // `joinOuter` refuses a transaction that has written. It would commit ahead of ours, and a retry would write again.
-    if (action === 'commit' && state.own?.hasLocks && transaction.isHandlers)
+    // An outer transaction that has written would commit ahead of ours, and a retry would write again. `joinOuter`
+    // refuses it.
+    if (action === 'commit' && state.own?.hasLocks && transaction.wrapsHandler)
       await transaction.joinOuter(runner);
     if (!state.own || state.own.joining) await this.endNested(action, isNested);
     if (state.own && !(isNested && state.own.joining)) return this.sendOnOwn(query, control);
@@ -91,7 +94,8 @@ export class RoutingConnection {
       return;
     }
     transaction.assertAlive();
-    // Subscribers hear of `commitTransaction()`, and not of a raw COMMIT, for which `isTransactionActive` is false.
+    // TypeORM tells subscribers of `commitTransaction()`, but not of a raw COMMIT, for which `isTransactionActive` is
+    // false.
     const isHeard =
       ending === 'commit' && runner.isTransactionActive && transaction.dataSource.subscribers.length > 0;
     const event = isHeard ? commitEventOf(runner) : undefined;
@@ -108,14 +112,14 @@ export class RoutingConnection {
 
   private async sendOnOwn(query: Query, control: Control | undefined): Promise<Answer> {
     const raw = (await outsideTransaction(this.connectOwn)) as PoolConnection;
-    // The runner asked for its level just before our commit.
+    // The runner set its isolation level just before our commit, and that statement was only noted, never sent.
     if (control?.action === 'begin' && this.state.isolation)
       await sendOn(raw, [`SET TRANSACTION ISOLATION LEVEL ${this.state.isolation}`]);
     noteOwnStatement(this.runner, textOf(query));
     return sendOn(raw, query);
   }
 
-  /** The connection goes back at once, even if the runner lives on. */
+  /** Sends the statement outside the transaction, on a connection of the app's pool that is then released. */
   private sendOnPool(query: Query): Promise<Answer> {
     const { driver } = this.transaction.dataSource;
     const isReplica = this.runner.getReplicationMode() === 'slave';
@@ -128,7 +132,7 @@ export class RoutingConnection {
   }
 }
 
-/** A released runner still remembers the connection that it has given back. */
+/** Makes a released runner usable again. It must also forget the connection that it has given back. */
 const NOT_RELEASED = {
   isReleased: false,
   databaseConnection: undefined,
@@ -136,8 +140,8 @@ const NOT_RELEASED = {
 };
 
 /**
- * Tells TypeORM's subscribers how a nested transaction really ended. They get its own runner, with the `data`
- * that it had at its commit, and may query through it although it was released.
+ * Returns a listener that tells TypeORM's subscribers how a nested transaction really ended, once ours has. They get
+ * its runner, with the `data` that it had at its commit, and may query through that runner although it was released.
  */
 function commitEventOf(runner: QueryRunner): Listener {
   const { data } = runner;

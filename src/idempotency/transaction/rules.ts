@@ -1,4 +1,5 @@
-// What code that was written for several connections cannot have on one. Each rule ends in a refusal.
+// An app's code expects several connections, and inside our transaction it gets one. These rules refuse the transaction
+// where that would change a result.
 import type { QueryRunner } from 'typeorm';
 import { sql } from '../../shared/mysql/sql.js';
 import { ISOLATIONS, type Isolation } from '../options.js';
@@ -13,8 +14,8 @@ const CALLED_NAME = /(?<=\bCALL\s+(?:\S+\.)?`?)[\w$]+|[\w$]+(?=`?\s*\()/gi;
 
 const ONE_TRANSACTION = "Put one transaction around the whole handler, or name the route's isolation";
 
-/** For an app's transaction that can only be a savepoint. `asked` is the level that it names, if any. */
-export function checkFurther(transaction: JoinedTransaction, asked: Isolation | undefined): void {
+/** Refuses an app's transaction whose isolation a savepoint cannot give. `asked` is the level that it names, if any. */
+export function checkSavepointIsolation(transaction: JoinedTransaction, asked: Isolation | undefined): void {
   const { level, policy } = transaction;
   const alone = asked ?? transaction.defaultIsolation;
   if (policy.isolation && asked && isStricter(asked, policy.isolation))
@@ -34,18 +35,19 @@ export class SnapshotRules {
   private snapshotTaker?: QueryRunner;
   /** A read would now miss rows that were committed while a lock was waited for. */
   private isStale = false;
-  /** The same, for the other runners while the owner's transaction is open. */
+  /** Like `isStale`, for reads by other runners while the transaction of `owner` is open. */
   private isStaleForOthers = false;
 
   constructor(
     private readonly transaction: JoinedTransaction,
-    /** The runner of the app's transaction that gave the level, until that transaction ends. */
+    /** The runner whose transaction began ours and chose its isolation level. It is unset once that transaction ends. */
     private owner: QueryRunner | undefined,
   ) {}
 
   /** Whether the other runners' plain reads go to the app's pool, as they would without us. */
   get othersReadOutside(): boolean {
-    // A check that a lock guards must see the latest rows. An outer interceptor may be holding the pool's last connection.
+    // A read that follows a lock must see the latest rows, so it goes to the pool. It cannot if it must see our writes,
+    // or if an outer interceptor's transaction may be holding the pool's last connection.
     return this.isStaleForOthers && !this.transaction.hasWritten && !stateOf(this.owner!).own;
   }
 
@@ -57,7 +59,8 @@ export class SnapshotRules {
   check(runner: QueryRunner, { reads, locks, writes }: Statement, isInSave: boolean): void {
     const { owner } = this;
     const isAffected = !owner || runner === owner;
-    // Alone, the owner would take its snapshot at its own first read, which may follow its lock.
+    // Without us, the owner would take its snapshot at its own first read, which may come after its lock. If another
+    // runner has read first, the snapshot is older than that.
     const hasEarlySnapshot = !owner || (!writes && (this.snapshotTaker ?? owner) !== owner);
     this.isStale ||= locks && isAffected && hasEarlySnapshot;
     this.isStaleForOthers ||= locks && owner !== undefined && this.snapshotTaker !== undefined;
@@ -70,7 +73,7 @@ export class SnapshotRules {
   }
 }
 
-/** A connection has one set of variables and named locks, and one memory of its last statement. */
+/** Query runners expect a session each, but here they share variables, named locks and `LAST_INSERT_ID()`. */
 export class SessionRules {
   private lastSetter?: QueryRunner;
   private lastWriter?: QueryRunner;

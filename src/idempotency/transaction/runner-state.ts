@@ -9,22 +9,23 @@ import { changesSession, controlOf, describeStatement } from './statements.js';
 
 /** What we know about one of TypeORM's query runners. */
 interface RunnerState {
-  /** The transaction of ours in which it has a nested one open. Its statements go there from any async context. */
+  /** Set while the runner has a savepoint open in this transaction. Its statements then go there from any async context. */
   transaction?: JoinedTransaction;
-  /** Its manager is one that we gave to a callback. Its outermost transaction is ours, and needs no savepoint. */
+  /** The callback that was given the runner's manager. The runner's outermost transaction needs no savepoint. */
   givenTo?: 'transaction' | 'onCommit';
-  /** The isolation level that it has asked for its next transaction. */
+  /** The isolation level that the runner has asked for its next transaction. */
   isolation?: Isolation;
-  /** The transaction that it has open on a connection of its own. */
+  /** The transaction open on the runner's own connection. `joining` is set once it becomes a savepoint of ours. */
   own?: { startedAt: number; hasLocks: boolean; joining?: Promise<Savepoint> };
-  /** It has set a variable or the like, on its own connection or on ours. */
+  /** The runner has set a variable or a session setting, on its own connection or on ours. */
   hasSetSession?: boolean;
-  /** It has locked rows from code that the async context shows to have begun its transaction. */
+  /** The runner has made a locking read, in the same async context that called its `startTransaction()`. */
   hasLockedInScope?: boolean;
+  /** The runner has sent a statement in a transaction of ours. */
   hasSent?: boolean;
   /** TypeORM is about to tell subscribers of a commit that is not real yet. */
   mutesCommitEvent?: boolean;
-  /** Subscribers hear of its commits one after another. */
+  /** The runner's latest delayed commit event. The next one waits for it, so that subscribers get them in order. */
   lastEvent?: Promise<void>;
 }
 
@@ -36,7 +37,10 @@ export function stateOf(runner: QueryRunner): RunnerState {
   return ((runner as { [STATE]?: RunnerState })[STATE] ??= {});
 }
 
-/** From now on, the async context tells which of them the running code is in. That costs a little before Node 24. */
+/**
+ * Starts to record in the async context which of the app's transactions the running code is in. Before Node 24 that
+ * slows every promise, so an app with only plain routes goes without.
+ */
 export function followCallers(): void {
   followsCallers = true;
 }

@@ -1,7 +1,7 @@
 import type { QueryRunner } from 'typeorm';
 import { identifier, sql } from '../../shared/mysql/sql.js';
 import type { JoinedTransaction } from './joined-transaction.js';
-import { checkFurther } from './rules.js';
+import { checkSavepointIsolation } from './rules.js';
 import { stateOf } from './runner-state.js';
 import { currentScope, type Scope } from './scope.js';
 import type { Statement } from './statements.js';
@@ -11,22 +11,22 @@ import type { Listener, Listeners } from './transaction.js';
 type Origin = 'save' | 'callback' | 'runner' | 'outer';
 
 /** How many writes and listeners there were at a point that the app may roll back to. */
-type Mark = [writes: number, listeners: number];
+type Position = [writes: number, listeners: number];
 
 const nameAt = (depth: number) => identifier(`onceover_${depth}`);
 
 /**
- * A transaction that the app begins inside ours. That of a `save` or a callback is made as its call starts, and is
- * kept in the async context, so the context tells which code is part of it.
+ * A transaction that the app begins inside ours. For a `save` or a `manager.transaction`, this object is made as the
+ * call starts and is kept in the async context, which shows what code is part of it.
  */
 export class Savepoint {
-  /** Unset until it begins, which that of an `insert` may never do. */
+  /** Unset until the app's transaction begins. An `insert` may never begin one. */
   runner?: QueryRunner;
-  /** Nothing came before it, so a ROLLBACK undoes it and MySQL needs no savepoint. */
+  /** It began our transaction, so a full ROLLBACK undoes it and no SAVEPOINT statement is needed. */
   isFirst = false;
   ending?: 'commit' | 'rollback';
-  /** Its start, under no name, and the points that the app has named in SAVEPOINT statements. */
-  readonly marks = new Map<string, Mark>();
+  /** Where a rollback can return to: the start, under '', and each savepoint that the app has named in raw SQL. */
+  readonly positions = new Map<string, Position>();
   private readonly queue: (() => void)[] = [];
   private served = 0;
 
@@ -34,6 +34,7 @@ export class Savepoint {
     readonly origin: Origin,
     /** typeorm-transactional gives its runner to every repository, so another runner is meant to be independent. */
     public reroutesRepositories = false,
+    /** The `save` or `manager.transaction` that this one was called from. */
     readonly caller = currentScope()?.call,
     readonly listeners: Listeners = [],
   ) {}
@@ -42,7 +43,7 @@ export class Savepoint {
     return this.queue.length > this.served + 1;
   }
 
-  /** Waits for the connection. Each statement takes it in order, and a savepoint inside keeps it until its end. */
+  /** Queues for the connection. A statement holds it until `release`, and a nested savepoint until its own end. */
   take(): Promise<void> {
     return new Promise((resolve) => this.queue.push(resolve) === 1 && resolve());
   }
@@ -56,15 +57,16 @@ export class Savepoint {
     for (const wake of this.queue) wake();
   }
 
-  /** Whether the code of `scope` is surely part of it. */
+  /** Whether the code of `scope` is certainly part of this savepoint. */
   holds({ call }: Scope): boolean {
     while (call && call !== this) call = call.caller;
     return call !== undefined || this.origin === 'outer';
   }
 
   /**
-   * Whether the code of `scope` may be part of it. A `startTransaction()` has no callback, so any code may be, until its
-   * runner locks rows in the async context that began it. Other code must then wait, as it would for those locks.
+   * Whether the code of `scope` may be part of this savepoint. `startTransaction()` has no callback, so at first any
+   * code may be. Once its runner has locked rows in the async context that began it, other code must wait, as it would
+   * for those locks.
    */
   mayHold(scope: Scope): boolean {
     if (this.origin !== 'runner' || !this.runner) return this.holds(scope);
@@ -77,9 +79,12 @@ export class Savepoint {
  * Any error here has failed the whole transaction, which wakes all that wait.
  */
 export class Savepoints {
-  /** The one at the bottom stands for our own transaction. */
+  /** The open savepoints, innermost last. The first entry stands for our own transaction. */
   readonly stack = [new Savepoint('runner', false, undefined, this.transaction.listeners)];
-  /** The writes made in savepoints and not undone. An independent one is meant to outlast a rollback around it. */
+  /**
+   * The writes that savepoints have made and not undone. `isIndependent` says that the app expects a write to survive a
+   * rollback around it, as under REQUIRES_NEW.
+   */
   readonly writes: { runner: QueryRunner; isIndependent: boolean }[] = [];
 
   constructor(private readonly transaction: JoinedTransaction) {}
@@ -90,7 +95,7 @@ export class Savepoints {
     return this.stack.findLast((open) => open.origin === 'runner' || open.holds(scope));
   }
 
-  /** Resolves to the innermost one that `isInside` accepts, once it is on top and the connection is free. The caller releases it. */
+  /** Takes the connection in the innermost savepoint that `isInside` accepts. The caller must `release` that one. */
   async take(isInside: (savepoint: Savepoint) => boolean): Promise<Savepoint> {
     this.transaction.assertAlive();
     const savepoint = this.stack.findLast(isInside) ?? this.stack[0]!;
@@ -107,15 +112,15 @@ export class Savepoints {
     const call = isOuter || scope.call?.runner ? undefined : scope.call;
     const savepoint = call ?? new Savepoint(isOuter ? 'outer' : 'runner');
     savepoint.runner = runner;
-    const isApps = !isNested && savepoint.origin !== 'save';
+    const isAppTransaction = !isNested && savepoint.origin !== 'save';
     const parent = await this.take(
-      (open) => open.runner === runner || (isApps ? open.holds(scope) : open.mayHold(scope)),
+      (open) => open.runner === runner || (isAppTransaction ? open.holds(scope) : open.mayHold(scope)),
     );
     savepoint.isFirst = !transaction.level && !transaction.policy.isolation && !isNested;
-    savepoint.marks.set('', [this.writes.length, 0]);
-    if (!transaction.level) await transaction.start(runner, isApps);
+    savepoint.positions.set('', [this.writes.length, 0]);
+    if (!transaction.level) await transaction.start(runner, isAppTransaction);
     if (!savepoint.isFirst) {
-      if (isApps) checkFurther(transaction, state.isolation);
+      if (isAppTransaction) checkSavepointIsolation(transaction, state.isolation);
       await transaction.control(sql`SAVEPOINT ${nameAt(stack.length)}`);
     }
     transaction.assertAlive();
@@ -152,7 +157,7 @@ export class Savepoints {
 
   /** Call it after each write, with the savepoint that was taken for it. */
   noteWrite(savepoint: Savepoint, runner: QueryRunner, { sets, rollsBackTo }: Statement): void {
-    if (sets) savepoint.marks.set(sets, [this.writes.length, savepoint.listeners.length]);
+    if (sets) savepoint.positions.set(sets, [this.writes.length, savepoint.listeners.length]);
     if (rollsBackTo) void this.transaction.tell(this.undo(savepoint, rollsBackTo), 'rolled back');
     if (!savepoint.runner) return;
     // REQUIRES_NEW shows as a second runner's transaction inside the first's, and NOT_SUPPORTED as any second runner.
@@ -164,9 +169,9 @@ export class Savepoints {
     this.writes.push({ runner, isIndependent });
   }
 
-  /** Forgets the writes that a rollback to `mark` has undone, and gives the listeners that must hear of it. */
-  private undo({ runner, marks, listeners }: Savepoint, mark: string): Listeners {
-    const [writesBefore, listenersBefore] = marks.get(mark) ?? [Infinity, Infinity];
+  /** Forgets the writes that a rollback to `name` has undone, and gives the listeners that must hear of it. */
+  private undo({ runner, positions, listeners }: Savepoint, name: string): Listeners {
+    const [writesBefore, listenersBefore] = positions.get(name) ?? [Infinity, Infinity];
     if (this.writes.splice(writesBefore).some((write) => runner && write.runner !== runner))
       throw this.transaction.refuse(
         "it rolled back a transaction of its own that held another runner's write, as one under REQUIRES_NEW or NOT_SUPPORTED is",

@@ -5,21 +5,21 @@ import type { Transaction } from './transaction.js';
 
 /** What the async context says about the running code. */
 export interface Scope {
-  /** The transaction of ours that its work joins. */
+  /** The transaction of ours that the code's queries join. */
   transaction?: Transaction;
-  /** The transaction that it has left through `outsideTransaction`. */
+  /** The transaction that the code has left through `outsideTransaction`. */
   left?: Transaction;
-  /** The innermost `save` or `manager.transaction` that it is part of. */
+  /** The innermost `save` or `manager.transaction` that the code is part of. */
   call?: Savepoint;
-  /** The runner on which it last called `startTransaction` inside a transaction of ours. */
+  /** The runner on which the code last called `startTransaction` inside a transaction of ours. */
   begunOn?: QueryRunner;
-  /** The runner on which it last began a transaction that is not ours. */
+  /** The runner on which the code last began a transaction that is not ours. */
   outer?: QueryRunner;
-  /** The step that it is part of, with the transactions that were open before that step began. */
+  /** The step that the code is part of, with what is needed to tell which transactions were open before it. */
   step?: { name: string; transaction?: Transaction; startedAt: number };
   /** The `Steps` of the handler that the code runs in, and the names of the steps around it, outermost first. */
   enclosing?: { steps: object; path: string[] };
-  /** An object that stands for its request. Only `strictTransactions` sets it. */
+  /** An object that stands for the code's request. Only `strictTransactions` reads it. */
   request?: object;
 }
 
@@ -28,7 +28,7 @@ let users = 0;
 
 export const currentScope = (): Scope | undefined => storage.getStore();
 
-/** The caller must be between `retainScopes` and `releaseScopes`. */
+/** Runs `work` with these changes to the scope. Call it only between `retainScopes` and `releaseScopes`. */
 export function inScope<T>(changes: Scope, work: () => T): T {
   return storage.run({ ...storage.getStore(), ...changes }, work);
 }

@@ -1,4 +1,5 @@
-// Sorts the app's statements by a list of what is known to be safe. Whatever is not on it is handled with the most care.
+// Classifies the app's statements by lists of what is known to be safe. Any other statement is assumed to read, write,
+// lock and perhaps end the transaction.
 import { ISOLATIONS, type Isolation } from '../options.js';
 
 /** One of the statements with which TypeORM, or an app, begins and ends a transaction. */
@@ -15,7 +16,7 @@ export interface Statement {
   /** It may end the transaction, so MySQL must be asked afterwards. */
   isUnknown?: boolean;
   mayCallRoutine?: boolean;
-  /** The savepoint that it names, in lower case. */
+  /** The name in a `SAVEPOINT` or `ROLLBACK TO` statement, in lower case. */
   sets?: string;
   rollsBackTo?: string;
 }
@@ -93,7 +94,7 @@ export function describeStatement(whole: string, mayBeSeveral: boolean): Stateme
   return { reads: true, locks: true, writes: true, usesSession: true, mayCallRoutine: true, isUnknown: true };
 }
 
-/** Refusing these before they are sent keeps their key from becoming unknown. MySQL tells us of any that this misses. */
+/** These are refused before they are sent, so their key does not become unknown. Others are checked afterwards. */
 export function isSureToCommit(text: string): boolean {
   return COMMITS.test(withoutOpening(text));
 }

@@ -15,9 +15,10 @@ const CHECK_OPTION =
 type Run = (text: string) => Promise<unknown>;
 
 /**
- * A transaction that the app's `transaction` option opens, on any ORM. We see none of its statements, so a token
- * shows whether it lasted: a row of the keys' table, in no scope, that is written first and deleted last. A token that
- * is gone was rolled back, and one that other connections can see was committed.
+ * A transaction that the app's `transaction` option opens, on any ORM. We see none of the app's statements, so a token
+ * shows whether the transaction ended early. The token is a row of the keys' table with an empty scope, which we insert
+ * first and delete last. If it is gone by then, there was a rollback. If other connections can see it, there was a
+ * commit.
  */
 export class SuppliedTransaction extends Transaction {
   handle: unknown;
@@ -48,7 +49,7 @@ export class SuppliedTransaction extends Transaction {
     return context.runInAsyncScope(() => this.enter(() => work(this.handle as never)));
   }
 
-  /** The first socket is the one that our token went to. Anything on it but a plain SELECT counts as a write. */
+  /** Our token is sent first, so the first socket is the transaction's. Anything on it but a SELECT is a write. */
   override ownsSocket(socket: object, bytes: unknown): boolean {
     if ((this.socket ??= socket) !== socket) return false;
     this.hasWritten ||= this.token !== undefined && !/select/i.test(String((bytes as Buffer).slice(0, 24)));
@@ -101,7 +102,7 @@ export class SuppliedTransaction extends Transaction {
       const supplied: Promise<unknown> = (async () => this.settings.transaction!(work as never))();
       supplied.then(() => reject(new Error('The transaction option did not call its work')), reject);
     });
-    // The same for every attempt, so a token that was committed just before a crash is found by the next.
+    // The name is the same on every attempt, so the next one finds a token that was committed just before a crash.
     const name = sha256(`${this.owner.ownership?.id ?? randomUUID()} ${step}`);
     const token = sql`scope='' AND idempotency_key=${name}`;
     const insert = sql`
@@ -125,7 +126,7 @@ export class SuppliedTransaction extends Transaction {
         : new Error('MySQL rolled the transaction back'));
   }
 
-  /** MySQL cannot be asked this in a prepared statement. The answer is then no, so that an ordinary deadlock is retried. */
+  /** This fails on a driver that prepares every statement. It then gives false, so that a deadlock is retried. */
   private async didLastStatementSucceed(): Promise<boolean> {
     return this.run!(failIf(sql`@@error_count>0`).text).then(
       () => true,

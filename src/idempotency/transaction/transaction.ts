@@ -11,7 +11,7 @@ import { surviveLeftoverWork } from './unhandled-rejections.patch.js';
 
 export type Outcome = 'committed' | 'rolled back' | 'in doubt';
 export type Listener = (outcome: Outcome) => unknown;
-/** A savepoint's listeners are one item of those around it. */
+/** Each savepoint's list is nested in its parent's, so that a rollback can take it out whole. */
 export type Listeners = (Listener | Listeners)[];
 type LastWrite = (session: Session) => Promise<unknown>;
 
@@ -22,7 +22,7 @@ export const GRACE_MS = DEADLINE_MS / 3;
 export interface TransactionOwner {
   policy: Pick<Policy, 'handler' | 'isolation' | 'strictTransactions' | 'leaseMs' | 'retentionMs'>;
   ownership?: { id: string };
-  /** Says whether a retry may take the key over. It throws if the key has another owner. */
+  /** Sets whether a retry may take the key over. It throws if the key has another owner. */
   setResumable?(session: Session, isResumable: boolean): Promise<void>;
   onRefused?(): void;
 }
@@ -35,17 +35,17 @@ export abstract class Transaction {
   readonly listeners: Listeners = [];
   /** Called after the listeners, to release locks and runners. */
   readonly cleanUps: (() => unknown)[] = [];
-  /** Statements of ours, made once the app's work is over. */
+  /** Our own writes, such as saved `@Deferred` calls. They are sent after the app's work, just before the COMMIT. */
   readonly lastWrites: LastWrite[] = [];
   outcome?: Outcome;
   /** Once it is set, nothing more runs and nothing commits. */
   failure?: Error;
   hasWritten = false;
-  /** The handler has ended, so the transaction no longer waits for the app without limit. */
+  /** The handler has returned, so from now on a transaction that stays idle counts as stalled. */
   isWindingDown = false;
-  /** Set for work that cannot be done again, and so waits for locks and disk space where other work would fail. */
+  /** Set for an `onCommit` write that cannot be called again. It waits for locks and disk space instead of failing. */
   patience?: { onOutage(): void; untilUnlocked(): Promise<unknown> };
-  /** For each of our last statements. A large response needs longer. */
+  /** The time allowed for each of our last statements. A large response needs longer. */
   deadlineMs = DEADLINE_MS;
   /** Set once the app's work is over. It resolves, and never rejects, when the outcome is known. */
   committing?: Promise<void>;
@@ -73,7 +73,7 @@ export abstract class Transaction {
   /** Sends one of our last statements, and gives the driver's answer. */
   protected abstract sendLast(text: string): Promise<unknown>;
   protected abstract sendCommit(): Promise<void>;
-  /** It never rejects. */
+  /** Rolls back in MySQL. It never rejects. */
   protected abstract sendRollback(): Promise<void>;
   /** Called after a COMMIT that has failed. */
   protected disconnect(): void {}
@@ -103,7 +103,10 @@ export abstract class Transaction {
     return currentScope()?.transaction === this;
   }
 
-  /** After a rollback, the handler's leftover work must not commit the second half of what a retry will do again. */
+  /**
+   * Whether the handler's queries are still routed to this transaction. They are for one lease after a rollback, which
+   * refuses their writes: leftover work must not commit the second half of what a retry will do again.
+   */
   get governsWork(): boolean {
     return this.outcome !== 'committed' && performance.now() < this.rolledBackAt + this.policy.leaseMs;
   }
@@ -218,7 +221,10 @@ export abstract class Transaction {
     this.fail(this.rollbackError);
   }
 
-  /** A statement that is late may be waiting for a lock, or its connection may be dead. */
+  /**
+   * Waits for a statement, up to its deadline. With `patience` it goes on waiting while the key's row is locked, and
+   * fails only if there is still no answer after that, since the connection is then dead.
+   */
   private async answerTo(statement: Promise<unknown>): Promise<void> {
     const answered = statement.then(() => true);
     if (await atMost(this.deadlineMs, answered)) return;

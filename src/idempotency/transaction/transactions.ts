@@ -28,7 +28,7 @@ export class Transactions {
     if (mode !== 'plain') followCallers();
   }
 
-  /** It takes a connection when it first needs one. */
+  /** The transaction takes no connection until it needs one. */
   create(owner: TransactionOwner): Transaction {
     if (this.settings.transaction) return new SuppliedTransaction(owner, this.database, this.settings);
     return new JoinedTransaction(owner, this.database, this.pool);
@@ -51,7 +51,10 @@ export class Transactions {
     );
   }
 
-  /** Runs the callback of `execution.transaction` in `transaction`, and commits through `commit`. */
+  /**
+   * Runs `work` in `transaction`, and commits through `commit`. `name` is that of an `execution.transaction` step, and
+   * is unset for the `onCommit` writes of a call without a key.
+   */
   async runStep<T>(
     name: string | undefined,
     transaction: Transaction,

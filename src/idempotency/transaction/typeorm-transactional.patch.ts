@@ -24,8 +24,9 @@ export async function prepareCommitHooks(dataSource: DataSource): Promise<void> 
 }
 
 /**
- * typeorm-transactional calls `runOnTransactionCommit` hooks when its own transaction ends, though ours may yet
- * roll it back. This makes the hooks of the running code wait for `transaction`. False if it has no new ones.
+ * typeorm-transactional calls `runOnTransactionCommit` hooks when its own transaction ends, though ours may yet roll it
+ * back. This makes the hooks of the running code wait for `transaction`. It returns false if that code is in no
+ * transaction of typeorm-transactional's, or in one whose hooks already wait.
  */
 export function delayCommitHooks(transaction: Transaction): boolean {
   let hooks: EventEmitter | undefined;
@@ -47,7 +48,7 @@ export function delayCommitHooks(transaction: Transaction): boolean {
   };
   hooks.emit = (name: string, error?: unknown) => {
     if (name !== 'commit') return outsideTransaction(() => emit(name, error));
-    // It goes on to emit 'end' and to remove the listeners, and both must wait too.
+    // typeorm-transactional goes on to emit 'end' and to remove the listeners, and both must wait too.
     Object.assign(hooks, { emit: () => true, removeAllListeners: () => hooks });
     void outsideTransaction(() => ended.then(emitLater));
     return true;

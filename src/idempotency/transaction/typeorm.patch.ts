@@ -46,6 +46,7 @@ function wrap<This>(
   };
 }
 
+/** The transaction of ours that the running code's queries on this driver must join. */
 function ambient(driver: unknown): JoinedTransaction | undefined {
   const transaction = currentScope()?.transaction;
   return transaction instanceof JoinedTransaction &&
@@ -107,7 +108,7 @@ function patchRunners(prototype: object): void {
         'Commit or roll back first',
       );
     noteOwnEnd(runner);
-    // This may hand the connection to another request, which is no doing of the handler's.
+    // Releasing may hand the connection to another request, which `strictTransactions` must not blame on the handler.
     return outsideTransaction(() => native.call(runner));
   });
 }

@@ -20,7 +20,7 @@ export interface Route {
   applyEnhancers(method: object): void;
 }
 
-/** A protected handler, as one class has it: as its own method or by inheritance. */
+/** A protected handler as it was found on a class, which may have inherited it. */
 export interface FoundHandler {
   type: { name: string };
   methodName: string;

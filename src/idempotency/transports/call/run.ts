@@ -77,6 +77,6 @@ export async function run<T>(
       (error: unknown) => failed(asHandlerError(error, NAME)),
     );
   const stored = await record(begun, statusOfRun(begun, result), settings, values, () => result);
-  // As with a step, the first caller gets the value that later ones will.
+  // As with a step, the first caller gets the value in its stored form, which is what later callers will get.
   return unwrap(stored && !stored.omitted && !result.failure ? decodeResult(values, stored) : result) as T;
 }

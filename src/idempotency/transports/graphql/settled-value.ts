@@ -3,7 +3,7 @@ import { computedMembersOf, gettersOf, mayHavePrivateFields, withComputed } from
 import type { SavedClass, StepValues } from '../../codec/step-value.js';
 import { fromStoredError, isError, toStoredError, type StoredError } from '../../codec/stored-error.js';
 
-/** A getter may make a new instance of its own class, which has no end. */
+/** A getter may return a new instance of its own class, so following getters might never end. */
 const MAX_GETTER_DEPTH = 4;
 
 /** A member whose promise was rejected. It comes back as an error, which GraphQL reports on that field. */

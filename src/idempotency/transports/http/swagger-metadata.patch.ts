@@ -53,7 +53,7 @@ const RETRY_HEADER = {
   },
 };
 
-/** Adds the header, the errors and `replayed` to what the route says of itself. */
+/** Adds the key's header, our errors and `replayed` to a route's Swagger metadata. */
 export function documentRoute(handler: object, prototype: object, settings: RouteSettings | undefined): void {
   const own = (key: string) => Reflect.getMetadata(key, handler) as unknown;
   // Several apps in a process can share a controller, so each starts from the metadata that its author wrote.
@@ -110,7 +110,7 @@ function inferredType(prototype: object, handler: object): ApiResponse {
 
 function withReplayedField(response: ApiResponse, handler: object, settings?: RouteSettings): ApiResponse {
   const { type, isArray, schema, ...rest } = response;
-  // A call without a key is not touched, so it has no such field.
+  // With `required: false`, the response to a call without a key has no `replayed` field.
   const field = settings?.required === false ? { ...REPLAYED_FIELD, required: undefined } : REPLAYED_FIELD;
   if (schema?.type === 'object' || (schema && '$ref' in schema))
     return { ...rest, schema: { allOf: [schema, field] } };

@@ -23,7 +23,7 @@ interface AttachedPart {
 }
 
 export function filesOf(request: PlatformRequest): UploadedFile[] {
-  // With @fastify/multipart alone, these are methods.
+  // With @fastify/multipart and no upload interceptor, `file` and `files` are methods.
   const { file, files } = request as { file?: unknown; files?: unknown };
   return [file, ...(typeof files === 'object' && files ? Object.values(files) : [])]
     .flat()
@@ -50,7 +50,7 @@ export async function uploadOf(request: PlatformRequest): Promise<unknown> {
 
 function contentOfPart(value: unknown, body: object): unknown {
   const part = value as AttachedPart | undefined;
-  // A part points back at the body, which no field that a client sends can do.
+  // A real part's `fields` is the body itself, which a client cannot imitate with a field of its own.
   if (part?.fields !== body) return value;
   if (part.type === 'field') return part.value;
   return [part.filename, part.mimetype, part._buf ?? refuse()];

@@ -29,7 +29,7 @@ function patchNest(): void {
   wrapContextCreator(nest.RpcContextCreator, (creator, args, route) => {
     const [instance, handler, , methodName, , , defaults] = args;
     if (route.bare) {
-      // Nest passes its default arguments only to a handler with no decorated one, and ours counts.
+      // Nest passes its default arguments only to a handler with no decorated parameter, and we have added one.
       const declared = declaredArguments(instance, methodName as string);
       declareArguments(instance, methodName as string, { ...(defaults as object), ...declared });
     }
@@ -38,6 +38,7 @@ function patchNest(): void {
   });
 }
 
+/** Wraps Nest's call of a handler, so that the transport gets no reply until the outcome has been recorded. */
 function hold(invoke: Invoke, route: Route, isEventHandler: boolean): Invoke {
   return async (data, context, ...rest) => {
     const message = readMessage(data, context, isEventHandler);

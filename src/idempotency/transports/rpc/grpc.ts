@@ -34,7 +34,7 @@ const HTTP_STATUSES = {
 
 const CODES = Object.keys(HTTP_STATUSES) as (keyof typeof HTTP_STATUSES)[];
 
-/** For these statuses, the first equivalent says no more than the status does. */
+/** The statuses that map back to the first code that has them above. For any other, that code would claim too much. */
 const EXACT_STATUSES = [400, 401, 403, 404, 429, 503];
 
 function codeOf(status: number): number {
@@ -59,7 +59,7 @@ export class GrpcMessage extends Message<Metadata> {
     return { values, failure: { error: { code, message, details, metadata: metadata?.toJSON?.() } } };
   }
 
-  /** grpc-js throws, where nothing can catch it, on an error that is no object or whose metadata is plain. */
+  /** grpc-js throws an uncatchable exception if an error is not an object, or its metadata is not a `Metadata`. */
   override fromStored({ values, failure }: CallResult, status: number): CallResult {
     if (!failure) return { values };
     const stored = (
@@ -93,7 +93,7 @@ export class GrpcMessage extends Message<Metadata> {
     return keyHeaderIn(this.context.getMap());
   }
 
-  /** The class is that of the request's metadata, so grpc-js need not be loaded. */
+  /** Takes the `Metadata` class from the request's own metadata, so that grpc-js need not be loaded. */
   private metadataOf(entries: object): Metadata {
     const metadata = Reflect.construct(this.context.constructor, []) as Metadata;
     for (const [name, values] of Object.entries(entries))

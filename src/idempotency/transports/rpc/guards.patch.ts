@@ -4,7 +4,7 @@ import { CALL_ARGUMENT } from '../handler-arguments.js';
 import type { Route } from '../route.js';
 import type { MessageCall } from './message-call.js';
 
-/** `IdempotencyGuard`, the last guard of a protected handler, knows that handler's settings in its app. */
+/** `IdempotencyGuard` is a protected handler's last guard, and holds the settings of its app's routes. */
 type Guard = { routes?: { settings: Map<Route, RouteSettings | undefined> } };
 
 interface GuardsConsumer {

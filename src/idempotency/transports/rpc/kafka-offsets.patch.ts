@@ -34,7 +34,7 @@ export class HeldOffsets {
     this.running++;
   }
 
-  /** No offset is committed for a message that comes again. */
+  /** `comesAgain` says that the message is to be redelivered, in which case no offset is committed. */
   handlerLeaves(comesAgain: boolean): Promise<void> {
     this.running--;
     this.comesAgain ||= comesAgain;

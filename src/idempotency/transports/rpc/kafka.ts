@@ -27,7 +27,7 @@ function asSent(value: unknown): unknown {
   return isText && !('key' in value || 'value' in value) ? toString.call(value) : value;
 }
 
-/** An unprotected handler may ask for its commit before a protected one of the same event has started. */
+/** Holds offsets from the start, since an unprotected handler may commit before a protected one has begun. */
 export const consumeKafka: Consume<KafkaContext> = (context, handlers) => {
   if (!handlers.isProtected || !handlers.isSeveral) return undefined;
   const offsets = HeldOffsets.of(context);

@@ -6,7 +6,7 @@ interface NatsContext {
   getHeaders(): { keys?(): string[]; get(name: string): unknown } | undefined;
 }
 
-/** Nest and the NATS client take any object with `encode` as a record's headers. */
+/** Nest and the NATS client accept any object with an `encode` method as a reply's headers. */
 interface ReplyHeaders {
   encode?(): Uint8Array;
   encoded?: Uint8Array;

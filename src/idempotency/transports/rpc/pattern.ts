@@ -3,8 +3,8 @@ import { optionOf, PATTERNS, type FoundHandler, type Route } from '../route.js';
 import type { Message, MessageContext } from './message.js';
 
 /**
- * TCP and RabbitMQ give an object pattern as JSON in its sender's order. This gives it in the order in which
- * the handler declares it, and any other destination as it is.
+ * The message's destination, for its fingerprint. TCP and RabbitMQ give an object pattern as JSON with the members in
+ * the sender's order, so that is replaced by the handler's own spelling. Any other destination is returned as it is.
  */
 export function asDeclared({ destination, context }: Message<unknown>, handler: object): unknown {
   const patterns = Reflect.getMetadata(PATTERNS, handler) as unknown[];

@@ -18,7 +18,7 @@ const refusal = (requeue = true): Settlement => (requeue ? 'requeue' : 'reject')
 /** From RabbitMQ 4.3, `reject` counts towards a queue's delivery limit and `nack` does not, so the app's choice is kept. */
 const rejected = new WeakSet<AmqpMessage>();
 
-/** amqplib's methods, as calls of one function. */
+/** Returns `ack`, `nack` and `reject` methods like amqplib's, which all call `settle`. */
 export function settlingThrough(
   settle: (message: AmqpMessage, settlement: Settlement, allUpTo?: boolean) => void,
 ): Settling {
@@ -67,7 +67,7 @@ export class ChannelGuard {
     this.unsettled.set(message.fields.deliveryTag, listener);
   }
 
-  /** Tells the broker, unless it has been told. */
+  /** Settles the message with the broker, unless it has been settled already. */
   settle(message: AmqpMessage, settlement: Settlement): void {
     if (!this.unsettled.delete(message.fields.deliveryTag)) return;
     try {

@@ -63,7 +63,8 @@ export class Delivery {
 
   private settleIfEnded(): void {
     if (!this.hasEnded) return;
-    // The failure is then that of an unprotected handler, or of a request-scoped provider.
+    // If no protected handler has failed, a failed stream comes from an unprotected handler or a request-scoped
+    // provider.
     const unexplained = this.stream === 'failed' && this.heard.size === 0 && !this.hasTrouble;
     if (unexplained && !this.message.properties.replyTo) this.votes.push('retry');
     const settlement = this.decision;

@@ -10,7 +10,7 @@ import { deliveryOf, type Vote } from './rabbitmq-delivery.js';
 /** A broker that is short of memory does not answer, and must not hold up a shutdown. */
 const CANCEL_WAIT_MS = 2000;
 
-/** Nest's server has one consumer on each channel, and starts another if the broker cancels it. */
+/** The function that cancels each channel's consumer. If the broker cancels one, Nest starts another. */
 const cancellers = new WeakMap<object, { consumerTag: string; cancel: () => Promise<unknown> }>();
 
 function cancellerOf(channel: Channel, consumerTag: string) {

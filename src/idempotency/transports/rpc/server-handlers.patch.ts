@@ -2,8 +2,8 @@ import type { MessageHandler } from '@nestjs/microservices';
 import { from, isObservable, mergeMap, of, type MonoTypeOperatorFunction } from 'rxjs';
 
 /**
- * Is called before the handlers of a message. `isProtected` says that one of them has `@Idempotent()`. The operator, if
- * there is one, is applied to a stream that ends when they have.
+ * A transport's hook, which runs before the handlers of a message. `isProtected` says that one of them has
+ * `@Idempotent()`. It may return an operator, which is applied to a stream that ends when they all have.
  */
 export type Consume<Context> = (
   context: Context,
