@@ -2,10 +2,10 @@ import type { EntityManager } from 'typeorm';
 import type { Connection } from '../../shared/mysql/connection.js';
 import type { Database } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
-import type { Policy, Settings } from '../options.js';
+import type { Settings } from '../options.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { TransactionPool } from './pool.js';
-import { followCallers, outerRunner, stepInTransaction } from './runner-state.js';
+import { outerRunner, stepInTransaction } from './runner-state.js';
 import { currentScope, inScope } from './scope.js';
 import { SuppliedTransaction } from './supplied-transaction.js';
 import type { Transaction, TransactionOwner } from './transaction.js';
@@ -21,11 +21,6 @@ export class Transactions {
   ) {
     patchTypeorm(database.appDataSource);
     this.pool = new TransactionPool(database, settings.leaseMs);
-  }
-
-  /** Call at boot for each route. */
-  expect({ mode }: Policy): void {
-    if (mode !== 'plain') followCallers();
   }
 
   /** The transaction takes no connection until it needs one. */
