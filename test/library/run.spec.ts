@@ -1,4 +1,5 @@
 import { NotFoundException, ServiceUnavailableException } from '@nestjs/common';
+import { DataSource } from 'typeorm';
 import { IdempotencyService, type Execution, type RunOptions } from '../../src/index.js';
 import { newKey, Order, useApps, useProbe } from '../support/library-app.js';
 
@@ -19,6 +20,13 @@ describe('IdempotencyService.run', () => {
       await run(job, counted, apps.b).catch((error) => error),
     ];
   };
+
+  it("cannot be transactional inside the app's own transaction, even in an app that has no routes", async () => {
+    const job = { key: newKey(), transactional: true };
+    const nested = apps.a.app.get(DataSource).transaction(() => run(job));
+    await expect(nested).rejects.toThrow('cannot be transactional inside a transaction');
+    expect([await run(job), probe.runs]).toEqual([1, 1]);
+  });
 
   it('gives both callers the same value, and commits its writes once', async () => {
     const item = newKey();

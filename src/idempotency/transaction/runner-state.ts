@@ -39,7 +39,8 @@ export function stateOf(runner: QueryRunner): RunnerState {
 
 /**
  * Starts to record in the async context which of the app's transactions the running code is in. Before Node 24 that
- * slows every promise, so an app with only plain routes goes without.
+ * slows every promise, so an app with only plain routes records it only where a scope exists anyway, as it does
+ * inside `manager.transaction`.
  */
 export function followCallers(): void {
   followsCallers = true;
@@ -61,7 +62,8 @@ export function noteOwnBegin(runner: QueryRunner): void {
   if (state.own) return;
   state.own = { startedAt: performance.now(), hasLocks: false };
   retainScopes();
-  if (followsCallers) enterScope({ ...currentScope(), outer: runner });
+  const scope = currentScope();
+  if (followsCallers || scope) enterScope({ ...scope, outer: runner });
 }
 
 export function noteOwnEnd(runner: QueryRunner): void {
