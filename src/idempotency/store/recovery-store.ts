@@ -1,8 +1,9 @@
 import type { Database } from '../../shared/mysql/database.js';
 import { TryAgain } from '../../shared/mysql/errors.js';
-import { caseOf, fromNow, joined, NOW, sql, type Sql, type SqlValue } from '../../shared/mysql/sql.js';
+import { caseOf, fromNow, NOW, sql, type Sql, type SqlValue } from '../../shared/mysql/sql.js';
 import { RECOVERY_DELAY_MS } from '../durations.js';
 import { sameKey, type KeyStates } from './key-states.js';
+import { matching } from './key-table.js';
 import type { RecordKey } from './records.js';
 
 /** Version 0.2 deletes a row that has no key once its `due_at` has passed, so a deferred call uses `run_at`. */
@@ -39,8 +40,9 @@ export const isDeferred = ({ scope }: RecordKey) => scope.length === 0;
 const ID = sql`CONCAT(execution_id,name)`;
 const idOf = ({ executionId, name }: SavedCall) => Buffer.concat([executionId, name]);
 
-const row = ({ scope, key, name, executionId }: SavedCall) =>
-  sql`scope=${scope} AND idempotency_key=${key} AND name=${name} AND execution_id=${executionId}`;
+/** The key and the name find each row by its primary key. The id leaves out a later execution under the same key. */
+const rowsOf = (calls: SavedCall[]) =>
+  sql`${matching(calls)} AND name IN (${calls.map(({ name }) => name)}) AND ${ID} IN (${calls.map(idOf)})`;
 
 /**
  * The recoverable and deferred calls. A later poll deletes the row of a recoverable call, so that completing its key
@@ -60,12 +62,13 @@ export class RecoveryStore {
   /** Makes the change only if the call is still due, and nobody has tried it since it was read. Gives its `input`. */
   readonly claim = this.database.batched({ name: 'recovery_try' }, (connection, claims: Update[]) =>
     connection.transaction(async () => {
-      const untried = claims.map(([call]) => sql`${row(call)} AND tries=${call.tries}`);
-      const isDue = sql`(${joined(untried, ' OR ')}) AND state='pending' AND COALESCE(run_at, due_at)<=${NOW}`;
+      const calls = claims.map(([call]) => call);
+      const tries = caseOf(ID, calls, idOf, (call) => call.tries);
+      const isDue = sql`tries=${tries} AND state='pending' AND COALESCE(run_at, due_at)<=${NOW}`;
       const rows = await connection.rows<{ id: Buffer; input: Buffer | null }>(
-        sql`SELECT ${ID} id, input FROM ${this.keyed} WHERE ${isDue} FOR UPDATE`,
+        sql`SELECT ${ID} id, input FROM ${this.keyed} WHERE ${rowsOf(calls)} AND ${isDue} FOR UPDATE`,
       );
-      const found = claims.map(([call]) => rows.find(({ id }) => id.equals(idOf(call))));
+      const found = calls.map((call) => rows.find(({ id }) => id.equals(idOf(call))));
       const won = claims.filter((_, index) => found[index]);
       // The UPDATE's own condition decides. The lock only makes it rare that another instance was quicker.
       if (won.length > 0 && (await connection.write(sql`${this.updating(won)} AND ${isDue}`)) < rows.length)
@@ -80,7 +83,7 @@ export class RecoveryStore {
   });
 
   readonly remove = this.database.batched({ name: 'recovery_end' }, async (session, calls: SavedCall[]) => {
-    await session.write(sql`DELETE r FROM ${this.keyed} WHERE ${joined(calls.map(row), ' OR ')}`);
+    await session.write(sql`DELETE r FROM ${this.keyed} WHERE ${rowsOf(calls)}`);
   });
 
   constructor(
@@ -129,14 +132,13 @@ export class RecoveryStore {
   }
 
   private updating(updates: Update[]): Sql {
-    const changed = updates.map(([call, change]) => ({ ...call, ...change }));
+    const changed = updates.map(([call, change]) => ({ ...call, ...change, stateRead: call.state }));
     const each = (value: (call: (typeof changed)[number]) => SqlValue) => caseOf(ID, changed, idOf, value);
-    const rows = updates.map(([call]) => sql`${row(call)} AND state=${call.state}`);
     return sql`
       UPDATE ${this.keyed} SET state=${each((call) => call.state)}, tries=${each((call) => call.tries)},
         cut_offs=${each((call) => call.cutOffs)},
         due_at=${each((call) => (isDeferred(call) ? sql`due_at` : fromNow(call.dueInMs)))},
         run_at=${each((call) => (isDeferred(call) && call.state === 'pending' ? fromNow(call.dueInMs) : null))}
-      WHERE (${joined(rows, ' OR ')})`;
+      WHERE ${rowsOf(changed)} AND state=${each((call) => call.stateRead)}`;
   }
 }
