@@ -32,7 +32,6 @@ import { KeyStates } from './store/key-states.js';
 import { KeyTable } from './store/key-table.js';
 import { RecoveryStore } from './store/recovery-store.js';
 import { SharedCommits } from './store/shared-commits.js';
-import { followCallers } from './transaction/runner-state.js';
 import { Transactions } from './transaction/transactions.js';
 
 /** Creates, wires and closes every part of the library that uses MySQL. */
@@ -114,11 +113,6 @@ export class Engine implements LifecycleContext {
       await database.close();
       throw error;
     }
-  }
-
-  addRoute(policy: Policy): void {
-    this.runner.policies.set(policy.handler, policy);
-    if (policy.mode !== 'plain') followCallers();
   }
 
   /** Starts to report unfinished keys, and to run saved calls. Call it once the app's providers are ready. */

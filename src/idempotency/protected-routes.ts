@@ -76,7 +76,7 @@ export class ProtectedRoutes {
     const options = mergeOptions(route.shared, route.own);
     const settings = engine.isPassThrough ? undefined : routeSettings(engine.settings, options, route.name);
     this.settings.set(route, settings);
-    if (settings) engine.addRoute(settings);
+    if (settings) engine.runner.policies.set(settings.handler, settings);
     if (settings?.key && isHttp(handler)) this.keyPaths.push(literalSegments(type, handler));
     route.functionName ??= handler.name;
     route.applyEnhancers(handler);

@@ -28,6 +28,19 @@ describe('IdempotencyService.run', () => {
     expect([await run(job), probe.runs]).toEqual([1, 1]);
   });
 
+  it('cannot be transactional inside a transaction that the app began on a query runner', async () => {
+    const job = { key: newKey(), transactional: true };
+    const runner = apps.a.app.get(DataSource).createQueryRunner();
+    await runner.startTransaction();
+    try {
+      await expect(run(job)).rejects.toThrow('cannot be transactional inside a transaction');
+    } finally {
+      await runner.rollbackTransaction();
+      await runner.release();
+    }
+    expect([await run(job), probe.runs]).toEqual([1, 1]);
+  });
+
   it('gives both callers the same value, and commits its writes once', async () => {
     const item = newKey();
     const value = { at: new Date(1), order: Object.assign(new Order(), { item }) };

@@ -31,19 +31,8 @@ interface RunnerState {
 
 const STATE = Symbol('onceover');
 
-let followsCallers = false;
-
 export function stateOf(runner: QueryRunner): RunnerState {
   return ((runner as { [STATE]?: RunnerState })[STATE] ??= {});
-}
-
-/**
- * Starts to record in the async context which of the app's transactions the running code is in. Before Node 24 that
- * slows every promise, so an app with only plain routes records it only where a scope exists anyway, as it does
- * inside `manager.transaction`.
- */
-export function followCallers(): void {
-  followsCallers = true;
 }
 
 /** The runner of the app's open transaction that the running code is in. */
@@ -62,8 +51,7 @@ export function noteOwnBegin(runner: QueryRunner): void {
   if (state.own) return;
   state.own = { startedAt: performance.now(), hasLocks: false };
   retainScopes();
-  const scope = currentScope();
-  if (followsCallers || scope) enterScope({ ...scope, outer: runner });
+  enterScope({ outer: runner });
 }
 
 export function noteOwnEnd(runner: QueryRunner): void {

@@ -33,9 +33,9 @@ export function inScope<T>(changes: Scope, work: () => T): T {
   return storage.run({ ...storage.getStore(), ...changes }, work);
 }
 
-/** Sets the scope of the calling code from here on, for callers that give us no callback to wrap. */
-export function enterScope(scope: Scope): void {
-  storage.enterWith(scope);
+/** Changes the scope of the calling code from here on, for callers that give us no callback to wrap. */
+export function enterScope(changes: Scope): void {
+  storage.enterWith({ ...storage.getStore(), ...changes });
 }
 
 export function retainScopes(): void {

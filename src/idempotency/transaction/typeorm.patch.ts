@@ -95,7 +95,7 @@ function patchRunners(prototype: object): void {
     const transaction = transactionOf(runner);
     const scope = currentScope();
     if (!transaction) noteOwnBegin(runner);
-    else if (!scope?.call || scope.call.runner) enterScope({ ...scope, begunOn: runner });
+    else if (!scope?.call || scope.call.runner) enterScope({ begunOn: runner });
     // The route's level takes the place of the DataSource's.
     return native.call(runner, isolation ?? transaction?.policy.isolation);
   });
