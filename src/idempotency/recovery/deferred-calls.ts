@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { isPromise } from 'node:util/types';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Log } from '../../shared/mysql/database.js';
@@ -11,7 +10,7 @@ import { NO_SCOPE } from '../store/records.js';
 import type { DueCall } from '../store/recovery-store.js';
 import { traceLink } from '../tracing.js';
 import { outsideTransaction } from '../transaction/hooks.js';
-import { currentScope } from '../transaction/scope.js';
+import { currentScope, inScope, withScope } from '../transaction/scope.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { Runner, SavedMethod } from './runner.js';
 
@@ -21,19 +20,18 @@ const ROW_BYTES = 200;
 
 /** Each module has its own log, and a transaction has that of its module. */
 const byLog = new WeakMap<Log, DeferredCalls>();
-const ids = new AsyncLocalStorage<string | undefined>();
-let runningCalls = 0;
 
 /** The id of the running deferred call, which is the same on every try. Undefined if the call was not deferred. */
 export function deferredId(): string | undefined {
-  return ids.getStore();
+  return currentScope()?.deferredId;
 }
 
 /** What a call of a `@Deferred` method does. */
 export function callOrDefer(name: string, method: (...args: unknown[]) => unknown, args: unknown[]): unknown {
   const transaction = currentScope()?.transaction;
   // A method that a deferred call uses must not send that call's id as its own.
-  const call = () => (deferredId() ? ids.run(undefined, method, ...args) : method(...args));
+  const call = () =>
+    deferredId() ? inScope({ deferredId: undefined }, () => method(...args)) : method(...args);
   if (!transaction?.governsWork) return call();
   if (transaction.isOpen) byLog.get(transaction.log)!.save(transaction, name, args);
   else if (transaction.committing)
@@ -46,18 +44,12 @@ export function callOrDefer(name: string, method: (...args: unknown[]) => unknow
 export async function runDeferred(codec: RecordCodec, call: DueCall, method: SavedMethod): Promise<'done'> {
   const [entry] = codec.readSteps(call, call.input ?? null).entries.values();
   const args = codec.decodeResult(entry) as unknown[];
-  runningCalls++;
-  try {
-    await ids.run(uuidFromBytes(call.executionId), async () => {
-      const result = await method.call(args);
-      // An Observable, such as that of `HttpService` or `ClientProxy`, may send nothing until it is subscribed to.
-      if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
-    });
-    return 'done';
-  } finally {
-    // Before Node 24, a storage that is in use slows every promise of the process.
-    if (--runningCalls === 0) ids.disable();
-  }
+  await withScope({ deferredId: uuidFromBytes(call.executionId) }, async () => {
+    const result = await method.call(args);
+    // An Observable, such as that of `HttpService` or `ClientProxy`, may send nothing until it is subscribed to.
+    if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
+  });
+  return 'done';
 }
 
 /** Saves the deferred calls of a transaction as its last write, and starts them when it has committed. */

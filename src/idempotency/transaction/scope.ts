@@ -19,6 +19,8 @@ export interface Scope {
   step?: { name: string; transaction?: Transaction; startedAt: number };
   /** The `Steps` of the handler that the code runs in, and the names of the steps around it, outermost first. */
   enclosing?: { steps: object; path: string[] };
+  /** The id of the `@Deferred` call that the code is part of. */
+  deferredId?: string;
   /** An object that stands for the code's request. Only `strictTransactions` reads it. */
   request?: object;
 }
