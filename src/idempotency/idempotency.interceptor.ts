@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   Injectable,
   Optional,
@@ -23,7 +24,6 @@ import { handleThrough } from './handler-gate.patch.js';
 import { ProtectedRoutes } from './protected-routes.js';
 import { Refusal } from './refusal.js';
 import { traceRefusal } from './tracing.js';
-import { boundObservable } from './transaction/bound-observable.js';
 import { outsideTransaction } from './transaction/hooks.js';
 import { CALL, CALL_ARGUMENT, slotsOf } from './transports/handler-arguments.js';
 import { HttpCall } from './transports/http/http-call.js';
@@ -43,7 +43,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
     const settings = this.routes.settingsFor(context);
     if (!settings) return runUnrecorded(call, this.engine.unrecordedExecution(), context, next);
 
-    return boundObservable((subscriber) => {
+    const start = (subscriber: Subscriber<unknown>) => {
       // An outer interceptor that retries subscribes again.
       if (call.attempt) return runAttempt(call, context, next, subscriber);
       call.begin(context, settings, this.engine, subscriber).then(
@@ -58,7 +58,10 @@ export class IdempotencyInterceptor implements NestInterceptor {
           subscriber.error(call.toError(error));
         },
       );
-    });
+    };
+    // Nest 11 subscribes in another async context, where a transaction that an outer interceptor opened cannot be seen.
+    const here = new AsyncResource('onceover.intercept');
+    return new Observable((subscriber) => here.runInAsyncScope(start, undefined, subscriber));
   }
 }
 
