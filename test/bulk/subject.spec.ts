@@ -1,6 +1,7 @@
 import { getCountries, getExampleNumber } from 'libphonenumber-js/max';
 import examples from 'libphonenumber-js/mobile/examples';
-import { normalizedSubject, tryNormalize } from '../../src/cli/bulk/subject.js';
+import { normalizedSubject } from '../../src/cli/bulk/subject.js';
+import { tryNormalize } from '../../src/service/catalog/index.js';
 import { isPlainE164, isValidE164, normalizePhone } from '../../src/service/catalog/phone.js';
 
 test('a number that is taken as it stands is one that the service reads as itself, or refuses', () => {

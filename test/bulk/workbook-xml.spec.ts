@@ -1,6 +1,6 @@
 import { unzipSync, zipSync } from 'fflate';
 import { shapeProblem } from '../../src/cli/bulk/shapes.js';
-import { tryNormalize } from '../../src/cli/bulk/subject.js';
+import { tryNormalize } from '../../src/service/catalog/index.js';
 import { readInput } from './files.js';
 
 const LINK = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';

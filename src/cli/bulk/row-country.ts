@@ -1,8 +1,7 @@
-import type { IdentifierKind } from '../../service/catalog/identifier.js';
+import { tryNormalize, type IdentifierKind } from '../../service/catalog/identifier.js';
 import { countryOf, countryOfCallingCode, foldName, isBlankCountry } from './countries.js';
 import { quote } from './header.js';
 import type { DataRow } from './rows.js';
-import { tryNormalize } from './subject.js';
 
 /** Where a row's country comes from: its cell in `column`, or else `fallback`. */
 export interface CountrySource {

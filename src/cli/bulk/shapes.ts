@@ -1,7 +1,6 @@
 import { isValidPhoneNumber } from 'libphonenumber-js/max';
-import { DATE, type IdentifierKind } from '../../service/catalog/identifier.js';
+import { DATE, tryNormalize, type IdentifierKind } from '../../service/catalog/identifier.js';
 import { vatProblem } from '../../service/catalog/vat-rules.js';
-import { tryNormalize } from './subject.js';
 
 const isNumber = (text: string, minDigits: number) =>
   (text.match(/\p{Nd}/gu)?.length ?? 0) >= minDigits && !text.includes('@') && !DATE.test(text);

@@ -1,5 +1,4 @@
-import { IdentifierError } from '../../service/catalog/identifier-error.js';
-import { normalizeIdentifier, type IdentifierKind } from '../../service/catalog/identifier.js';
+import { tryNormalize, type IdentifierKind } from '../../service/catalog/identifier.js';
 import { isPlainE164 } from '../../service/catalog/phone.js';
 
 /** What a call is about. Rows with the same subject share their keys, and so one charge. */
@@ -20,13 +19,4 @@ export function normalizedSubject(kind: IdentifierKind, typed: string, country?:
 
 function namesCountry(kind: IdentifierKind, normalized: string): boolean {
   return kind === 'phone' ? normalized.startsWith('+') : tryNormalize(kind, normalized) === normalized;
-}
-
-export function tryNormalize(kind: IdentifierKind, typed: string, country?: string): string | undefined {
-  try {
-    return normalizeIdentifier(kind, typed, country);
-  } catch (error) {
-    if (error instanceof IdentifierError) return undefined;
-    throw error;
-  }
 }

@@ -73,6 +73,16 @@ export function normalizeIdentifier(kind: IdentifierKind, raw: string, country?:
   return once === raw ? once : untilStable(once, read);
 }
 
+/** Gives nothing for text that is no identifier of this kind. */
+export function tryNormalize(kind: IdentifierKind, typed: string, country?: string): string | undefined {
+  try {
+    return normalizeIdentifier(kind, typed, country);
+  } catch (error) {
+    if (error instanceof IdentifierError) return undefined;
+    throw error;
+  }
+}
+
 function untilStable(start: string, step: (text: string) => string): string {
   let text = start;
   for (let pass = 0; pass < MAX_PASSES; pass++) {

@@ -4,6 +4,8 @@ import {
   IdentifierError,
   normalizeIdentifier,
   passesIbanCheck,
+  tryNormalize,
+  type IdentifierKind,
 } from '../catalog/index.js';
 import { invalidRequest } from '../platform/api/api-error.js';
 
@@ -15,14 +17,16 @@ const MIN_SPELLED_LENGTH = 8;
 
 /** The normal form of `typed` under each kind that can read it. */
 export function readingsOf(typed: string, country?: string): string[] {
-  return IDENTIFIER_KINDS.flatMap((kind) => {
-    try {
-      return normalizeIdentifier(kind, typed, country);
-    } catch (error) {
-      if (error instanceof IdentifierError) return [];
-      throw error;
-    }
-  });
+  return IDENTIFIER_KINDS.flatMap((kind) => tryNormalize(kind, typed, country) ?? []);
+}
+
+/** The normal form of a request's identifier. Text that cannot be read is a 400. */
+export function readIdentifier(kind: IdentifierKind, typed: string, country?: string): string {
+  try {
+    return normalizeIdentifier(kind, typed, country);
+  } catch (error) {
+    throw error instanceof IdentifierError ? invalidRequest(error.message) : error;
+  }
 }
 
 function isPlainlyNotText(form: string): boolean {
@@ -39,12 +43,7 @@ export function formsOf(
 ): string[] {
   const known = IDENTIFIER_KINDS.find((each) => each === kind);
   if (known !== kind) throw invalidRequest(`kind must be one of ${IDENTIFIER_KINDS.join(', ')}`);
-  let asked: string;
-  try {
-    asked = normalizeIdentifier(known ?? 'text', typed, country);
-  } catch (error) {
-    throw error instanceof IdentifierError ? invalidRequest(error.message) : error;
-  }
+  const asked = readIdentifier(known ?? 'text', typed, country);
   const others = readingsOf(typed, country).filter((form) => kind !== 'text' || isPlainlyNotText(form));
   if (kind !== 'text' && BARE_NUMBER.test(normalizeIdentifier('text', typed))) {
     const wayOut =

@@ -2,9 +2,10 @@ import { createParamDecorator, Injectable, type PipeTransform } from '@nestjs/co
 import type { FastifyRequest } from 'fastify';
 import { Currency } from '../billing/currency.js';
 import { formatMoney, parseMoney, sumMoney, type Micros } from '../billing/money.js';
-import { Catalog, IdentifierError, normalizeIdentifier, type Product } from '../catalog/index.js';
-import { ApiError, invalidRequest } from '../platform/api/api-error.js';
+import { Catalog, type Product } from '../catalog/index.js';
+import { ApiError, invalidRequest, parsed } from '../platform/api/api-error.js';
 import { DtoPipe } from '../platform/api/validation.pipe.js';
+import { readIdentifier } from './identifier-forms.js';
 import { VerificationRequestDto } from './verification.dto.js';
 
 /** A valid request, with its products looked up in the catalogue. */
@@ -36,24 +37,14 @@ export class ResolveRequestPipe implements PipeTransform {
   transform({ body, headers }: FastifyRequest): ResolvedRequest {
     const dto = this.bodyPipe.transform(body, { type: 'body' }) as VerificationRequestDto;
     const products = this.productsOf(dto.products);
-    let identifier: string;
-    try {
-      identifier = normalizeIdentifier(products[0]!.identifier, dto.identifier, dto.country);
-    } catch (error) {
-      throw error instanceof IdentifierError ? invalidRequest(error.message) : error;
-    }
+    const identifier = readIdentifier(products[0]!.identifier, dto.identifier, dto.country);
     const cost = sumMoney(products.map(({ price }) => price));
     if (headers['max-charge'] !== undefined) this.requireWithin(String(headers['max-charge']), cost);
     return { identifier, products, fresh: dto.fresh ?? false, cost };
   }
 
   private requireWithin(maxCharge: string, cost: Micros): void {
-    let limit: Micros;
-    try {
-      limit = parseMoney(maxCharge);
-    } catch (error) {
-      throw invalidRequest(`Max-Charge: ${(error as Error).message}`);
-    }
+    const limit = parsed('Max-Charge', parseMoney, maxCharge);
     if (cost <= limit) return;
     const message = `This call can cost ${formatMoney(cost)} ${this.currency.code}, and its Max-Charge is ${formatMoney(limit)}. Nothing was charged.`;
     throw new ApiError('price_above_limit', message);

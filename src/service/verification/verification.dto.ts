@@ -4,11 +4,10 @@ import {
   IDENTIFIER_KINDS,
   MAX_IDENTIFIER_LENGTH,
   MustBe,
-  Optional,
   VERDICTS,
   type Verdict,
 } from '../catalog/index.js';
-import { ApiCount, ApiCurrency, ApiMoney } from '../platform/openapi/decorators.js';
+import { ApiCount, ApiCurrency, ApiMoney, OptionalField } from '../platform/openapi/decorators.js';
 
 const MAX_PRODUCTS = 50;
 const STATUSES = ['settled', 'unknown', 'failed'] as const;
@@ -38,17 +37,14 @@ export class VerificationRequestDto {
   )
   products!: string[];
 
-  @ApiPropertyOptional({
-    description: 'ISO 3166 alpha-2. For a national phone number, or a VAT number without its prefix.',
-  })
-  @Optional()
-  @MustBe('a two-letter code, such as US', isText)
+  @OptionalField(
+    'ISO 3166 alpha-2. For a national phone number, or a VAT number without its prefix.',
+    MustBe('a two-letter code, such as US', isText),
+  )
   country?: string;
 
   // It has no `default`, because client generators make a field that has one required.
-  @ApiPropertyOptional({ description: '`true` bypasses the cache.' })
-  @Optional()
-  @Flag()
+  @OptionalField('`true` bypasses the cache.', Flag())
   fresh?: boolean;
 }
 

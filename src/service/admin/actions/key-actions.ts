@@ -6,10 +6,9 @@ import { isId, parseText } from '../../accounts/account-name.js';
 import { AccountsService } from '../../accounts/accounts.service.js';
 import { ApiKey } from '../../accounts/api-key.entity.js';
 import { API_KEY_PATTERN, hashApiKey, newApiKey } from '../../accounts/api-key.js';
-import { ApiError, invalidRequest } from '../../platform/api/api-error.js';
+import { ApiError, invalidRequest, parsed } from '../../platform/api/api-error.js';
 import { withRepository } from '../../platform/repository.js';
 import { databaseTimeMs } from '../database-time.js';
-import { parsed } from '../dto/fields.js';
 import type { ApiKeyDto, IssuedKeyDto, NewKeyDto, RotatedKeyDto } from '../dto/key.dto.js';
 import { OperatorLog, type Actor, type OperatorSession } from '../log/operator-log.js';
 

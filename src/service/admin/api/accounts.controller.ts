@@ -2,7 +2,7 @@ import { Body, Controller, Get, Param, Patch, Post, UseInterceptors } from '@nes
 import { ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiParam } from '@nestjs/swagger';
 import { parseName } from '../../accounts/account-name.js';
 import { parseMoney } from '../../billing/money.js';
-import { invalidRequest } from '../../platform/api/api-error.js';
+import { invalidRequest, parsed } from '../../platform/api/api-error.js';
 import { AccountActions } from '../actions/account-actions.js';
 import { FundsActions } from '../actions/funds-actions.js';
 import {
@@ -12,7 +12,7 @@ import {
   CreatedAccountDto,
   NewAccountDto,
 } from '../dto/account.dto.js';
-import { ACCOUNT_PARAM, parsed } from '../dto/fields.js';
+import { ACCOUNT_PARAM } from '../dto/fields.js';
 import { AdjustmentDto, CreditDto, RefundDto, RefundRequestDto, TopUpDto } from '../dto/funds.dto.js';
 import { AdminWrite, RequestActor, RequiresAdminToken } from './admin.guard.js';
 import { NewKeyInterceptor } from './new-key.interceptor.js';

@@ -1,6 +1,5 @@
 import { ApiProperty, ApiSchema } from '@nestjs/swagger';
 import { MustBe, WholeNumber } from '../../catalog/index.js';
-import { invalidRequest } from '../../platform/api/api-error.js';
 import { OptionalField } from '../../platform/openapi/decorators.js';
 
 /** A request's body. `/docs` fills `example` in, so it must work as it stands and hold nothing needless. */
@@ -12,15 +11,6 @@ export const OptionalInteger = (description: string, minimum: number, maximum: n
 
 export const IsString = (example: string) =>
   MustBe(`a string, such as "${example}"`, (value) => typeof value === 'string');
-
-/** Reads a field of a request or a command. The RangeError of `parse` becomes a refusal that names the field. */
-export function parsed<T>(field: string, parse: (text: string) => T, text: string): T {
-  try {
-    return parse(text);
-  } catch (error) {
-    throw error instanceof RangeError ? invalidRequest(`${field}: ${error.message}`) : error;
-  }
-}
 
 export const ApiAccountId = () => ApiProperty({ type: String, description: "The account's id." });
 

@@ -76,3 +76,12 @@ export function invalidRequest(message: string): ApiError {
 export function unexpectedError(): ApiError {
   return new ApiError('internal_error', 'Something went wrong. Send the request again with the same key.');
 }
+
+/** Reads a field of a request or a command. The RangeError of `parse` becomes a refusal that names the field. */
+export function parsed<T>(field: string, parse: (text: string) => T, text: string): T {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw error instanceof RangeError ? invalidRequest(`${field}: ${error.message}`) : error;
+  }
+}

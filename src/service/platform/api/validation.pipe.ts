@@ -1,5 +1,5 @@
 import type { ArgumentMetadata, PipeTransform, Type } from '@nestjs/common';
-import { isRecord, MustBe, rulesOf } from '../../catalog/index.js';
+import { brokenRules, isRecord, MustBe, rulesOf } from '../../catalog/index.js';
 import { describeWholeNumber, isWholeNumber } from '../whole-number.js';
 import { invalidRequest } from './api-error.js';
 
@@ -28,11 +28,7 @@ export class DtoPipe implements PipeTransform {
         throw invalidRequest(`${name} is given more than once`);
     }
     const dto: Record<string, unknown> = Object.assign(new this.Dto(), value);
-    const problems = this.rules
-      .filter(
-        ({ name, isOptional, validate }) => !(isOptional && dto[name] === undefined) && !validate(dto[name]),
-      )
-      .map(({ name, defaultMessage }) => `${name} ${defaultMessage()}`);
+    const problems = brokenRules(this.rules, dto);
     if (problems.length > 0) throw invalidRequest(problems.join('; '));
     return dto;
   }
