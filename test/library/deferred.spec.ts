@@ -237,6 +237,12 @@ it('tells the operator of calls whose method has been renamed', async () => {
   expect(await shop.keys.listDeferred()).toMatchObject([{ name: 'mail.old', state: 'overdue' }]);
 });
 
+it.each([[[]], ['abandonned'], [['overdue', 'done']]])('refuses to list by the state %j', async (state) => {
+  await expect(shop.keys.listDeferred({ state })).rejects.toThrow(
+    'one or more of waiting, overdue, abandoned',
+  );
+});
+
 it('tells the operator of a renamed method behind the backlog of another', async () => {
   onSend = () => fail(500);
   // Unlike `send`, it does not run out of tries within a second.

@@ -5,7 +5,7 @@ import type { Engine } from '../engine.js';
 import { refuseUnknown } from '../options.js';
 import { NO_SCOPE } from '../store/records.js';
 import type { DeferredCall, DeferredQuery, DeferredSelection } from './key-details.js';
-import { checkLimit, MAX_PAGE } from './key-reader.js';
+import { checkLimit, MAX_PAGE, statesOf } from './key-reader.js';
 
 const STATE = sql`CASE WHEN state='given_up' THEN 'abandoned' WHEN run_at<=${fromNow(-UNCLAIMED_MS)} THEN 'overdue' ELSE 'waiting' END`;
 
@@ -23,10 +23,11 @@ export class DeferredOperator {
     refuseUnknown(query, ['state', 'name', 'after', 'limit'], 'IdempotencyService.listDeferred');
     const { state = ['abandoned', 'overdue'], name, after, limit = 100 } = query;
     checkLimit(limit);
+    const states = statesOf(state, ['waiting', 'overdue', 'abandoned']);
     const rows = await this.engine.database.rows<DeferredCall & { id: Buffer }>(sql`
       SELECT idempotency_key id, name, tries, ${STATE} state FROM ${this.engine.recoveries.keyed} WHERE scope=${NO_SCOPE}
         AND idempotency_key>${after ? bytesOf(after) : ''} AND ${name === undefined || sql`name=${name}`}
-        AND ${STATE} IN (${[state].flat()}) ORDER BY idempotency_key LIMIT ${limit}`);
+        AND ${STATE} IN (${states}) ORDER BY idempotency_key LIMIT ${limit}`);
     return rows.map((row) => {
       const id = uuidFromBytes(row.id);
       return { ...row, id, name: row.name.toString(), createdAt: new Date(timeOfUuid(id)) };

@@ -73,7 +73,7 @@ export class KeyReader {
     );
     const { scope, keyPrefix, state, olderThanMs, cursor, limit = 100 } = query;
     checkLimit(limit);
-    const states = state === undefined ? undefined : [state].flat();
+    const states = state === undefined ? undefined : statesOf(state, KEY_FILTERS);
     const filter = this.filterOf(states, olderThanMs);
     const inScope = scope === undefined ? sql`TRUE` : sql`scope=${scopeBytes(scope)}`;
     const named = keyPrefix ? startingWith(keyBytes(keyPrefix)) : true;
@@ -134,8 +134,6 @@ export class KeyReader {
     states: readonly KeyFilter[] | undefined,
     olderThanMs: number | undefined,
   ): Sql | undefined {
-    if (states && !(states.length > 0 && states.every((state) => KEY_FILTERS.includes(state))))
-      throw new RangeError(`state must be one or more of ${KEY_FILTERS.join(', ')}`);
     if (olderThanMs !== undefined && !(olderThanMs >= 0 && olderThanMs <= 1e12))
       throw new RangeError('olderThanMs must be a number from 0 to 1e12');
     const age = olderThanMs === undefined ? undefined : sql`created_at<=${fromNow(-olderThanMs)}`;
@@ -184,6 +182,16 @@ export class KeyReader {
       throw error;
     }
   }
+}
+
+/** The `state` of a query as a list. A misspelt state would otherwise look like an empty result. */
+export function statesOf<State extends string>(
+  asked: State | readonly State[],
+  known: readonly State[],
+): State[] {
+  const states = [asked].flat() as State[];
+  if (states.length > 0 && states.every((state) => known.includes(state))) return states;
+  throw new RangeError(`state must be one or more of ${known.join(', ')}`);
 }
 
 function isIn({ state, response }: KeyDetails, states: readonly KeyFilter[]): boolean {
