@@ -23,7 +23,7 @@ import { reportUnfinished } from './recovery/reporter.js';
 import { prepareCommitHooks } from './transaction/typeorm-transactional.patch.js';
 import { loadTransformer } from './optional-packages.js';
 import { POLL_MS, UNKNOWN_NAME_MS } from './durations.js';
-import type { Policy, RouteSettings, Settings } from './options.js';
+import type { RouteSettings, Settings } from './options.js';
 import { ResultCache } from './result-cache/result-cache.js';
 import { idempotencyMigrations } from './schema.js';
 import { AttemptStore } from './store/attempt-store.js';
