@@ -1,10 +1,19 @@
 // The library's timings. Those of its connections, such as DEADLINE_MS, are in shared/mysql.
 
+/** How often a wait for something in this process, such as the end of a handler, looks again. */
+export const CHECK_MS = 5;
+
 /** The pause before a write that MySQL refused is tried again, or a running key is read again. */
 export const RETRY_MS = 200;
 
 /** How often an instance looks for keys to report and calls to recover. It is also the first pause between recoveries. */
 export const POLL_MS = 1000;
+
+/**
+ * How long the app's work may hold other work up without ending: a step that its handler left running, a silent `save`
+ * or nested transaction, or a call that has a slot in a backlog.
+ */
+export const STALL_MS = 10_000;
 
 /** The longest pause between recoveries, and how often the row of a finished recovery is checked for removal. */
 export const MAX_PAUSE_MS = 3_600_000;
@@ -30,10 +39,6 @@ export const LAPSE_GRACE_MS = 3.2 * MAX_RENEW_INTERVAL_MS;
 
 /** Nobody resends a refused event, so its duplicate waits out the lease of a first delivery that died. */
 export const eventWaitMs = (leaseMs: number) => 2 * leaseMs;
-
-/** When a shutdown first logs what it is waiting for, and how often after that. */
-export const FIRST_NOTICE_MS = 1000;
-export const NOTICE_MS = 10_000;
 
 /** At a shutdown, time for the last responses to reach their sockets. They are already stored. */
 export const FLUSH_MS = 50;

@@ -3,6 +3,7 @@ import type { Session } from '../../shared/mysql/session.js';
 import { orderedUuid, uuidFromBytes } from '../../shared/mysql/uuid.js';
 import { errorResponse } from '../codec/error-response.js';
 import type { RecordIdentity, SavedSteps, StoredResponse } from '../codec/record-codec.js';
+import { STALL_MS } from '../durations.js';
 import { IdempotencyError } from '../errors.js';
 import type { Policy } from '../options.js';
 import type { Refusal } from '../refusal.js';
@@ -13,9 +14,6 @@ import { HeldKey } from './held-key.js';
 import type { Lease } from './leases.js';
 import { Run } from './run.js';
 import { StepJournal } from './step-journal.js';
-
-/** How long an answer waits for steps that the handler left running. They are saved even if they take longer. */
-const STEP_WAIT_MS = 10_000;
 
 export interface Ownership extends Lease, RecordIdentity {
   id: string;
@@ -107,7 +105,8 @@ export class Attempt implements TransactionOwner {
   async finish(status: number, toStore: () => StoredResponse, handlerSends = false): Promise<Ending> {
     const { run, journal } = this;
     const state = run && !run.interrupted ? run.state : undefined;
-    if (state && journal?.isBusy) await atMost(STEP_WAIT_MS, journal.whenIdle());
+    // The answer waits for steps that the handler left running. They are saved even if they take longer.
+    if (state && journal?.isBusy) await atMost(STALL_MS, journal.whenIdle());
     // First, because the rollback itself may be refused.
     if (run?.joined && (status >= 400 || run.released)) await run.discard();
     if (this.cutOffBy) throw this.cutOffBy;

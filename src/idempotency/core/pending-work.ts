@@ -2,12 +2,11 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../shared/mysql/database.js';
 import { DatabaseUnavailableError } from '../../shared/mysql/errors.js';
-import { FIRST_NOTICE_MS, NOTICE_MS, RETRY_MS } from '../durations.js';
+import { CHECK_MS, POLL_MS, RETRY_MS, STALL_MS } from '../durations.js';
 import type { Mode, Policy } from '../options.js';
 import { ArraySet } from './array-set.js';
 
 const MAX_NAMED = 10;
-const CHECK_MS = 5;
 
 /** Something that a shutdown waits for. `ownership` is set for an attempt and for each run of its handler. */
 export interface Work {
@@ -142,11 +141,11 @@ export class PendingWork {
 
   private async waitFor(works: Work[]): Promise<void> {
     this.waits++;
-    let noticeAt = performance.now() + FIRST_NOTICE_MS;
+    let noticeAt = performance.now() + POLL_MS;
     while ((works = works.filter((work) => this.works.has(work))).length > 0) {
       if (performance.now() >= noticeAt) {
         this.log.warn(`Shutdown is waiting for ${describe(works)}`);
-        noticeAt = performance.now() + NOTICE_MS;
+        noticeAt = performance.now() + STALL_MS;
       }
       await sleep(CHECK_MS);
     }

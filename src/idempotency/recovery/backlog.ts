@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { atMost } from '../../shared/mysql/deadline.js';
 import { Slots } from '../../shared/slots.js';
-import { POLL_MS } from '../durations.js';
+import { POLL_MS, STALL_MS } from '../durations.js';
 
 const MAX_CLAIMED = 100;
 
@@ -13,9 +13,6 @@ const GATHER_MS = 20;
 
 /** `Slots` has a queue for each account. A backlog needs only one. */
 const QUEUE = 0;
-
-/** A call that takes longer gives up its slot, so that calls which hang cannot stop the rest. */
-const SLOT_MS = 10_000;
 
 /**
  * Paces the saved calls that a poll finds. They get half of the app's connections at most, and live requests keep the
@@ -42,7 +39,7 @@ export class Backlog {
 
   /** Counts a call as claimed until `ended` resolves. */
   add(ended: Promise<unknown>): Promise<unknown> {
-    const counted: Promise<unknown> = atMost(SLOT_MS, ended).then(() => this.claimed.delete(counted));
+    const counted: Promise<unknown> = atMost(STALL_MS, ended).then(() => this.claimed.delete(counted));
     this.claimed.add(counted);
     return counted;
   }
@@ -52,7 +49,8 @@ export class Backlog {
     let running: Promise<T> | undefined;
     await this.slots.run(QUEUE, POLL_MS, async () => {
       const start = performance.now();
-      await atMost(SLOT_MS, Promise.allSettled([(running = call())]));
+      // A call that takes longer gives up its slot, so that calls which hang cannot stop the rest.
+      await atMost(STALL_MS, Promise.allSettled([(running = call())]));
       this.usualMs += (performance.now() - start - this.usualMs) / 8;
     });
     // The calls have become slow, so no more are claimed ahead.

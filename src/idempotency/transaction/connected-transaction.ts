@@ -5,6 +5,7 @@ import { DEADLINE_MS, noAnswer, type Database } from '../../shared/mysql/databas
 import { atMost, withDeadline } from '../../shared/mysql/deadline.js';
 import { classify, isLockWaitTimeout, isServerError, isTableFull } from '../../shared/mysql/errors.js';
 import { Sql, sql } from '../../shared/mysql/sql.js';
+import { STALL_MS } from '../durations.js';
 import type { Isolation } from '../options.js';
 import { outsideTransaction } from './hooks.js';
 import { answered, type TransactionPool } from './pool.js';
@@ -19,9 +20,6 @@ export type Answer = [rows: unknown, fields?: unknown];
 const IN_TRANSACTION = 1;
 
 const TICK_MS = 250;
-
-/** How long work may wait for a silent `save` or nested transaction. The two may be waiting for each other. */
-const STALL_MS = 10_000;
 
 /** How long work that cannot be repeated keeps its connection and its locks in the hope of disk space. */
 const MAX_SPACE_WAIT_MS = 60_000;
@@ -241,7 +239,7 @@ export abstract class ConnectedTransaction extends Transaction {
     return ((answer?.serverStatus ?? 0) & IN_TRANSACTION) !== 0;
   }
 
-  /** Refuses a transaction that is stalled, and pings an idle connection so that MySQL does not close it. */
+  /** Refuses a transaction whose parts may be waiting for each other, and pings an idle connection so that MySQL does not close it. */
   private tick(): void {
     if (this.underWay) return;
     // Counted in ticks, so that a blocked event loop adds little.

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Call } from '../../core/lifecycle.js';
+import { CHECK_MS } from '../../durations.js';
 import type { Engine } from '../../engine.js';
 
 interface MessageOptions {
@@ -11,8 +12,6 @@ interface MessageOptions {
    */
   lastChance?: { stopIntake?: () => Promise<unknown> };
 }
-
-const ROOM_POLL_MS = 5;
 
 /** The end of each engine's queue of events that are waiting for room under `maxInFlight`. */
 const queues = new WeakMap<Engine, Promise<void>>();
@@ -29,7 +28,7 @@ export function beginMessage(engine: Engine, call: Call, { former, lastChance }:
 
   if (lastChance.stopIntake) pending.atStop(lastChance.stopIntake);
   const hasRoom = (queues.get(engine) ?? Promise.resolve()).then(async () => {
-    while (inFlight.isFull) await sleep(ROOM_POLL_MS);
+    while (inFlight.isFull) await sleep(CHECK_MS);
   });
   queues.set(engine, hasRoom);
   return pending.during(() => hasRoom.then(begin));
