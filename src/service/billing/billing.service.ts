@@ -29,7 +29,6 @@ const HOLD_SWEEP_MS = 1000;
 const HOLD_SWEEP_ROWS = 500;
 const RELEASE_RETRY_MS = 250;
 const RELEASE_REPEAT_MS = 1000;
-const LOG_INTERVAL_MS = 60_000;
 
 /** For this long after an account's call was denied, its row is read first, since a blind write would likely fail. */
 const DENIED_MS = 1000;
@@ -55,8 +54,6 @@ export class BillingService implements OnModuleDestroy {
   private readonly denied = new LRUCache<number, true>({ max: 10_000, ttl: DENIED_MS });
   /** Every 429 is the same, and they come in floods, so one object serves them all. */
   private rateLimited?: Refusal;
-  /** Accounts that were logged as locked in the last minute. */
-  private readonly locked = new LRUCache<number, true>({ max: 1000, ttl: LOG_INTERVAL_MS });
   private readonly holds = this.batcher('hold');
   /** Drops queue apart, because an outage leaves many of them, which must not crowd out new holds. */
   private readonly drops = this.batcher('release_hold');
@@ -196,15 +193,12 @@ export class BillingService implements OnModuleDestroy {
     try {
       return await Books.lock(session, accountIds, holds);
     } catch (error) {
-      if (isLockWaitTimeout(error) && accountIds.length === 1) this.logLocked(accountIds[0]!);
+      if (isLockWaitTimeout(error) && accountIds.length === 1)
+        this.database.warnRarely(
+          `Account ${accountIds[0]} is locked by another MySQL session, and its calls wait for that`,
+        );
       throw error;
     }
-  }
-
-  private logLocked(accountId: number): void {
-    if (this.locked.has(accountId)) return;
-    this.locked.set(accountId, true);
-    this.logger.warn(`Account ${accountId} is locked by another MySQL session, and its calls wait for that`);
   }
 
   private async freeExpiredHolds(): Promise<boolean> {

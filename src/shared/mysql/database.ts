@@ -140,15 +140,12 @@ export class Database {
     return !this.available || performance.now() - this.recoveredAt < ms;
   }
 
-  /** Makes the error for work that a lock or a full disk has blocked. Each reason is logged once a minute. */
-  busy(reason: string): DatabaseBusyError {
-    const error = new DatabaseBusyError(reason);
+  /** For a condition that every call meets while it lasts. Each message is logged once a minute. */
+  warnRarely(message: string): void {
     const now = performance.now();
-    if (now - (this.loggedAt.get(reason) ?? -Infinity) >= LOG_INTERVAL_MS) {
-      this.loggedAt.set(reason, now);
-      this.log.warn(error.message);
-    }
-    return error;
+    if (now - (this.loggedAt.get(message) ?? -Infinity) < LOG_INTERVAL_MS) return;
+    this.loggedAt.set(message, now);
+    this.log.warn(message);
   }
 
   async close(): Promise<void> {
@@ -223,6 +220,13 @@ export class Database {
     } finally {
       connection.release();
     }
+  }
+
+  /** Makes the error for work that a lock or a full disk has blocked. */
+  private busy(reason: string): DatabaseBusyError {
+    const error = new DatabaseBusyError(reason);
+    this.warnRarely(error.message);
+    return error;
   }
 
   private recover(): void {
