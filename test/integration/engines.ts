@@ -34,7 +34,7 @@ const attemptOf = new WeakMap<Run, Attempt>();
 /** As if its process had died. */
 export function abandon(run: Run): void {
   run.returned();
-  attemptOf.get(run)!.abandon();
+  attemptOf.get(run)!.stopHolding();
 }
 
 const closers: (() => Promise<unknown>)[] = [];
@@ -149,7 +149,7 @@ export async function openSite() {
       ),
     /** As if the attempt's process had been gone for a lease. The attempt itself can still try to write. */
     async lapse(attempt: Run): Promise<void> {
-      attemptOf.get(attempt)!.abandon();
+      attemptOf.get(attempt)!.stopHolding();
       // By primary key, because a scan would lock the rows of other keys.
       const [row] = await database.query('SELECT scope FROM onceover_keys WHERE execution_id=?', [
         Buffer.from(attempt.id.replaceAll('-', ''), 'hex'),

@@ -143,10 +143,10 @@ export class Attempt implements TransactionOwner {
   }
 
   /**
-   * Stops renewing the lease and holding up a shutdown. Every attempt comes here after its last write. One that comes
-   * earlier may still make that write, as one in a paused process may.
+   * Stops renewing the lease and holding up a shutdown. Every attempt calls it, usually after its last write. A later
+   * write still counts if the key is running under this token.
    */
-  abandon(): void {
+  stopHolding(): void {
     this.context.leases.drop(this.ownership);
     this.context.pending.leave(this);
     clearTimeout(this.timer);
@@ -160,7 +160,7 @@ export class Attempt implements TransactionOwner {
       this.cutOffBy = error;
     }
     for (const run of this.runs) run.cutOff(error ?? new IdempotencyError('idempotency_lease_lost'));
-    this.abandon();
+    this.stopHolding();
   }
 
   /** The key ends as if the process had died. */

@@ -37,7 +37,10 @@ class KeyLost extends Error {}
 /** The response could not be committed with its writes, and trying again cannot help. */
 class CommitFailed extends Error {}
 
-/** Writes the end of an attempt to its key's row. In an outage it keeps trying, even after the caller has had a 500. */
+/**
+ * Writes the end of an attempt to its key's row. In an outage it keeps trying, even after the caller has had a 500. The
+ * exception is a request's own transaction, whose writes are lost with its connection.
+ */
 export class HeldKey {
   private readonly context = this.attempt.context;
   private readonly ownership = this.attempt.ownership;
@@ -64,7 +67,7 @@ export class HeldKey {
         return;
       throw new IdempotencyError('idempotency_commit_failed');
     }
-    attempt.abandon();
+    attempt.stopHolding();
     if (!owned) throw attempt.loseLease();
   }
 
@@ -126,7 +129,7 @@ export class HeldKey {
     return (await this.persist(() => this.writeEnding(ending))) ? refusal : this.attempt.loseLease();
   }
 
-  /** A batch runs in no request's context and on a connection of ours, so it has no handle of another ORM to give. */
+  /** A shared batch cannot run a write that needs its request's async context, or the handle of another ORM. */
   private needsOwnTransaction(completion: Completion): boolean {
     const { writes } = completion;
     if (writes.some((write) => write.context)) return true;
@@ -165,10 +168,10 @@ export class HeldKey {
     });
   }
 
-  /** The app's functions are called once, so only what comes before and after them can be repeated. */
-  private async commitInTransaction(completion: Completion, handlers?: Transaction): Promise<CommitResult> {
+  /** The app's writes run once. After an outage, only connecting and the check of a lost COMMIT are repeated. */
+  private async commitInTransaction(completion: Completion, ofHandler?: Transaction): Promise<CommitResult> {
     const { database, table, codec } = this.context;
-    const transaction = handlers ?? (await this.persist(() => this.begin(completion)));
+    const transaction = ofHandler ?? (await this.persist(() => this.begin(completion)));
     const store = async (session: Session) => {
       if ((await session.write(table.completion([completion], true))) !== 1) throw new KeyLost();
     };
@@ -223,7 +226,7 @@ export class HeldKey {
       this.context.log.error(`Execution ${this.ownership.id} was not recorded: ${describeError(error)}`);
       return new IdempotencyError('idempotency_commit_failed');
     } finally {
-      this.attempt.abandon();
+      this.attempt.stopHolding();
     }
   }
 }

@@ -49,7 +49,8 @@ async function runIn(attempt: Attempt, call: DueCall, method: SavedMethod) {
   const [, around = []] = (journal.entries.get(stepsAround(name)) ?? []) as [string?, string[]?];
   // Once a step around the call has ended for good, the handler has gone on without the call, and may have made up for it.
   if (input === undefined || around.some((step) => journal.isAnswered(step))) return 'not needed';
-  // If its handler finished the call, the rest of that handler cannot be recovered, so the key will be reported.
+  // Either a recovery saved the result and died, or the handler saved it. The rest of a handler cannot be recovered,
+  // so its key will be reported.
   if (journal.isAnswered(name)) return call.cutOffs > 0 ? 'done' : 'not needed';
   const run = attempt.newRun();
   run.recovers = name;

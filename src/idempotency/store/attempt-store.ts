@@ -12,7 +12,7 @@ const LONE_EXTRA_MS = 0.75 * SILENCE_LIMIT_S * 1000;
 const FAIR = { tenantOf: scopeOf, largeBytes: BATCHED_BYTES };
 const RESPONSES = { ...FAIR, bytesOf: ({ response }: Completion) => response.length };
 
-/** What an owner writes, in batches. Each write resolves to false if the key has passed to another owner. */
+/** What an owner writes, in batches. All but `suspend` resolve to false if the key has passed to another owner. */
 export class AttemptStore {
   /** An attempt makes one call at a time, so a batch has no two entries for one key. */
   readonly saveStep = this.database.batched(

@@ -29,7 +29,7 @@ const planners = new WeakMap<object, Planner<never>>();
 
 /**
  * Makes a shared `onCommit` write that gives its statements instead of running them. With `multipleStatements`
- * on the DataSource they go in one round trip with the responses and the COMMIT, so no row stays locked
+ * on the DataSource, except on Galera, they go in one round trip with the responses and the COMMIT, so they lock no row
  * across the network. The planner must reach MySQL only through `query`, and must not change its items.
  */
 export function plannedWrite<Item>(planner: Planner<Item>): CommitWriter<Item> {

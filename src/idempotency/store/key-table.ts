@@ -40,7 +40,7 @@ export function matching(keys: readonly RecordKey[]): Sql {
   return matchPairs(PRIMARY_KEY, keys, ({ scope, key }) => [scope, key]);
 }
 
-/** A token is only ever written to its own record, so one list serves a whole batch. */
+/** Matches the keys that are still running under these tokens. A token belongs to one key, so they need no pairing. */
 function ownedBy(owners: readonly Owned[]): Sql {
   return sql`${matching(owners)} AND owner IN (${owners.map(({ owner }) => owner)}) AND state='running'`;
 }
@@ -61,7 +61,7 @@ export class KeyTable {
 
   /**
    * Resolves to the number of rows that were new; an upsert cannot tell. IGNORE would also cut a long
-   * value, but the lifecycle has refused those. Rows go in key order, as every statement locks them.
+   * value, but `record-key.ts` has refused or clipped those. Rows go in key order, as every statement locks them.
    */
   insert(session: Session, claims: readonly Claim[]): Promise<number> {
     const rows = claims

@@ -18,6 +18,7 @@ export interface Owned extends RecordKey {
 
 export interface Claim extends Owned {
   fingerprint: Buffer;
+  /** A retry may take the key over, as on resumable and transactional routes. */
   resumable: boolean;
   retentionMs: number;
   leaseMs: number;
@@ -40,7 +41,7 @@ export interface KeyRecord extends Owned {
   executionId: Buffer;
   state: RecordState;
   resumable: boolean;
-  /** Nobody holds the lease. */
+  /** The key is not running, or its lease has run out. Its owner may still be alive. */
   lapsed: boolean;
   expired: boolean;
   /** Null until the record is completed, and for a response that is too large to come in a batch. */

@@ -102,7 +102,7 @@ export class RecoveryStore {
         (scope, idempotency_key, name, execution_id, state, tries, due_at, run_at, input, link) VALUES ${rows}`;
   }
 
-  /** Up to `limit` rows of each kind: those to delete or postpone, and the calls of these names that nobody is running. */
+  /** Up to `limit` due recoverable calls to run, delete or postpone, and up to `limit` due deferred calls to run. */
   due(recoverable: string[], deferred: string[], limit: number): Promise<DueCall[]> {
     const { recoveries, keys } = this.states;
     const settled = sql`(t.owner IS NULL OR t.state='completed' OR t.expires_at<=${NOW})`;

@@ -6,7 +6,7 @@ import { formatMoney, type Micros } from './money.js';
 import type { CallReport } from './vendor-calls.js';
 
 export interface HoldRequest extends Hold {
-  /** If the execution has not been charged by then, the hold frees itself. */
+  /** After this long, the sweep in `BillingService` drops the hold, unless a charge or a retry has done so. */
   ttlMs: number;
   /** Only an execution's first attempt counts against the account's rate limit. */
   first: boolean;

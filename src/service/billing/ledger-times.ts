@@ -2,7 +2,7 @@ import type { Database } from '../../shared/mysql/database.js';
 import { datetime, matchPairs, MAX_SKEW_MS, sql, type Sql } from '../../shared/mysql/sql.js';
 import type { Micros } from './money.js';
 
-/** An entry's time is taken before its account's lock is granted, so times can be out of order by a few batches. */
+/** Times can be a few batches out of order, since earlier releases took an entry's time before its account's lock. */
 const NEAR_ENTRIES = 1000;
 
 const END_OF_9999 = Date.UTC(10_000, 0);

@@ -23,7 +23,7 @@ export interface Entry {
   vendor?: string | null;
   /** Why an adjustment was made. */
   reason?: string | null;
-  /** For a charge: how long its key lasts from its first use. */
+  /** For a charge: its key lasts at least this long after the first attempt began. */
   retentionMs?: number;
 }
 

@@ -17,7 +17,7 @@ export const LATE_ARRIVAL_MS = 2 * SILENCE_LIMIT_S * 1000;
 /** MySQL itself ends a wait for a row or a table, since a statement that we gave up on would keep its locks. */
 export const LOCK_WAIT_S = 1;
 
-// Whatever the server's defaults are, a statement is committed, whole, and a COMMIT only commits.
+// Overrides the server defaults that could turn autocommit off, cut or refuse a query, or chain a COMMIT to a BEGIN.
 const SETTINGS = sql`SET SESSION autocommit=1, completion_type=0, sql_safe_updates=0, sql_big_selects=1,
   sql_select_limit=18446744073709551615, group_concat_max_len=1048576,
   innodb_lock_wait_timeout=${LOCK_WAIT_S}, lock_wait_timeout=${LOCK_WAIT_S},

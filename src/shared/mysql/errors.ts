@@ -1,4 +1,4 @@
-/** MySQL gave no answer in time. A write that ends this way may or may not have been committed. */
+/** MySQL is silent, read-only or busy, or our queue is full. A write that ends this way may have been committed. */
 export class DatabaseUnavailableError extends Error {
   override readonly name: string = 'DatabaseUnavailableError';
 

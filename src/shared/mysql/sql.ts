@@ -1,4 +1,4 @@
-/** A statement or a part of one. Only `sql` and the helpers below make one, so values are always literals. */
+/** A statement or a part of one. `sql` writes its values as literals. `new Sql(text)` escapes nothing. */
 export class Sql {
   constructor(readonly text: string) {}
 }

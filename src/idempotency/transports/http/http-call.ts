@@ -58,7 +58,7 @@ export class HttpCall extends ProtectedCall {
     // Nest cannot answer for a response that has begun, but none of this one has left.
     if (failure && held.head) held.supply(this.failure(CUT_SHORT), true);
     this.whenClosed(() => {
-      if (!held.ready) setTimeout(() => held.ready || attempt.abandon(), LAST_WRITE_MS).unref();
+      if (!held.ready) setTimeout(() => held.ready || attempt.stopHolding(), LAST_WRITE_MS).unref();
     });
   }
 

@@ -11,9 +11,9 @@ import { headersOfExchange } from './stored-headers.js';
  * Our errors become exceptions that the app's filters know. Others pass. An interceptor or a filter may
  * reshape the body of a refusal, but the caller always gets its status and headers.
  */
-export function toHttpError(error: unknown, response: PlatformResponse, isRefusal: boolean): unknown {
+export function toHttpError(error: unknown, response: PlatformResponse, hasNoAttempt: boolean): unknown {
   const raw = rawResponseOf(response);
-  if (error instanceof Refusal && isRefusal && !raw.headersSent) {
+  if (error instanceof Refusal && hasNoAttempt && !raw.headersSent) {
     // The call has no key, so nothing else holds its response.
     const answer = toOutgoing(error.response, headersOfExchange(response.getHeaders()));
     const held = new HeldResponse(raw, 0, () => held.replace(answer));
@@ -21,7 +21,7 @@ export function toHttpError(error: unknown, response: PlatformResponse, isRefusa
   }
   if (!(error instanceof IdempotencyError)) return error;
   const headers = errorHeaders(error);
-  if (isRefusal && !raw.headersSent) {
+  if (hasNoAttempt && !raw.headersSent) {
     const held = new HeldResponse(raw, 0, (sent) =>
       held.release(error.status, { ...sent.headers, ...headers }),
     );
