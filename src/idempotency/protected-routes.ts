@@ -5,6 +5,7 @@ import type { Handler } from './transports/handler-arguments.js';
 import { gateHandler } from './handler-gate.patch.js';
 import { documentRoute } from './transports/http/swagger-metadata.patch.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
+import { startScopesAtBoot } from './transaction/scope.js';
 import { enableGraphql } from './transports/graphql/graphql-call.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
@@ -35,6 +36,9 @@ export class ProtectedRoutes {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
     const messageHandlers = found.map((each) => routes.add(each, engine)).filter(isRpc);
+    // Only an app whose routes are all plain is spared the cost. One without routes uses `IdempotencyService.run`.
+    const modes = Array.from(routes.settings.values(), (settings) => settings?.mode);
+    if (modes.length === 0 || modes.some((mode) => mode !== 'plain')) startScopesAtBoot();
     refuseSharedNames(found.filter(({ handler }) => isEvent(handler)));
     if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();

@@ -2,7 +2,7 @@ import type { EntityManager } from 'typeorm';
 import { errorOfEntry, kindOfEntry } from '../codec/step-entry.js';
 import type { StepValues } from '../codec/step-value.js';
 import { IdempotencyError } from '../errors.js';
-import { currentScope, withScope } from '../transaction/scope.js';
+import { currentScope, inScope } from '../transaction/scope.js';
 import type { Attempt } from './attempt.js';
 import { StepOrder } from './step-order.js';
 
@@ -144,7 +144,7 @@ export class Steps {
     }
     this.orderIn(path).save();
     const enclosing = { steps: this, path: [...path, name] };
-    return this.journal.track(name, () => withScope({ enclosing }, perform));
+    return this.journal.track(name, () => inScope({ enclosing }, perform));
   }
 
   private encode(

@@ -10,7 +10,7 @@ import { NO_SCOPE } from '../store/records.js';
 import type { DueCall } from '../store/recovery-store.js';
 import { traceLink } from '../tracing.js';
 import { outsideTransaction } from '../transaction/hooks.js';
-import { currentScope, inScope, withScope } from '../transaction/scope.js';
+import { currentScope, inScope } from '../transaction/scope.js';
 import type { Transaction } from '../transaction/transaction.js';
 import type { Runner, SavedMethod } from './runner.js';
 
@@ -44,7 +44,7 @@ export function callOrDefer(name: string, method: (...args: unknown[]) => unknow
 export async function runDeferred(codec: RecordCodec, call: DueCall, method: SavedMethod): Promise<'done'> {
   const [entry] = codec.readSteps(call, call.input ?? null).entries.values();
   const args = codec.decodeResult(entry) as unknown[];
-  await withScope({ deferredId: uuidFromBytes(call.executionId) }, async () => {
+  await inScope({ deferredId: uuidFromBytes(call.executionId) }, async () => {
     const result = await method.call(args);
     // An Observable, such as that of `HttpService` or `ClientProxy`, may send nothing until it is subscribed to.
     if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });

@@ -4,7 +4,7 @@ import type { DataSource, QueryRunner } from 'typeorm';
 import type { Isolation } from '../options.js';
 import type { JoinedTransaction } from './joined-transaction.js';
 import type { Savepoint } from './savepoints.js';
-import { currentScope, enterScope, releaseScopes, retainScopes } from './scope.js';
+import { currentScope, enterScope } from './scope.js';
 import { changesSession, controlOf, describeStatement } from './statements.js';
 
 /** What we know about one of TypeORM's query runners. */
@@ -50,15 +50,12 @@ export function noteOwnBegin(runner: QueryRunner): void {
   const state = stateOf(runner);
   if (state.own) return;
   state.own = { startedAt: performance.now(), hasLocks: false };
-  retainScopes();
-  enterScope({ outer: runner });
+  enterScope({ ...currentScope(), outer: runner });
 }
 
 export function noteOwnEnd(runner: QueryRunner): void {
   const state = stateOf(runner);
-  if (!state.own) return;
-  state.own = state.isolation = undefined;
-  releaseScopes();
+  if (state.own) state.own = state.isolation = undefined;
 }
 
 /** Call it before a statement goes to the runner's own connection. It throws for one that must not go. */

@@ -26,35 +26,26 @@ export interface Scope {
 }
 
 const storage = new AsyncLocalStorage<Scope>();
-let users = 0;
+let isOnSinceBoot = false;
 
 export const currentScope = (): Scope | undefined => storage.getStore();
 
-/** Runs `work` with these changes to the scope. Call it only between `retainScopes` and `releaseScopes`. */
+/** Runs `work` with these changes to the scope. */
 export function inScope<T>(changes: Scope, work: () => T): T {
   return storage.run({ ...storage.getStore(), ...changes }, work);
 }
 
-/** Changes the scope of the calling code from here on, for callers that give us no callback to wrap. */
-export function enterScope(changes: Scope): void {
-  storage.enterWith({ ...storage.getStore(), ...changes });
+/**
+ * Sets the scope of the calling code from here on, for callers that give us no callback to wrap. Before Node 24, all
+ * code that began to wait before the storage's first use shares one context, where the scope would reach other
+ * requests. So this does nothing unless the storage has been on since the boot, or the code has a scope already.
+ */
+export function enterScope(scope: Scope): void {
+  if (isOnSinceBoot || currentScope()) storage.enterWith(scope);
 }
 
-export function retainScopes(): void {
-  users++;
-}
-
-/** Before Node 24, a storage that is in use slows every promise of the process, so it is turned off when idle. */
-export function releaseScopes(): void {
-  if (--users === 0) storage.disable();
-}
-
-/** Like `inScope`, but it keeps the storage on by itself until `work` has ended. */
-export async function withScope<T>(changes: Scope, work: () => T | Promise<T>): Promise<T> {
-  retainScopes();
-  try {
-    return await inScope(changes, work);
-  } finally {
-    releaseScopes();
-  }
+/** Turns the storage on for good. Before Node 24, that slows every promise of the process. */
+export function startScopesAtBoot(): void {
+  isOnSinceBoot = true;
+  inScope({}, () => undefined);
 }

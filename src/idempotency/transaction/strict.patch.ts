@@ -27,8 +27,7 @@ function noteEscape(scope: Scope | undefined, what: string): void {
 }
 
 function watchPromises(): () => void {
-  // The request in whose context each promise was made. Each watch starts afresh, because between two the async
-  // context may be turned off, and a request then forgets which one it was.
+  // The request in whose context each promise was made.
   const requests = new WeakMap<Promise<unknown>, object>();
   const onRequest = () => enterScope({ request: {} });
   subscribe('http.server.request.start', onRequest);

@@ -2,10 +2,9 @@ import { DEADLINE_MS, noAnswer, type Database } from '../../shared/mysql/databas
 import { atMost } from '../../shared/mysql/deadline.js';
 import { describeError } from '../../shared/mysql/errors.js';
 import { ManagerSession, type Session } from '../../shared/mysql/session.js';
-import { outsideRequests } from '../../shared/outside-requests.js';
 import type { Policy } from '../options.js';
 import { outsideTransaction } from './hooks.js';
-import { currentScope, inScope, releaseScopes, retainScopes } from './scope.js';
+import { currentScope, inScope } from './scope.js';
 import { watchForEscapes } from './strict.patch.js';
 import { surviveLeftoverWork } from './unhandled-rejections.patch.js';
 
@@ -59,7 +58,6 @@ export abstract class Transaction {
     readonly owner: TransactionOwner,
     readonly database: Database,
   ) {
-    retainScopes();
     if (owner.policy.strictTransactions) this.stopWatching = watchForEscapes();
   }
 
@@ -233,12 +231,9 @@ export abstract class Transaction {
   }
 
   private settle(outcome: Outcome): Promise<void> {
-    if (outcome === 'committed') {
-      releaseScopes();
-    } else {
+    if (outcome !== 'committed') {
       this.failWithRollback();
       this.rolledBackAt = performance.now();
-      outsideRequests(() => setTimeout(releaseScopes, this.policy.leaseMs).unref());
     }
     this.outcome = outcome;
     this.stopWatching?.();

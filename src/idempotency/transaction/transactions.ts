@@ -73,7 +73,7 @@ export class Transactions {
     }
   }
 
-  /** Runs a step's function, and refuses its writes to a transaction that was open before it. Call it inside `withScope`. */
+  /** Runs a step's function, and refuses its writes to a transaction that was open before it. */
   guardStep<T>(name: string, work: () => T): T {
     const transaction = currentScope()?.transaction;
     if (transaction instanceof SuppliedTransaction && transaction.isOpen) throw stepInTransaction(name);

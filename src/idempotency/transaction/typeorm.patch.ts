@@ -6,7 +6,7 @@ import { afterCommit, outsideTransaction } from './hooks.js';
 import { RoutingConnection } from './routing.js';
 import { noteOwnBegin, noteOwnEnd, noteOwnStatement, stateOf } from './runner-state.js';
 import { Savepoint } from './savepoints.js';
-import { currentScope, enterScope, withScope } from './scope.js';
+import { currentScope, enterScope, inScope } from './scope.js';
 import { textOf, type Query } from './connected-transaction.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { delayCommitHooks } from './typeorm-transactional.patch.js';
@@ -95,7 +95,7 @@ function patchRunners(prototype: object): void {
     const transaction = transactionOf(runner);
     const scope = currentScope();
     if (!transaction) noteOwnBegin(runner);
-    else if (!scope?.call || scope.call.runner) enterScope({ begunOn: runner });
+    else if (!scope?.call || scope.call.runner) enterScope({ ...scope, begunOn: runner });
     // The route's level takes the place of the DataSource's.
     return native.call(runner, isolation ?? transaction?.policy.isolation);
   });
@@ -129,7 +129,7 @@ function patchManagers(prototype: object): void {
       const isSave = name !== 'transaction';
       // Without a scope of its own, the app's transaction would also show in the async context of its caller.
       if (!transaction)
-        return isSave ? native.apply(manager, args) : withScope({}, () => native.apply(manager, args));
+        return isSave ? native.apply(manager, args) : inScope({}, () => native.apply(manager, args));
       // typeorm-transactional gives repositories the manager of its transaction, even in `outsideTransaction`.
       if (currentScope()?.left === transaction)
         return native.apply(dataSourceOf(manager).createEntityManager(), args);
