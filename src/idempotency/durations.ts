@@ -11,7 +11,7 @@ export const POLL_MS = 1000;
 
 /**
  * How long the app's work may hold other work up without ending: a step that its handler left running, a silent `save`
- * or nested transaction, or a call that has a slot in a backlog.
+ * or nested transaction, or a call that has a slot in a backlog. A shutdown logs this often what it waits for.
  */
 export const STALL_MS = 10_000;
 

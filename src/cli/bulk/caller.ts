@@ -82,7 +82,7 @@ export class Caller {
 
   /**
    * Whether the service has a record of this idempotency key. It sends an empty body, which is never charged: a key in
-   * use gets a 409, and a new key a 400.
+   * use gets a 409 or a 410, and a new key a 400.
    */
   async isInUse(key: string): Promise<boolean> {
     if (this.stopped !== undefined) return false;

@@ -161,7 +161,7 @@ export abstract class ConnectedTransaction extends Transaction {
     }));
   }
 
-  /** A full disk rolls back only the statement, so with `patience` the statement is repeated until there is space. */
+  /** A full disk rolls back only the statement, so with `patience` the statement is repeated for a minute. */
   private async waitingForSpace<T>(send: (connection: Connection) => Promise<T>, isOurs = true): Promise<T> {
     for (let waitedMs = 0; ; waitedMs += TICK_MS) {
       try {

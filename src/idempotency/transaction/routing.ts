@@ -55,7 +55,8 @@ export class RoutingConnection {
     const statement = describeStatement(textOf(query), takesSeveralStatements(transaction.dataSource));
     if (statement.writes && scope?.step?.transaction === transaction)
       throw stepInTransaction(scope.step.name);
-    // A plain read stays out of a transaction that has not begun, that has ended, or whose snapshot is too old for it.
+    // A plain read stays out of a transaction that has ended, or whose snapshot is too old for it. A query builder's
+    // read also stays out of one that has not begun, unless the route names `isolation`.
     if (!statement.locks && !statement.usesSession && !state.hasSetSession) {
       const isAlone = !state.transaction && !state.own;
       const readsOutside = transaction.level
