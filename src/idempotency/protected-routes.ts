@@ -36,9 +36,9 @@ export class ProtectedRoutes {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
     const messageHandlers = found.map((each) => routes.add(each, engine)).filter(isRpc);
-    // Only an app whose routes are all plain is spared the cost. One without routes uses `IdempotencyService.run`.
-    const modes = Array.from(routes.settings.values(), (settings) => settings?.mode);
-    if (modes.length === 0 || modes.some((mode) => mode !== 'plain')) startScopesAtBoot();
+    // An app whose routes are all plain is spared this cost. One without routes uses `IdempotencyService.run`.
+    const needsScopes = (route?: RouteSettings) => route?.mode !== 'plain' || route.strictTransactions;
+    if (found.length === 0 || [...routes.settings.values()].some(needsScopes)) startScopesAtBoot();
     refuseSharedNames(found.filter(({ handler }) => isEvent(handler)));
     if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();

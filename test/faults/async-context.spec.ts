@@ -9,11 +9,20 @@ test.concurrent.each([
 ])("a %s route does not take another request's transaction for its own", async (MODE, status, items) => {
   const database = await createDatabase();
   await database.query('CREATE TABLE orders (item VARCHAR(16))');
-  const app = await startServer('test/faults/apps/two-requests-app.ts', [], { DATABASE_URL: database.url, MODE });
+  const app = await startServer('test/faults/apps/two-requests-app.ts', [], {
+    DATABASE_URL: database.url,
+    MODE,
+  });
   try {
-    const answers = await Promise.all([send(`${app.url}/protected`, { key: 'a' }), send(`${app.url}/own`, {})]);
+    const answers = await Promise.all([
+      send(`${app.url}/protected`, { key: 'a' }),
+      send(`${app.url}/own`, {}),
+    ]);
     const rows = await database.query('SELECT item FROM orders ORDER BY item');
-    expect([answers.map((answer) => answer.status), rows.map(({ item }) => item)]).toEqual([[status, 201], items]);
+    expect([answers.map((answer) => answer.status), rows.map(({ item }) => item)]).toEqual([
+      [status, 201],
+      items,
+    ]);
   } finally {
     await app.stop();
     await database.drop();
