@@ -5,7 +5,7 @@ import type { Handler } from './transports/handler-arguments.js';
 import { gateHandler } from './handler-gate.patch.js';
 import { documentRoute } from './transports/http/swagger-metadata.patch.js';
 import { mergeOptions, routeSettings, type RouteSettings } from './options.js';
-import { startScopesAtBoot } from './transaction/scope.js';
+import { ARE_SCOPES_FREE, startScopesAtBoot } from './transaction/scope.js';
 import { enableGraphql } from './transports/graphql/graphql-call.js';
 import type { PlatformRequest } from './transports/http/platform.js';
 import {
@@ -36,9 +36,10 @@ export class ProtectedRoutes {
     const routes = new ProtectedRoutes();
     const found = findHandlers(modules);
     const messageHandlers = found.map((each) => routes.add(each, engine)).filter(isRpc);
-    // An app whose routes are all plain is spared this cost. One without routes uses `IdempotencyService.run`.
+    // An app whose routes are all plain is spared the cost, if there is one. One without routes uses `IdempotencyService.run`.
     const needsScopes = (route?: RouteSettings) => route?.mode !== 'plain' || route.strictTransactions;
-    if (found.length === 0 || [...routes.settings.values()].some(needsScopes)) startScopesAtBoot();
+    if (ARE_SCOPES_FREE || found.length === 0 || [...routes.settings.values()].some(needsScopes))
+      startScopesAtBoot();
     refuseSharedNames(found.filter(({ handler }) => isEvent(handler)));
     if (messageHandlers.length > 0) await enableRpc(messageHandlers);
     if (found.some(({ handler }) => isGraphql(handler))) await enableGraphql();

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { NotFoundException, ServiceUnavailableException } from '@nestjs/common';
 import { DataSource } from 'typeorm';
 import { IdempotencyService, type Execution, type RunOptions } from '../../src/index.js';
@@ -39,6 +40,23 @@ describe('IdempotencyService.run', () => {
       await runner.release();
     }
     expect([await run(job), probe.runs]).toEqual([1, 1]);
+  });
+
+  it('is not inside a transaction that other code has begun on a runner which this code once used', async () => {
+    const runner = apps.a.app.get(DataSource).createQueryRunner();
+    const beginElsewhere = AsyncResource.bind(async () => {
+      await runner.connect();
+      await runner.startTransaction();
+    });
+    await runner.startTransaction();
+    await runner.commitTransaction();
+    await beginElsewhere();
+    try {
+      expect(await run({ key: newKey(), transactional: true })).toBe(1);
+    } finally {
+      await runner.rollbackTransaction();
+      await runner.release();
+    }
   });
 
   it('gives both callers the same value, and commits its writes once', async () => {

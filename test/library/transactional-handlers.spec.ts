@@ -1,7 +1,8 @@
+import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defer } from 'rxjs';
 import { runInTransaction, runOnTransactionCommit, runOnTransactionRollback } from 'typeorm-transactional';
-import { Idempotent } from '../../src/index.js';
+import { afterCommit, Idempotent } from '../../src/index.js';
 import { SILENCE_LIMIT_S } from '../../src/shared/mysql/connection.js';
 import { gate } from '../faults/wait.js';
 import { eventually, newKey } from '../support/library-app.js';
@@ -12,6 +13,16 @@ const shop = useShop({ options: { leaseMs: 3000 } });
 
 describe('in a transactional handler', () => {
   const answer = shop.outcome;
+
+  it('a listener that outlives the rollback gets its afterCommit calls back after a lease', async () => {
+    let listener;
+    await answer(() => {
+      listener = AsyncResource.bind(() => afterCommit(() => 'called'));
+      fail(500);
+    });
+    expect(listener()).toBeUndefined();
+    await eventually(() => listener() === 'called');
+  });
 
   it('a save that fails half-way leaves nothing, though its error is caught', async () => {
     const family = () => shop.notes.create({ name: 'parent', children: [{ name: 'taken' }] });

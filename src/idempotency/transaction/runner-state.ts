@@ -16,7 +16,7 @@ interface RunnerState {
   /** The isolation level that the runner has asked for its next transaction. */
   isolation?: Isolation;
   /** The transaction open on the runner's own connection. `joining` is set once it becomes a savepoint of ours. */
-  own?: { startedAt: number; hasLocks: boolean; joining?: Promise<Savepoint> };
+  own?: { runner: QueryRunner; startedAt: number; hasLocks: boolean; joining?: Promise<Savepoint> };
   /** The runner has set a variable or a session setting, on its own connection or on ours. */
   hasSetSession?: boolean;
   /** The runner has made a locking read, in the same async context that called its `startTransaction()`. */
@@ -37,8 +37,9 @@ export function stateOf(runner: QueryRunner): RunnerState {
 
 /** The runner of the app's open transaction that the running code is in. */
 export function outerRunner({ driver }: DataSource): QueryRunner | undefined {
-  const runner = currentScope()?.outer as (QueryRunner & { driver: unknown }) | undefined;
-  return runner?.driver === driver && stateOf(runner).own ? runner : undefined;
+  const outer = currentScope()?.outer;
+  const runner = outer?.runner as (QueryRunner & { driver: unknown }) | undefined;
+  return runner?.driver === driver && stateOf(runner).own === outer ? runner : undefined;
 }
 
 export const stepInTransaction = (name: string) =>
@@ -49,8 +50,8 @@ export const stepInTransaction = (name: string) =>
 export function noteOwnBegin(runner: QueryRunner): void {
   const state = stateOf(runner);
   if (state.own) return;
-  state.own = { startedAt: performance.now(), hasLocks: false };
-  enterScope({ ...currentScope(), outer: runner });
+  state.own = { runner, startedAt: performance.now(), hasLocks: false };
+  enterScope({ ...currentScope(), outer: state.own });
 }
 
 export function noteOwnEnd(runner: QueryRunner): void {

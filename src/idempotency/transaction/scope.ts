@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { subscribe } from 'node:diagnostics_channel';
 import type { QueryRunner } from 'typeorm';
 import type { Savepoint } from './savepoints.js';
 import type { Transaction } from './transaction.js';
@@ -13,8 +14,8 @@ export interface Scope {
   call?: Savepoint;
   /** The runner on which the code last called `startTransaction` inside a transaction of ours. */
   begunOn?: QueryRunner;
-  /** The runner on which the code last began a transaction that is not ours. */
-  outer?: QueryRunner;
+  /** The last transaction that the code began and that is not ours. Its runner may have begun another since. */
+  outer?: { runner: QueryRunner };
   /** The step that the code is part of, with what is needed to tell which transactions were open before it. */
   step?: { name: string; transaction?: Transaction; startedAt: number };
   /** The `Steps` of the handler that the code runs in, and the names of the steps around it, outermost first. */
@@ -44,8 +45,14 @@ export function enterScope(scope: Scope): void {
   if (isOnSinceBoot || currentScope()) storage.enterWith(scope);
 }
 
-/** Turns the storage on for good. Before Node 24, that slows every promise of the process. */
+/** Before Node 24, the storage slows every promise of the process from its first use. */
+export const ARE_SCOPES_FREE = parseInt(process.versions.node) >= 24;
+
+/** Turns the storage on for good. */
 export function startScopesAtBoot(): void {
+  if (isOnSinceBoot) return;
   isOnSinceBoot = true;
   inScope({}, () => undefined);
+  // A request must not inherit the scope of the last one on its socket, or of the code that started the server.
+  subscribe('http.server.request.start', () => currentScope() && storage.enterWith({}));
 }

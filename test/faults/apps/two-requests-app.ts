@@ -16,6 +16,16 @@ async function waitForOther() {
   return true;
 }
 
+async function transact(runner) {
+  await runner.startTransaction();
+  begun.open();
+  await written.opened;
+  await runner.query(`INSERT INTO orders VALUES ('own')`);
+  await runner.commitTransaction();
+  await runner.release();
+  committed.open();
+}
+
 @Controller()
 class Own {
   constructor(private readonly dataSource: DataSource) {}
@@ -25,13 +35,7 @@ class Own {
     const runner = this.dataSource.createQueryRunner();
     await runner.connect();
     await waiting.opened;
-    await runner.startTransaction();
-    begun.open();
-    await written.opened;
-    await runner.query(`INSERT INTO orders VALUES ('own')`);
-    await runner.commitTransaction();
-    await runner.release();
-    committed.open();
+    await transact(runner);
   }
 }
 
@@ -62,6 +66,7 @@ class Plain {
         tx.query(`INSERT INTO orders VALUES ('job')`),
       )
       .finally(written.open);
+    await committed.opened;
   }
 }
 
@@ -75,5 +80,10 @@ class Plain {
 class AppModule {}
 
 const app = await NestFactory.create(AppModule, { logger: ['error', 'warn'] });
+// It begins in the context of the socket, and answers while its transaction is open.
+app.use('/background', (_request, response) => {
+  void transact(app.get(DataSource).createQueryRunner());
+  response.end();
+});
 await app.listen(0, '127.0.0.1');
 console.log(`Listening on ${await app.getUrl()}`);
