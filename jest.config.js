@@ -9,7 +9,7 @@ const suites = {
     '**/test/brokers/{contract,rabbitmq,kafka,transactional-redis}.spec.ts',
     '**/test/library/{transactional*,supplied-transaction,deferred,settling,on-commit,recovery,shutdown,steps,outcomes,wrapped-responses,run,module,graphql,uploads,large-numbers,payload-classes,drivers,testing,computed-entities}.spec.ts',
   ],
-  node24: ['**/test/library/*.spec.ts'],
+  node24: ['**/test/library/*.spec.ts', '**/test/faults/async-context.spec.ts'],
   brokers: ['**/test/brokers/**/*.spec.ts'],
   package: ['**/test/package/*.spec.ts'],
 };
