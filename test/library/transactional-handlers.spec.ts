@@ -14,14 +14,21 @@ const shop = useShop({ options: { leaseMs: 3000 } });
 describe('in a transactional handler', () => {
   const answer = shop.outcome;
 
-  it('a listener that outlives the rollback gets its afterCommit calls back after a lease', async () => {
-    let listener;
+  it('afterCommit does not call back after a rollback, even once writes are allowed again', async () => {
+    let resume;
     await answer(() => {
-      listener = AsyncResource.bind(() => afterCommit(() => 'called'));
+      resume = AsyncResource.bind((work) => work());
       fail(500);
     });
-    expect(listener()).toBeUndefined();
-    await eventually(() => listener() === 'called');
+    await eventually(() =>
+      resume(() =>
+        shop.save('late').then(
+          () => true,
+          () => false,
+        ),
+      ),
+    );
+    expect(resume(() => afterCommit(() => 'called'))).toBeUndefined();
   });
 
   it('a save that fails half-way leaves nothing, though its error is caught', async () => {

@@ -20,7 +20,7 @@ export function outsideTransaction<T>(fn: () => T): T {
  */
 export function afterCommit<T>(fn: () => T): T | undefined {
   const transaction = currentScope()?.transaction;
-  if (!transaction?.governsWork) return fn();
+  if (!transaction || transaction.outcome === 'committed') return fn();
   const call = AsyncResource.bind(() => outsideTransaction(fn));
   transaction.onOutcome((outcome) => outcome === 'committed' && call());
   return undefined;
