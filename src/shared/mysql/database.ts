@@ -74,7 +74,7 @@ export class Database {
   /** The thread ids of connections that we closed in mid-statement. MySQL may still be running those statements. */
   private readonly abandoned = new Set<number>();
   private stuck = 0;
-  private readonly loggedAt = new Map<string, number>();
+  private readonly recentWarnings = new Set<string>();
   private readonly keepAlive: Periodic;
 
   private constructor(
@@ -142,9 +142,9 @@ export class Database {
 
   /** For a condition that every call meets while it lasts. Each message is logged once a minute. */
   warnRarely(message: string): void {
-    const now = performance.now();
-    if (now - (this.loggedAt.get(message) ?? -Infinity) < LOG_INTERVAL_MS) return;
-    this.loggedAt.set(message, now);
+    if (this.recentWarnings.has(message)) return;
+    this.recentWarnings.add(message);
+    setTimeout(() => this.recentWarnings.delete(message), LOG_INTERVAL_MS).unref();
     this.log.warn(message);
   }
 
